@@ -1,0 +1,97 @@
+"""Checks of single arguments, shared by distributions and estimators."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._typing import FloatArray, RandomStateLike
+
+
+def check_number(
+    name: str,
+    value: Any,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    above: bool = False,
+    below: bool = False,
+) -> float:
+    """Return a finite number from `low` to `high`; `above` and `below` open an end."""
+    opening = "(" if above or low == -math.inf else "["
+    closing = ")" if below or high == math.inf else "]"
+    message = (
+        f"{name} must be a number in {opening}{low:g}, {high:g}{closing}, "
+        f"got {value!r}."
+    )
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(message)
+    number = float(value)
+    on_open_end = (above and number == low) or (below and number == high)
+    if not (math.isfinite(number) and low <= number <= high) or on_open_end:
+        raise ValueError(message)
+    return number
+
+
+def check_integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    """Return an integer from `low` to `high`, both included."""
+    allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
+    message = f"{name} must be an integer {allowed}, got {value!r}."
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(message)
+    integer = int(value)
+    if integer < low or (high is not None and integer > high):
+        raise ValueError(message)
+    return integer
+
+
+def check_option(name: str, value: Any, options: Collection[str]) -> str:
+    """Return `value` if it is one of `options`."""
+    if not (isinstance(value, str) and value in options):
+        allowed = ", ".join(map(repr, options))
+        raise ValueError(f"{name} must be one of {allowed}, got {value!r}.")
+    return value
+
+
+def check_flag(name: str, value: Any) -> bool:
+    """Return a boolean; integers count, as they do for scikit-learn's `verbose`."""
+    if not isinstance(value, Integral | np.bool_):
+        raise TypeError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def check_per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray:
+    """Return a new array of one positive number a column, from one or that many."""
+    message = (
+        f"{name} must be a positive, finite number or {n_features} of them (one a "
+        f"column), got {value!r}."
+    )
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "iuf":
+        raise TypeError(message)
+    if numbers.shape not in ((), (n_features,)):
+        raise ValueError(message)
+    if not np.all((numbers > 0) & (numbers < np.inf)):
+        raise ValueError(message)
+    return np.full(n_features, numbers, dtype=np.float64)
+
+
+def as_generator(random_state: RandomStateLike) -> np.random.Generator:
+    """Return a generator that `random_state` determines, and that advances it.
+
+    As in scikit-learn, None stands for NumPy's global ``RandomState``.
+    """
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        source: Any = random_state or np.random
+        return np.random.default_rng(source.randint(2**32, size=4, dtype=np.uint32))
+    if not isinstance(random_state, Integral):
+        raise TypeError(
+            "random_state must be None, an integer, a RandomState or a Generator, "
+            f"got {random_state!r}."
+        )
+    return np.random.default_rng(check_integer("random_state", random_state, 0))

@@ -1,0 +1,1 @@
+"""The estimators, one a file: they validate, call down and store."""

@@ -1,0 +1,1 @@
+"""Fitting procedures on plain arrays, shared by the estimators."""

@@ -1,0 +1,1 @@
+"""Compiled loops, their CPU dispatch and their threads: arrays in, arrays out."""

@@ -1,0 +1,169 @@
+/* Vector primitives on GCC/Clang vector types. The loops that use them are in
+ * Cython; the compiler's target flags set the width. */
+#ifndef SKLEARN_DENS_SIMD_H
+#define SKLEARN_DENS_SIMD_H
+
+#include <math.h>
+#include <stdint.h>
+#if defined(__SSE2__)
+#include <immintrin.h>
+#endif
+
+#ifndef LANES
+#if defined(__AVX512F__)
+#define LANES 8
+#elif defined(__AVX2__)
+#define LANES 4
+#else
+#define LANES 2
+#endif
+#endif
+
+#if defined(__AVX512F__) && LANES == 8
+#define NATIVE(operation) _mm512_##operation##_pd
+#elif defined(__AVX2__) && LANES == 4
+#define NATIVE(operation) _mm256_##operation##_pd
+#elif defined(__SSE2__) && LANES == 2
+#define NATIVE(operation) _mm_##operation##_pd
+#endif
+
+#define SIMD static inline __attribute__((always_inline))
+#define EACH_LANE for (int lane = 0; lane < LANES; lane++)
+
+/* Cython's "inline" is only a hint, and a call would spill every vector. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE inline __attribute__((always_inline))
+
+/* Aligned as a double, so that a vector can start at any array element. */
+#define VECTOR __attribute__((vector_size(8 * LANES), aligned(8), may_alias))
+typedef double vec VECTOR;
+typedef int64_t mask VECTOR; /* each lane all ones or all zeros */
+typedef uint64_t raw VECTOR;
+
+SIMD vec splat(double x) { return x - (vec){0}; }
+SIMD vec load(const double *source) { return *(const vec *)source; }
+SIMD void store(double *target, vec x) { *(vec *)target = x; }
+SIMD double lane_of(vec x, int lane) { return x[lane]; }
+
+SIMD vec lane_indices(void) {
+    vec result = {0};
+    EACH_LANE result[lane] = lane;
+    return result;
+}
+
+SIMD vec load_strided(const double *source, intptr_t stride) {
+    vec result = {0};
+    EACH_LANE result[lane] = source[lane * stride];
+    return result;
+}
+
+SIMD mask less(vec a, vec b) { return (mask)(a < b); }
+SIMD mask less_equal(vec a, vec b) { return (mask)(a <= b); }
+SIMD mask equal(vec a, vec b) { return (mask)(a == b); }
+
+SIMD vec where(mask condition, vec yes, vec no) {
+    return (vec)((condition & (mask)yes) | (~condition & (mask)no));
+}
+
+/* Bit i of the result is lane i of the mask. */
+SIMD unsigned bits(mask condition) {
+#if defined(__AVX512DQ__) && LANES == 8
+    return _mm512_movepi64_mask((__m512i)condition);
+#elif defined(NATIVE)
+    return NATIVE(movemask)((vec)condition);
+#else
+    unsigned result = 0;
+    EACH_LANE result |= (unsigned)(condition[lane] & 1) << lane;
+    return result;
+#endif
+}
+
+/* vmin and vmax return b if either argument is NaN. */
+#ifdef NATIVE
+SIMD vec vmin(vec a, vec b) { return NATIVE(min)(a, b); }
+SIMD vec vmax(vec a, vec b) { return NATIVE(max)(a, b); }
+SIMD vec vsqrt(vec x) { return NATIVE(sqrt)(x); }
+#else
+SIMD vec vmin(vec a, vec b) { return where(less(a, b), a, b); }
+SIMD vec vmax(vec a, vec b) { return where(less(b, a), a, b); }
+SIMD vec vsqrt(vec x) {
+    EACH_LANE x[lane] = sqrt(x[lane]);
+    return x;
+}
+#endif
+
+SIMD vec vabs(vec x) { return (vec)((mask)x & INT64_MAX); }
+
+SIMD double lane_sum(vec x) {
+    for (int half = LANES / 2; half; half /= 2)
+        for (int lane = 0; lane < half; lane++) x[lane] += x[lane + half];
+    return x[0];
+}
+
+SIMD double lane_max(vec x) {
+    double result = x[0];
+    EACH_LANE result = x[lane] > result ? x[lane] : result;
+    return result;
+}
+
+SIMD double lane_min(vec x) { return -lane_max(-x); }
+
+/* Adding this rounds |x| < 2^51 to an integer, left in the low bits. */
+#define ROUNDER 0x1.8p52
+
+SIMD vec vround(vec x) { return (x + ROUNDER) - ROUNDER; }
+
+/* 2^x for x < 1024; exactly 0 for x <= -1023, -inf and NaN. The Chebyshev fits
+ * on [-1/2, 1/2] are good to rounding, or to 3e-12 if `coarse`. */
+SIMD vec vexp2_to(vec x, int coarse) {
+    x = vmax(x, splat(-1023.0));
+    vec shifted = x + (ROUNDER + 1023.0);
+    vec f = x - (shifted - (ROUNDER + 1023.0));
+    vec p;
+    if (coarse) {
+        p = f * 1.325080551750225e-06 + 1.5303700711365693e-05;
+        p = p * f + 0.00015403475186530786;
+        p = p * f + 0.0013333478473685416;
+        p = p * f + 0.00961812913523614;
+        p = p * f + 0.055504109063258665;
+        p = p * f + 0.24022650695888503;
+        p = p * f + 0.6931471805568324;
+    } else {
+        p = f * 4.4549605981865186e-10 + 7.072585949269223e-09;
+        p = p * f + 1.0178062445845774e-07;
+        p = p * f + 1.321544258792169e-06;
+        p = p * f + 1.525273382983612e-05;
+        p = p * f + 0.0001540353044173605;
+        p = p * f + 0.0013333558146416936;
+        p = p * f + 0.009618129107606888;
+        p = p * f + 0.0555041086648216;
+        p = p * f + 0.24022650695910097;
+        p = p * f + 0.6931471805599453;
+    }
+    return (p * f + 1.0) * (vec)((raw)shifted << 52);
+}
+
+SIMD vec vexp2(vec x) { return vexp2_to(x, 0); }
+
+/* e^x, with a relative error of about (1 + |x|) roundings. */
+SIMD vec vexp(vec x) { return vexp2(x * M_LOG2E); }
+
+/* The natural logarithm of a positive, finite, normal number, to rounding. */
+SIMD vec vlog(vec x) {
+    /* Split x into 2^k m with m in [sqrt(1/2), sqrt(2)). */
+    raw biased = ((raw)x + ((raw)splat(1.0) - (raw)splat(M_SQRT1_2))) >> 52;
+    vec m = (vec)((raw)x - ((biased - 1023) << 52));
+    vec k = (vec)(biased | (raw)splat(0x1p52)) - (0x1p52 + 1023.0);
+    /* log m = 2 atanh s. */
+    vec s = (m - 1.0) / (m + 1.0);
+    vec z = s * s;
+    vec p = z * 0.14616449685043406 + 0.15331721600556042;
+    p = p * z + 0.18182889125261723;
+    p = p * z + 0.2222221113479508;
+    p = p * z + 0.28571428625975487;
+    p = p * z + 0.39999999999899505;
+    p = p * z + 0.666666666666667;
+    return k * M_LN2 + s * (p * z + 2.0);
+}
+
+#endif

@@ -1,0 +1,28 @@
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# `python -m pytest` puts the root first, where the package has no compiled code.
+ROOT = Path(__file__).resolve().parents[1]
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
+
+from sklearn_dens._kernels import dispatch  # noqa: E402
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=dispatch.USABLE_TARGETS)
+def cpu_target(request, monkeypatch):
+    """Run the test once for each build of the kernels that this CPU can run."""
+    monkeypatch.setattr(dispatch, "target", request.param)
+    return request.param
