@@ -38,7 +38,7 @@ def atomic(fit: Method) -> Method:
     def fit_a_copy(self: Estimator, *args: Any, **kwargs: Any) -> Estimator:
         draft = copy.copy(self)
         fit(draft, *args, **kwargs)
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     return cast(Method, fit_a_copy)
