@@ -1,0 +1,80 @@
+"""Quantiles and scales of columns, with weights as frequencies."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import FloatArray
+from .weights import as_frequencies, drop_weightless, total_weight
+
+NORMAL_IQR = 1.349  # in standard deviations
+
+
+def quantiles(
+    X: FloatArray, weights: FloatArray | None, probabilities: ArrayLike
+) -> FloatArray:
+    """Return the columns' quantiles, one row for each probability.
+
+    Lay the sorted values along ``[0, N]``, each as wide as its weight. The
+    quantile at p is their mean over the unit window that starts at p (N - 1).
+    That is continuous in the weights, and is NumPy's default for repeated rows.
+    """
+    levels = np.asarray(probabilities, dtype=np.float64)
+    X, weights = drop_weightless(X, as_frequencies(weights))
+    result = np.empty((len(levels), X.shape[1]))
+    if weights is None:
+        fractions, below = np.modf(levels * (len(X) - 1))
+        lower = below.astype(np.intp)
+        upper = np.minimum(lower + 1, len(X) - 1)
+        for j, column in enumerate(X.T):
+            values = np.sort(column)  # vectorised, and faster than several selections
+            result[:, j] = values[lower] + fractions * (values[upper] - values[lower])
+        return result
+    for j, column in enumerate(X.T):
+        order = np.argsort(column)
+        ends = np.cumsum(weights[order])
+        for i, start in enumerate(levels * (ends[-1] - 1)):
+            first = np.searchsorted(ends[:-1], start, side="right")
+            last = max(first, np.searchsorted(ends[:-1], start + 1))
+            values = column[order[first : last + 1]]
+            shares = 1 - (ends[first:last] - start)
+            result[i, j] = values[0] + np.sum(np.diff(values) * shares)
+    return result
+
+
+def standard_deviation(X: FloatArray, weights: FloatArray | None) -> FloatArray:
+    """Return each column's standard deviation (ddof=1); exactly 0 if constant."""
+    X, weights = drop_weightless(X, as_frequencies(weights))
+    total = total_weight(weights, len(X))
+    shares = None if weights is None else weights / total
+
+    def mean(values: FloatArray) -> FloatArray:
+        return (
+            values.mean(axis=1)
+            if shares is None
+            else np.einsum("ji,i->j", values, shares)
+        )
+
+    columns = np.array(X.T, order="C")
+    low, high = columns.min(axis=1), columns.max(axis=1)
+    # A power of two divides exactly, and keeps the squares within range.
+    unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
+    columns /= unit[:, None]
+    for _ in range(2):  # the second pass removes the rounding of the first
+        columns -= mean(columns)[:, None]
+    variance = mean(np.square(columns, out=columns)) * (total / max(total - 1, 1))
+    return np.where(low < high, unit * np.sqrt(variance), 0.0)
+
+
+def robust_scale(X: FloatArray, weights: FloatArray | None) -> FloatArray:
+    """Return min(sd, IQR / 1.349) of each column, or sd where the IQR is 0."""
+    return median_and_scale(X, weights)[1]
+
+
+def median_and_scale(
+    X: FloatArray, weights: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """Return each column's median and `robust_scale`, from one sort."""
+    lower, median, upper = quantiles(X, weights, (0.25, 0.5, 0.75))
+    deviation = standard_deviation(X, weights)
+    from_quartiles = np.where(upper > lower, (upper - lower) / NORMAL_IQR, np.inf)
+    return median, np.minimum(deviation, from_quartiles)

@@ -1,0 +1,31 @@
+import numpy as np
+from numpy.testing import assert_allclose
+from scipy.stats import cauchy
+
+from sklearn_dens._fitting.background import (
+    background_cdf,
+    fit_background,
+    log_background,
+    mix_in,
+)
+
+
+def test_background_is_a_product_of_cauchy_densities():
+    X = np.array([[0, 1, 2, 3, 1e9], [7, 7, 7, 7, 7]]).T
+    background = fit_background(X, None, 3.0)
+    expected = cauchy([2, 7], [2 / 1.349, 3])
+    assert_allclose(log_background(background, X), expected.logpdf(X).sum(axis=1))
+    X = np.vstack([X, [-np.inf, np.inf]])
+    assert_allclose(background_cdf(background, X), expected.cdf(X))
+
+
+def test_background_is_finite_at_the_ends_of_float64():
+    background = {"centre": np.array([-1e308]), "scale": np.array([1e-150])}
+    expected = np.log(1e-150 / np.pi) - 2 * (np.log(2) + np.log(1e308))
+    assert_allclose(log_background(background, np.array([[1e308]])), expected)
+
+
+def test_background_counts_as_one_observation():
+    log_density = np.array([-np.inf, 0, 0])
+    mixed = mix_in(log_density, np.log([0.5, 0.5, 0.5]), np.array([4.0, 4, 0]))
+    assert_allclose(np.exp(mixed), [0.1, 0.9, 0.5])
