@@ -1,0 +1,81 @@
+"""Checks of the arrays that distributions take."""
+
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.finite import all_finite
+from .._kernels.threads import Workers
+from .._typing import FloatArray
+
+
+def as_real(name: str, value: ArrayLike) -> FloatArray:
+    """Return an aligned, C-ordered float64 array, which may be the caller's."""
+    try:
+        given = np.asarray(value)
+        if given.dtype.kind not in "biufO":
+            raise TypeError(f"got dtype {given.dtype}")
+        array = np.asarray(given, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be an array of real numbers: {error}") from error
+    return array if array.flags.aligned else array.copy()
+
+
+def check_array(
+    name: str,
+    value: ArrayLike,
+    ndim: Collection[int] | None = None,
+    workers: Workers | None = None,
+) -> FloatArray:
+    """Return `as_real` of finite numbers, with one of the dimensions in `ndim`."""
+    array = as_real(name, value)
+    if ndim is not None and array.ndim not in ndim:
+        allowed = " or ".join(map(str, ndim))
+        raise ValueError(
+            f"{name} must have {allowed} dimensions, got shape {array.shape}."
+        )
+    if not all_finite(array, workers or Workers()):
+        raise ValueError(f"{name} must be finite, got {array[~np.isfinite(array)][0]}.")
+    return array
+
+
+def check_vector(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
+    """Return a finite vector that is not empty; a number is a vector of one."""
+    vector = check_array(name, value, (0, 1)).reshape(-1)
+    if not vector.size or size not in (None, vector.size):
+        raise ValueError(
+            f"{name} must have length {size or '1 or more'}, got {vector.size}."
+        )
+    return vector
+
+
+def check_weights(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
+    """Return non-negative weights, not all zero, scaled to a sum of 1."""
+    weights = check_vector(name, value, size)
+    if weights.min() < 0 or weights.max() == 0:
+        raise ValueError(
+            f"{name} must be non-negative and not all zero, got values from "
+            f"{weights.min():g} to {weights.max():g}."
+        )
+    weights = weights / weights.max()  # so that the sum cannot overflow
+    return weights / weights.sum()
+
+
+def check_rows(
+    X: ArrayLike,
+    n_features: int | None = None,
+    workers: Workers | None = None,
+    name: str = "X",
+) -> FloatArray:
+    """Return finite rows; a flat array is one column, or one row of several."""
+    given = check_array(name, X, (0, 1, 2), workers)
+    rows = given
+    if given.ndim < 2:
+        rows = given.reshape((-1, 1) if n_features in (None, 1) else (1, -1))
+    if not rows.shape[1] or n_features not in (None, rows.shape[1]):
+        raise ValueError(
+            f"{name} must have shape (n_samples, {n_features or 'n_features'}), "
+            f"got {given.shape}."
+        )
+    return rows
