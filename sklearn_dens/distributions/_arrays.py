@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from .._kernels.finite import all_finite
 from .._kernels.threads import Workers
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 
 
 def as_real(name: str, value: ArrayLike) -> FloatArray:
@@ -79,3 +79,32 @@ def check_rows(
             f"got {given.shape}."
         )
     return rows
+
+
+def check_indices(indices: ArrayLike, n_features: int) -> IndexArray:
+    """Return distinct column numbers; negative ones count from the end."""
+    given = np.atleast_1d(indices)
+    message = (
+        f"indices must be one or more distinct integers from {-n_features} to "
+        f"{n_features - 1}, got {indices!r}."
+    )
+    if given.size and given.dtype.kind not in "iu":
+        raise TypeError(message)
+    if given.ndim > 1 or not given.size:
+        raise ValueError(message)
+    columns = given.astype(np.intp) % n_features
+    inside = -n_features <= int(given.min()) and int(given.max()) < n_features
+    if not inside or len(np.unique(columns)) < len(columns):
+        raise ValueError(message)
+    return columns
+
+
+def split_columns(indices: ArrayLike, n_features: int) -> tuple[IndexArray, IndexArray]:
+    """Return the columns to condition on, and the others in their own order."""
+    given = check_indices(indices, n_features)
+    if len(given) == n_features:
+        raise ValueError(
+            f"indices must leave at least one of the {n_features} columns, "
+            f"got {indices!r}."
+        )
+    return given, np.delete(np.arange(n_features), given)

@@ -1,0 +1,240 @@
+"""Weighted sums of distributions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.threads import Workers
+from .._persistence import derived, public
+from .._typing import FloatArray
+from ._arrays import check_rows, check_vector, check_weights, split_columns
+from ._base import Distribution, MixtureScorer
+from ._gaussian import Gaussian
+
+_BLOCK_VALUES = 2**18
+
+
+@public("sklearn_dens.distributions")
+class Mixture(Distribution):
+    r"""A distribution that picks one of its components at random, and draws from it.
+
+    .. math:: p(x) = \sum_k \pi_k \, p_k(x)
+
+    Parameters
+    ----------
+    weights : array-like of shape (n_components,)
+        Non-negative shares of the components, which are scaled to a sum of 1.
+    components : sequence of distributions
+        Any distributions of this module with the same number of columns.
+
+    Attributes
+    ----------
+    weights : ndarray of shape (n_components,)
+        The probability of each component.
+    components : tuple of distributions
+        The components.
+    n_features : int
+        The number of columns.
+
+    Examples
+    --------
+    >>> from sklearn_dens.distributions import Gaussian, Mixture
+    >>> mixture = Mixture([0.5, 0.5], [Gaussian([0, 0], 1), Gaussian([4, 10], 1)])
+    >>> mixture.responsibilities([[2, 5]])
+    array([[0.5, 0.5]])
+    >>> mixture.conditional_mean([0], [[0], [2], [4]]).round(2)
+    array([[ 0.],
+           [ 5.],
+           [10.]])
+    """
+
+    def __init__(self, weights: ArrayLike, components: Iterable[Distribution]) -> None:
+        parts = tuple(components) if isinstance(components, Iterable) else None
+        if parts is None or not all(isinstance(part, Distribution) for part in parts):
+            raise TypeError(
+                f"components must be a sequence of distributions, got {components!r}."
+            )
+        widths = [part.n_features for part in parts]
+        if len(set(widths)) != 1:
+            raise ValueError(
+                "components must be one or more distributions with the same number "
+                f"of columns, got {widths} columns."
+            )
+        self.weights = check_weights("weights", weights, len(parts))
+        self.components: tuple[Distribution, ...] = parts
+        self.n_features = widths[0]
+
+    @derived
+    def _scorer(self) -> MixtureScorer:
+        with np.errstate(divide="ignore"):
+            log_weights = np.log(self.weights)
+        family, *others = {type(component) for component in self.components}
+        fused = None if others else family._mixture_scorer(log_weights, self.components)
+        return fused or _ScorerInTurn(log_weights, self.components)
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return self._scorer.log_density(X, workers)
+
+    def _responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return self._scorer.responsibilities(X, workers)
+
+    def responsibilities(self, X: ArrayLike) -> FloatArray:
+        r"""Compute the probability of each component, :math:`\pi_k p_k(x) / p(x)`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to evaluate.
+
+        Returns
+        -------
+        responsibilities : ndarray of shape (n_samples, n_components)
+            Each row sums to 1. One that no component can produce gets `weights`.
+        """
+        workers = Workers()
+        return self._responsibilities(check_rows(X, self.n_features, workers), workers)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        counts = rng.multinomial(n_samples, self.weights)
+        parts = [
+            component._draw(count, rng)
+            for component, count in zip(self.components, counts, strict=True)
+        ]
+        return np.concatenate(parts).take(rng.permutation(n_samples), axis=0)
+
+    def _gather(self, name: str) -> FloatArray:
+        """Return an attribute of every component, stacked."""
+        return np.array([getattr(component, name) for component in self.components])
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean of each column, if the components have one."""
+        return np.tensordot(self.weights, self._gather("mean"), 1)
+
+    @property
+    def variance(self) -> FloatArray:
+        """The variance of each column: that within the components plus that between."""
+        gaps = self._gather("mean") - self.mean
+        return np.tensordot(self.weights, self._gather("variance") + gaps * gaps, 1)
+
+    @property
+    def covariance(self) -> FloatArray:
+        """The covariance matrix, if the components have one."""
+        gaps = (self._gather("mean") - self.mean) * np.sqrt(self.weights)[:, None]
+        return np.tensordot(self.weights, self._gather("covariance"), 1) + gaps.T @ gaps
+
+    def _gaussians(self, method: str) -> Sequence[Gaussian]:
+        for component in self.components:
+            if not isinstance(component, Gaussian):
+                raise TypeError(
+                    f"{method} needs Gaussian components, "
+                    f"got {type(component).__name__}."
+                )
+        return cast(Sequence[Gaussian], self.components)
+
+    def marginal(self, indices: ArrayLike) -> Mixture:
+        """Return the distribution of some columns of a mixture of Gaussians.
+
+        Parameters
+        ----------
+        indices : int or array-like of int
+            The columns to keep, in the order wanted.
+
+        Returns
+        -------
+        marginal : Mixture
+            Their distribution.
+        """
+        gaussians = self._gaussians("marginal")
+        return Mixture(self.weights, [each.marginal(indices) for each in gaussians])
+
+    def conditional(self, indices: ArrayLike, values: ArrayLike) -> Mixture:
+        """Return the distribution of the other columns, given the values of some.
+
+        Parameters
+        ----------
+        indices : int or array-like of int
+            The columns that are known.
+        values : float or array-like of shape (len(indices),)
+            Their values.
+
+        Returns
+        -------
+        conditional : Mixture
+            The components, which must be Gaussian, each conditioned and weighted
+            by its responsibility for `values`.
+        """
+        gaussians = self._gaussians("conditional")
+        parts = [each.conditional(indices, values) for each in gaussians]
+        row = check_vector("values", values)[None]
+        return Mixture(self.marginal(indices).responsibilities(row)[0], parts)
+
+    def conditional_mean(self, indices: ArrayLike, values: ArrayLike) -> FloatArray:
+        """Predict the other columns from some, for many rows at once.
+
+        Parameters
+        ----------
+        indices : int or array-like of int
+            The columns that are known.
+        values : array-like of shape (n_samples, len(indices))
+            Their values.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples, n_features - len(indices))
+            The mean of `conditional` for each row.
+        """
+        gaussians = self._gaussians("conditional_mean")
+        given, rest = split_columns(indices, self.n_features)
+        workers = Workers()
+        rows = check_rows(values, len(given), workers, name="values")
+        known = self.marginal(given)
+        mean = np.zeros((len(rows), len(rest)))
+        for block in _blocks(len(rows), len(gaussians)):
+            shares = known._responsibilities(rows[block], workers)
+            for share, gaussian in zip(shares.T, gaussians, strict=True):
+                prediction = gaussian._conditional_mean(given, rest, rows[block])
+                mean[block] += share[:, None] * prediction
+        return mean
+
+
+class _ScorerInTurn:
+    """Scores any components, one after another, on blocks of rows."""
+
+    def __init__(
+        self, log_weights: FloatArray, components: Sequence[Distribution]
+    ) -> None:
+        self._log_weights = log_weights[:, None]
+        self._components = components
+
+    def _terms(self, X: FloatArray, workers: Workers) -> tuple[FloatArray, FloatArray]:
+        """Return the log of each row's largest term, and all the terms over it."""
+        terms = np.array([each._log_density(X, workers) for each in self._components])
+        terms += self._log_weights
+        largest = terms.max(axis=0)
+        possible = largest > -np.inf
+        terms[:, ~possible] = self._log_weights
+        return largest, np.exp(terms - np.where(possible, largest, 0.0))
+
+    def log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        result = np.empty(len(X))
+        for block in _blocks(len(X), len(self._components)):
+            largest, terms = self._terms(X[block], workers)
+            result[block] = largest + np.log(terms.sum(axis=0))
+        return result
+
+    def responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
+        result = np.empty((len(X), len(self._components)))
+        for block in _blocks(*result.shape):
+            _, terms = self._terms(X[block], workers)
+            result[block] = (terms / terms.sum(axis=0)).T
+        return result
+
+
+def _blocks(n_rows: int, n_components: int) -> Iterator[slice]:
+    step = _BLOCK_VALUES // n_components + 1
+    return (slice(start, start + step) for start in range(0, n_rows, step))
