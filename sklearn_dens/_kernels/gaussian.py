@@ -87,6 +87,17 @@ def mixture_statistics(
     return log_likelihood, sums
 
 
+def cholesky_and_inverse(matrices: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the lower Cholesky factor of each matrix in a stack, and its inverse.
+
+    A pivot that rounding has cancelled becomes the size of that rounding.
+    """
+    matrices = np.ascontiguousarray(matrices)
+    roots, inverses = np.zeros(matrices.shape), np.zeros(matrices.shape)
+    compiled("gaussian").factor(matrices, roots, inverses)
+    return roots, inverses
+
+
 def _evaluate(
     X: FloatArray,
     log_constants: FloatArray,

@@ -8,7 +8,8 @@ sums are the gradient, and are well conditioned whatever the covariance.
 
 import numpy as np
 
-from libc.math cimport INFINITY
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs, sqrt
 from mixture cimport (
     aligned_vectors, load_tile, load_weights, normalize_tile, store_tile
 )
@@ -375,3 +376,35 @@ def triangular_statistics(
                 for j in range(i):
                     totals[k, j, i] = totals[k, i, j]
     return lane_sum(log_likelihood), result[:, : d + 1, : d + 1]
+
+
+def factor(
+    const double[:, :, ::1] matrices,
+    double[:, :, ::1] roots,
+    double[:, :, ::1] inverses,
+):
+    """Fill zeroed `roots` with lower Cholesky factors, and `inverses` with theirs."""
+    cdef Py_ssize_t k, i, j, c, d = matrices.shape[1]
+    cdef double entry, pivot
+    cdef double[:, ::1] upper = np.empty((d, d))
+    for k in range(matrices.shape[0]):
+        for i in range(d):
+            PyErr_CheckSignals()
+            # Row i of the transposed factor, so that every loop is contiguous.
+            for c in range(i, d):
+                upper[i, c] = matrices[k, i, c]
+            inverses[k, i, i] = 1
+            for j in range(i):
+                entry = roots[k, i, j]
+                for c in range(i, d):
+                    upper[i, c] -= entry * upper[j, c]
+                for c in range(j + 1):
+                    inverses[k, i, c] -= entry * inverses[k, j, c]
+            pivot = sqrt(max(upper[i, i], 1e-15 * fabs(matrices[k, i, i]), 1e-60))
+            roots[k, i, i] = pivot
+            entry = 1 / pivot
+            for c in range(i + 1, d):
+                upper[i, c] *= entry
+                roots[k, c, i] = upper[i, c]
+            for c in range(i + 1):
+                inverses[k, i, c] *= entry

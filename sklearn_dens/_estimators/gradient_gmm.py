@@ -1,0 +1,250 @@
+"""Gaussian mixtures fitted by gradient ascent."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import (
+    check_flag,
+    check_integer,
+    check_number,
+    check_option,
+    check_per_column,
+)
+from .._fitting.gaussian_mixture import (
+    FullComponents,
+    GaussianComponents,
+    cluster_widths,
+    gaussian_components,
+)
+from .._fitting.mixture import Objective, Parameters, Rows, log_shares
+from .._fitting.mixture_search import Settings
+from .._fitting.moments import merge, summarize
+from .._persistence import public
+from .._typing import FloatArray, RandomStateLike
+from ..distributions._arrays import check_array, check_weights
+from ..distributions._covariance import Covariance, DiagonalCovariance, FullCovariance
+from ..distributions._gaussian import Gaussian
+from ..distributions._mixture import Mixture
+from .gaussian_density import MAX_FULL_COLUMNS
+from .mixture import MAX_COMPONENTS, MixtureDensity
+
+_DEFAULTS = Settings()
+
+
+@public("sklearn_dens")
+class GradientGMM(MixtureDensity):
+    r"""A mixture of Gaussians, fitted by gradient ascent on its likelihood.
+
+    .. math:: p(x) = \sum_k \pi_k \, \mathcal{N}(x \mid \mu_k, \Sigma_k)
+
+    The logits of the weights, the means and the covariance factors are
+    unconstrained, and one compiled pass gives the likelihood and its gradient.
+    L-BFGS, started from the natural gradient, reaches the maximum in far fewer
+    passes than EM when components overlap.
+
+    No constant is added to a variance, so the columns' units do not matter. To
+    keep it from collapsing, each component gets a hundredth of an observation
+    with the covariance that the starting clusters have in common.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=1
+        The number of components. ``"auto"`` tries 1, 2, ... until BIC has stopped
+        improving, and keeps the best.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        A matrix for each component, one matrix for all, a variance for each
+        component and column, or a variance for each component.
+    solver : {"lbfgs", "sgd"}, default="lbfgs"
+        ``"sgd"`` takes natural-gradient steps on mini-batches, which double when
+        an epoch gains little. Once one holds every row, L-BFGS finishes the fit.
+    tol : float, default=1e-6
+        The fit has converged when the gain in mean log-likelihood that is
+        predicted, and that of the last several steps, are both below this.
+    max_iter : int, default=1000
+        The most iterations, or epochs. A fit that needs more warns.
+    n_init : int, default=4
+        The number of k-means++ starts. With many rows they are compared on a
+        subsample, and the best is finished on all.
+    random_state : int, RandomState, Generator or None, default=None
+        Determines the starts and the mini-batches.
+    weights_init : array-like of shape (n_components,), default=None
+        The weights to start from.
+    means_init : array-like of shape (n_components, n_features), default=None
+        The means to start from, in place of k-means.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    batch_size : int, default=256
+        The rows in the first mini-batches of ``solver="sgd"``.
+    max_components : int, default=30
+        The most components that ``n_components="auto"`` tries.
+    constant_scale : float or array-like of shape (n_features,), default=1.0
+        The standard deviation that a constant column is taken to have.
+    n_threads : int, default=None
+        The most threads to use. None is every core that the process may use.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        The probability of each component.
+    means_ : ndarray of shape (n_components, n_features)
+        The means.
+    covariances_ : ndarray
+        Of shape (n_components, n_features, n_features) if ``"full"``,
+        (n_features, n_features) if ``"tied"``, (n_components, n_features) if
+        ``"diag"``, and (n_components,) if ``"spherical"``.
+    distribution_ : Mixture
+        The fitted distribution.
+    n_components_ : int
+        The number of components.
+    bic_path_ : ndarray of shape (n_tried,)
+        With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
+        gets no credit in it for shrinking onto a few rows, or onto tied values.
+    n_parameters_ : int
+        The number of free parameters.
+    converged_ : bool
+        Whether the fit converged.
+    n_iter_ : int
+        The number of iterations on all the rows, and of later stochastic steps.
+    loss_curve_ : ndarray
+        The negative mean log-likelihood, with the prior, after each iteration.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, if they were all strings.
+
+    Notes
+    -----
+    `partial_fit` takes one natural-gradient step a batch, of a length that falls
+    as the stream grows; batches should come in random order. Until it has seen
+    100 rows a component, it keeps the rows and fits them afresh.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens import GradientGMM
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (300, 2)), rng.normal(8, 2, (100, 2))])
+    >>> mixture = GradientGMM("auto", random_state=0).fit(X)
+    >>> mixture.weights_.round(2)
+    array([0.75, 0.25])
+    >>> mixture.predict([[0, 1], [7, 9]])
+    array([0, 1])
+    """
+
+    def __init__(
+        self,
+        n_components: int | str = 1,
+        covariance_type: str = "full",
+        solver: str = "lbfgs",
+        tol: float = _DEFAULTS.tol,
+        max_iter: int = _DEFAULTS.max_iter,
+        n_init: int = _DEFAULTS.n_init,
+        random_state: RandomStateLike = None,
+        *,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        warm_start: bool = False,
+        batch_size: int = 256,
+        max_components: int = _DEFAULTS.max_components,
+        constant_scale: ArrayLike = 1.0,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.random_state = random_state
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.warm_start = warm_start
+        self.batch_size = batch_size
+        self.max_components = max_components
+        self.constant_scale = constant_scale
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        types = ("full", "tied", "diag", "spherical")
+        check_option("covariance_type", self.covariance_type, types)
+        check_flag("warm_start", self.warm_start)
+        given = self.weights_init is not None or self.means_init is not None
+        if given and self.n_components == "auto":
+            raise ValueError(
+                "n_components must be an integer when weights_init or means_init is "
+                "given, got 'auto'."
+            )
+
+    def _settings(self) -> Settings:
+        stochastic = check_option("solver", self.solver, ("lbfgs", "sgd")) == "sgd"
+        batch_size = check_integer("batch_size", self.batch_size)
+        return Settings(
+            check_number("tol", self.tol, 0),
+            check_integer("max_iter", self.max_iter),
+            check_integer("n_init", self.n_init),
+            check_integer("max_components", self.max_components, 1, MAX_COMPONENTS),
+            batch_size if stochastic else None,
+        )
+
+    def _choose_family(self, rows: Rows) -> GaussianComponents:
+        d = rows.X.shape[1]
+        diagonal = self.covariance_type in ("diag", "spherical")
+        if not diagonal and d > MAX_FULL_COLUMNS:
+            raise ValueError(
+                f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
+                f"{self.covariance_type!r}, got {d}. 'diag' and 'spherical' have no "
+                "limit."
+            )
+        moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
+        self._family_arguments: dict[str, Any] = {
+            "covariance_type": self.covariance_type,
+            "moments": {**moments, "weight": self._weight_seen},
+            "constant_scale": check_per_column(
+                "constant_scale", self.constant_scale, d
+            ),
+            "widths": None,
+        }
+        family = self._fitted_family()
+        if not (isinstance(family, FullComponents) and family.collinear):
+            return family
+        self._family_arguments["widths"] = cluster_widths(rows.X, rows.weights)
+        return self._fitted_family()
+
+    def _fitted_family(self) -> GaussianComponents:
+        return gaussian_components(**self._family_arguments)
+
+    def _publish(self, parameters: Parameters) -> None:
+        kind = self._family_arguments["covariance_type"]
+        self._covariance_type = kind
+        shapes = [_covariance(kind, root) for root in parameters["root"]]
+        self.means_ = parameters["means"].copy()
+        self.covariances_ = np.array([shape.values for shape in shapes])
+        if kind == "tied":
+            self.covariances_ = self.covariances_[0].copy()
+        components = map(Gaussian._from_shape, parameters["means"], shapes)
+        self.distribution_ = Mixture(self.weights_, components)
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._log_density(X, self._workers())
+
+    def _responsibilities(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._responsibilities(X, self._workers())
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        return self.distribution_._draw(n_samples, rng)
+
+
+def _covariance(covariance_type: str, root: FloatArray) -> Covariance:
+    if root.ndim == 2:
+        return FullCovariance.from_root(root)
+    variances = root[0] ** 2 if covariance_type == "spherical" else root**2
+    return DiagonalCovariance(np.asarray(variances), root)

@@ -1,0 +1,202 @@
+"""The base class of the mixture estimators."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from .._checks import as_generator, check_integer
+from .._fitting.ascent import Ascent
+from .._fitting.mixture import Family, Objective, Parameters, Rows
+from .._fitting.mixture_search import MixtureSearch, Settings, n_parameters
+from .._fitting.weights import as_frequencies, drop_weightless, merge_duplicates
+from .._typing import FloatArray, IndexArray, RandomStateLike
+from .criteria import ParametricDensity
+from .streaming import StreamingDensity
+
+MAX_COMPONENTS = 10_000
+
+# A stream is refitted from its first rows until there are this many a component.
+_EARLY_ROWS = 100
+# Steps shrink as this power of the rows seen: below 1, a poor start is forgotten.
+_STEP_DECAY = 0.7
+
+
+class MixtureDensity(StreamingDensity, ParametricDensity):
+    """A mixture fitted by gradient ascent. A subclass supplies the family."""
+
+    n_components: int | str
+    random_state: RandomStateLike
+    _parameters: Parameters
+    _n_rows_seen: int
+    _weight_seen: float
+    _early_rows: tuple[FloatArray, FloatArray] | None
+
+    @abstractmethod
+    def _choose_family(self, rows: Rows) -> Family:
+        """Return the family for a new fit, and store what `_fitted_family` needs."""
+
+    @abstractmethod
+    def _fitted_family(self) -> Family:
+        """Return the family of the fitted model."""
+
+    @abstractmethod
+    def _publish(self, parameters: Parameters) -> None:
+        """Set ``distribution_`` and the attributes that describe the components."""
+
+    @abstractmethod
+    def _responsibilities(self, X: FloatArray) -> FloatArray:
+        """Return the responsibilities for checked rows."""
+
+    def _settings(self) -> Settings:
+        """Return the checked parameters of the optimiser."""
+        return Settings()
+
+    def _given_start(self, objective: Objective) -> Parameters | None:
+        """Return the start that the user asks for, if any."""
+        return None
+
+    def _check_parameters(self) -> None:
+        self._settings()
+        if not isinstance(self.n_components, str):
+            check_integer("n_components", self.n_components, 1, MAX_COMPONENTS)
+        elif self.n_components != "auto":
+            raise ValueError(
+                "n_components must be a positive integer or 'auto', "
+                f"got {self.n_components!r}."
+            )
+
+    def _fit(self, X: np.ndarray, weights: FloatArray | None) -> None:
+        X, weights = drop_weightless(X, weights)
+        n_samples = self._fit_rows(X, weights)
+        if n_samples * (1 + 1e-9) < self.n_components_:
+            raise ValueError(
+                f"n_components must be at most n_samples={n_samples:g}, "
+                f"got {self.n_components}."
+            )
+
+    def _start(self, X: np.ndarray, weights: FloatArray | None) -> None:
+        self._fit_rows(X, weights)
+        n_components = self.n_components_ + 3 * (self.n_components == "auto")
+        if len(X) < _EARLY_ROWS * n_components:
+            self._early_rows = X.copy(), np.ones(len(X)) if weights is None else weights
+
+    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
+        weights = np.ones(len(X)) if weights is None else weights
+        if self._early_rows is not None:
+            early, early_weights = self._early_rows
+            self._start(np.vstack([early, X]), np.concatenate([early_weights, weights]))
+            return
+        weight = float(weights.sum())
+        self._weight_seen += weight
+        self._n_rows_seen += len(X)
+        batch = Rows(X, weights / weight, 1.0, self._workers())
+        n_observations = max(self._weight_seen, self._n_rows_seen)
+        objective = Objective(self._fitted_family(), batch, n_observations)
+        # One component has no start to forget: its steps are a running mean.
+        decay = _STEP_DECAY if self.n_components_ > 1 else 1.0
+        rate = max(weight / self._weight_seen, 1e-100) ** decay
+        self._adopt(objective.step(self._parameters, rate))
+        self.n_iter_ += 1
+
+    def _fit_rows(self, X: FloatArray, weights: FloatArray | None) -> float:
+        """Fit rows of positive weight; return the number of observations."""
+        self._n_rows_seen = len(X)
+        self._weight_seen = float(len(X) if weights is None else weights.sum())
+        # Merged and sorted, the rows give a fit that ignores order and repeats.
+        X, weights, _ = merge_duplicates(X, as_frequencies(weights))
+        n_observations = float(weights.sum())
+        workers = self._workers()
+        with workers.held():
+            rows = Rows(X, weights / n_observations, 1.0, workers)
+            self._optimize(rows, n_observations)
+        return n_observations
+
+    def _optimize(self, rows: Rows, n_observations: float) -> None:
+        """Fit `rows`, which may be partitioned, and set the fitted attributes."""
+        settings = self._settings()
+        objective = Objective(self._choose_family(rows), rows, n_observations)
+        search = MixtureSearch(objective, settings, as_generator(self.random_state))
+        vars(self).pop("bic_path_", None)
+        if (start := self._given_start(objective)) is not None:
+            ascent = search.finish(Ascent(objective, start))
+        elif isinstance(self.n_components, str):
+            ascent, self.bic_path_ = search.select()
+        else:
+            ascent = search.fit(int(self.n_components))
+        self._early_rows = None
+        self._adopt(ascent.point.parameters)
+        self.n_parameters_ = n_parameters(objective, self.n_components_)
+        self.converged_ = ascent.converged
+        self.n_iter_ = ascent.n_iter
+        self.loss_curve_ = -np.array(ascent.values[1:])
+        if not ascent.converged:
+            warnings.warn(
+                f"{type(self).__name__} did not converge to tol={settings.tol:g} in "
+                f"max_iter={settings.max_iter} iterations. Raise max_iter or tol, or "
+                "use fewer components.",
+                ConvergenceWarning,
+                stacklevel=6,
+            )
+
+    def _adopt(self, parameters: Parameters) -> None:
+        self._parameters = parameters
+        self.weights_ = np.exp(parameters["log_weights"])
+        self.n_components_ = len(self.weights_)
+        self._publish(parameters)
+
+    def predict_proba(self, X: ArrayLike) -> FloatArray:
+        """Compute the probability that each component produced each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to evaluate.
+
+        Returns
+        -------
+        responsibilities : ndarray of shape (n_samples, n_components)
+            Each row sums to 1.
+        """
+        return self._responsibilities(self._check_rows(X))
+
+    def predict(self, X: ArrayLike) -> IndexArray:
+        """Find the component that most likely produced each row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to evaluate.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The argmax of `predict_proba`.
+        """
+        return self.predict_proba(X).argmax(axis=1)
+
+    def fit_predict(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> IndexArray:
+        """Fit the mixture, and find the component of each training row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row was seen.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            The same as ``fit(X).predict(X)``.
+        """
+        return self.fit(X, sample_weight=sample_weight).predict(X)

@@ -1,0 +1,439 @@
+"""Gaussian components, as the mixture optimiser sees them.
+
+Everything is worked in each component's own whitened frame, ``z = W (x - mean)``
+with ``W`` the inverse of the covariance's ``root``. There, with n, m and S the
+sums of r, r z and r z z', the gradient is ``(m, (S - n I) / 2)`` and the inverse
+Fisher matrix is the diagonal ``(1 / n, 2 / n)``, whatever the columns' units.
+
+Two terms are added to S. The prior is a fraction of an observation with the
+covariance ``anchor``: the start's pooled covariance within clusters. The `ridge`
+is noise on every row, in just the directions in which the data have no spread.
+Both are held as square roots.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+
+import numpy as np
+from scipy.linalg import lapack
+
+from .._kernels.gaussian import cholesky_and_inverse, mixture_statistics
+from .._kernels.threads import Workers
+from .._typing import FloatArray, IndexArray
+from ..distributions._covariance import diagonal_of
+from .floor import EIGENVALUE_FLOOR, floor_covariance
+from .mixture import Family, Objective, Parameters, Point, Statistics, counts_of
+from .moments import Moments, column_variances
+from .robust import quantiles
+
+_NOTICEABLE = 0.01  # a share of a variance; it costs a row its square over 4
+_ROWS_FOR_A_SHAPE = 10  # per dimension
+
+
+def gaussian_components(
+    covariance_type: str,
+    moments: Moments,
+    constant_scale: FloatArray,
+    widths: FloatArray | None,
+) -> GaussianComponents:
+    """Return the family for data with these moments."""
+    diagonal = covariance_type in ("diag", "spherical")
+    kind = DiagonalComponents if diagonal else FullComponents
+    shared = covariance_type in ("tied", "spherical")
+    return kind(shared, moments, constant_scale, widths)
+
+
+def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return a generous scale for each column that ignores gaps between clusters."""
+    gaps = np.diff(quantiles(X, weights, np.linspace(0, 1, 34)), axis=0)
+    widths = 1000 * np.median(gaps, axis=0)
+    return np.where(widths > 0, widths, np.inf)
+
+
+class GaussianComponents(Family):
+    """What does not depend on whether a covariance is a matrix or a diagonal.
+
+    Parameters
+    ----------
+    shared : bool
+        Whether one matrix serves all components, or one variance all columns.
+    moments : Moments
+        Those of all the data.
+    constant_scale : ndarray of shape (n_features,)
+        The standard deviation of a constant column.
+    widths : ndarray of shape (n_features,) or None
+        A cap on the scale that the ridge of collinear columns follows.
+    """
+
+    identity: FloatArray
+    ridge: FloatArray
+
+    def __init__(self, shared: bool, moments: Moments, constant_scale: FloatArray):
+        self.shared = shared
+        self.moments = moments
+        self.n_features = len(moments["mean"])
+        self.variances = column_variances(moments, constant_scale)
+        self.constant = moments["extent"] == 0
+
+    @abstractmethod
+    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
+        """Return each component's matrix product."""
+
+    @abstractmethod
+    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
+        """Return each component's matrix times its vector."""
+
+    @abstractmethod
+    def _square(self, a: FloatArray) -> FloatArray:
+        """Return each component's ``a @ a.T``."""
+
+    @abstractmethod
+    def _outer(self, vectors: FloatArray) -> FloatArray:
+        """Return each vector's outer product with itself."""
+
+    @abstractmethod
+    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return each component's Cholesky factor, and its inverse."""
+
+    @abstractmethod
+    def _eigenvalues(self, a: FloatArray) -> FloatArray:
+        """Return each component's eigenvalues."""
+
+    @abstractmethod
+    def _diagonals(self, a: FloatArray) -> FloatArray:
+        """Return each component's diagonal."""
+
+    @abstractmethod
+    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return n, shaped to broadcast with S, then m and S."""
+
+    @abstractmethod
+    def _pool(self, a: FloatArray) -> FloatArray:
+        """Return the sum over the entries that share a parameter, keeping the axis."""
+
+    @abstractmethod
+    def _pooled_root(
+        self, residuals: FloatArray | None, n_clusters: int
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return a root, and its inverse, for weighted residuals; None: all rows."""
+
+    def embed(self, X: FloatArray) -> FloatArray:
+        points = X - self.moments["mean"]
+        points /= np.sqrt(self.variances)
+        return points
+
+    def start(
+        self, X: FloatArray, weights: FloatArray, labels: IndexArray
+    ) -> Parameters:
+        sizes = np.bincount(labels)
+        if len(sizes) == 1:
+            means, residuals = self.moments["mean"][None], None
+        else:
+            order, firsts = labels.argsort(kind="stable"), sizes.cumsum() - sizes
+            residuals, shares = X[order], weights[order, None] / weights.sum()
+            # About a row of the cluster, a column that is constant in it is exactly 0.
+            origins = residuals[firsts]
+            residuals -= origins.repeat(sizes, axis=0)
+            offsets = np.add.reduceat(shares * residuals, firsts)
+            offsets /= np.maximum(np.add.reduceat(shares, firsts), math.ulp(0))
+            residuals -= offsets.repeat(sizes, axis=0)
+            residuals *= np.sqrt(shares)
+            means = origins + offsets
+        root, whitening = (
+            factor[None].repeat(len(sizes), axis=0)
+            for factor in self._pooled_root(residuals, len(sizes))
+        )
+        return {"means": means, "root": root, "whitening": whitening, "anchor": root}
+
+    def statistics(
+        self,
+        parameters: Parameters,
+        X: FloatArray,
+        weights: FloatArray | None,
+        workers: Workers,
+    ) -> Statistics:
+        whitening = parameters["whitening"]
+        terms = np.log(self._diagonals(whitening))
+        if self.ridge.size:
+            terms -= self._diagonals(self._whitened(parameters, self.ridge)) / 2
+        constants = parameters["log_weights"] + terms.sum(axis=1)
+        constants -= self.n_features * math.log(2 * math.pi) / 2
+        return mixture_statistics(
+            X, weights, constants, parameters["means"], whitening, workers
+        )
+
+    def slope(
+        self, parameters: Parameters, sums: FloatArray, prior: float
+    ) -> tuple[float, FloatArray, FloatArray]:
+        n, m, S = self._moments(parameters, sums)
+        anchor = self._whitened(parameters, parameters["anchor"])
+        log_prior = np.log(self._diagonals(parameters["whitening"])).sum()
+        log_prior -= self._diagonals(anchor).sum() / 2
+        expected = (n + prior) * self.identity
+        gradient = self._pool(S + prior * anchor - expected) / 2
+        information = self._diagonals(self._pool(expected))[:, 0]
+        return (
+            prior * log_prior,
+            np.concatenate([m.ravel(), gradient.ravel()]),
+            np.concatenate(
+                [
+                    (1 / (n + prior)).repeat(self.n_features),
+                    (2 / information).repeat(gradient[0].size),
+                ]
+            ),
+        )
+
+    def move(self, parameters: Parameters, step: FloatArray) -> Parameters:
+        means = parameters["means"]
+        shift = step[: means.size].reshape(means.shape)
+        B = step[means.size :].reshape(self._pool(parameters["root"]).shape)
+        # Like exp(B), this is positive definite for every symmetric B.
+        stretch = self.identity + B + self._square(B) / 2
+        return self._moved(parameters, shift, stretch)
+
+    def blend(
+        self, parameters: Parameters, sums: FloatArray, prior: float, kept: FloatArray
+    ) -> Parameters:
+        n, m, S = self._moments(parameters, sums)
+        kept = kept.reshape(n.shape)
+        shift = m / np.maximum(n + kept, 1e-300).reshape(-1, 1)
+        S = S + kept * self.identity - (n + kept) * self._outer(shift)
+        S += prior * self._whitened(parameters, parameters["anchor"])
+        total = self._pool((n + kept + prior) * np.ones(S.shape[-1]))
+        return self._moved(parameters, shift, self._pool(S) / total)
+
+    def spike_gain(
+        self, parameters: Parameters, sums: FloatArray, prior: float
+    ) -> float:
+        """Count a direction that the prior holds open as if as wide as the anchor."""
+        shares, ratios = self._prior_shares(parameters, sums, prior)
+        if shares.max() <= 0.5:
+            return 0.0
+        gains = np.log(np.where(shares > 0.5, np.maximum(ratios, 1), 1)).sum(axis=1)
+        return float(np.sum(counts_of(sums) * gains)) / 2
+
+    def relax(self, point: Point, objective: Objective) -> Parameters | None:
+        """Anchor a narrow component to its own rows, if they are many and spread."""
+        parameters = point.parameters
+        shares, _ = self._prior_shares(parameters, point.sums, objective.prior)
+        n_rows = counts_of(point.sums) * objective.n_observations
+        free = (shares.max(axis=1) > _NOTICEABLE) & (
+            n_rows >= _ROWS_FOR_A_SHAPE * (self.n_features + 1)
+        )
+        if not free.any() or len(shares) < len(free):
+            return None
+        shift, scatter = self._scatter(parameters, point.sums)
+        free &= self._eigenvalues(scatter).min(axis=1) > 1e-13
+        scatter[~free] = self.identity
+        narrow = {**parameters, **self._moved(parameters, shift, scatter)}
+        # The spread of a spike on tied rows comes from its neighbours, and is now gone.
+        scatter = self._scatter(narrow, objective.at(narrow).sums)[1]
+        free &= self._eigenvalues(scatter).min(axis=1) > 0.5
+        if not free.any():
+            return None
+        narrow["anchor"] = narrow["root"]
+        relaxed = {name: values.copy() for name, values in parameters.items()}
+        for name, values in relaxed.items():
+            values[free] = narrow[name][free]
+        return relaxed
+
+    def _whitened(self, parameters: Parameters, root: FloatArray) -> FloatArray:
+        """Return the covariance with this root, in each component's frame."""
+        return self._square(self._times(parameters["whitening"], root))
+
+    def _moments(
+        self, parameters: Parameters, sums: FloatArray
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        n, m, S = self._unpack(sums)
+        if self.ridge.size:
+            S = S + n * self._whitened(parameters, self.ridge)
+        return n, m, S
+
+    def _scatter(
+        self, parameters: Parameters, sums: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the whitened mean and covariance of each component's own rows."""
+        n, m, S = self._moments(parameters, sums)
+        n = np.maximum(n, 1e-300)
+        shift = m / n.reshape(-1, 1)
+        scatter = self._pool(S / n - self._outer(shift))
+        return shift, scatter / self._pool(np.ones_like(S))
+
+    def _prior_shares(
+        self, parameters: Parameters, sums: FloatArray, prior: float
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the prior's share of each principal variance, and the anchor's ratio."""
+        anchor = self._whitened(parameters, parameters["anchor"])
+        ones = np.ones(anchor.shape[-1])
+        n = self._unpack(sums)[0] * ones
+        size = self._pool(np.ones_like(n))
+        anchor, n = self._pool(anchor) / size, self._pool(n) / size
+        weight = prior / (n.reshape(len(n), -1)[:, :1] + prior)
+        ratios = self._diagonals(anchor)
+        if (weight * ratios).sum(axis=1).max() > _NOTICEABLE:
+            ratios = self._eigenvalues(anchor)
+        return weight * ratios, ratios
+
+    def _moved(
+        self, parameters: Parameters, shift: FloatArray, stretch: FloatArray
+    ) -> Parameters:
+        """Return the components with this mean and covariance in their own frames."""
+        root, inverse = self._factor(stretch)
+        return {
+            "means": parameters["means"] + self._apply(parameters["root"], shift),
+            "root": self._times(parameters["root"], root),
+            "whitening": self._times(inverse, parameters["whitening"]),
+        }
+
+
+class DiagonalComponents(GaussianComponents):
+    """Components with independent columns: "diag", or "spherical" if `shared`."""
+
+    def __init__(
+        self,
+        shared: bool,
+        moments: Moments,
+        constant_scale: FloatArray,
+        widths: FloatArray | None,
+    ) -> None:
+        super().__init__(shared, moments, constant_scale)
+        self.identity = np.ones(self.n_features)
+        if shared and not self.constant.all():
+            self.variances[self.constant] = 0
+            self.constant = np.zeros_like(self.constant)
+        self.variances = self._average(self.variances)
+        noise = np.sqrt(self.variances) * self.constant
+        self.ridge = noise if noise.any() else np.empty(0)
+
+    def n_parameters(self, n_components: int) -> int:
+        return n_components * (
+            self.n_features + (1 if self.shared else self.n_features)
+        )
+
+    def _average(self, variances: FloatArray) -> FloatArray:
+        if not self.shared:
+            return variances
+        return np.full_like(variances, np.sum(variances / len(variances)))
+
+    def _pooled_root(
+        self, residuals: FloatArray | None, n_clusters: int
+    ) -> tuple[FloatArray, FloatArray]:
+        variances = self.variances
+        if residuals is not None:
+            within = self._average(np.einsum("ij,ij->j", residuals, residuals))
+            fallback = variances / np.where(self.constant, 1, n_clusters**2)
+            variances = np.where(within > 1e-40 * variances, within, fallback)
+        return self._factor(variances)
+
+    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
+        return a * b
+
+    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
+        return a * vectors
+
+    def _square(self, a: FloatArray) -> FloatArray:
+        return a * a
+
+    def _outer(self, vectors: FloatArray) -> FloatArray:
+        return vectors * vectors
+
+    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
+        root = np.sqrt(np.where(a > 0, a, 1e-15))  # rounding can cancel a variance
+        return root, 1 / root
+
+    def _eigenvalues(self, a: FloatArray) -> FloatArray:
+        return a
+
+    def _diagonals(self, a: FloatArray) -> FloatArray:
+        return a
+
+    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        d = self.n_features
+        return sums[:, :1], sums[:, 1 : d + 1], sums[:, d + 1 :]
+
+    def _pool(self, a: FloatArray) -> FloatArray:
+        return a.sum(axis=1, keepdims=True) if self.shared else a
+
+
+class FullComponents(GaussianComponents):
+    """Components with correlated columns: "full", or "tied" if `shared`."""
+
+    def __init__(
+        self,
+        shared: bool,
+        moments: Moments,
+        constant_scale: FloatArray,
+        widths: FloatArray | None,
+    ) -> None:
+        super().__init__(shared, moments, constant_scale)
+        self.identity = np.eye(self.n_features)
+        scales = np.sqrt(self.variances)
+        self._correlation = moments["covariance"] / scales / scales[:, None]
+        np.fill_diagonal(self._correlation, 1)
+        floor = EIGENVALUE_FLOOR * self.n_features
+        collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)
+        self.collinear = collinear.size > 0
+        collinear *= (scales if widths is None else np.minimum(scales, widths))[:, None]
+        self.ridge = np.hstack([np.diag(scales)[:, self.constant], collinear])
+
+    def n_parameters(self, n_components: int) -> int:
+        d = self.n_features
+        return n_components * d + d * (d + 1) // 2 * (
+            1 if self.shared else n_components
+        )
+
+    def _pooled_root(
+        self, residuals: FloatArray | None, n_clusters: int
+    ) -> tuple[FloatArray, FloatArray]:
+        covariance, variances = self.moments["covariance"], self.variances
+        if residuals is not None:
+            within = residuals.T @ residuals + self.ridge @ self.ridge.T
+            usable = within.diagonal() > 1e-40 * variances
+            scales = np.sqrt(np.where(usable, within.diagonal(), variances))
+            within = within / scales / scales[:, None]
+            # Where the clusters are flat, a share of the data's own spread stands in.
+            axes = _flat_axes(within, EIGENVALUE_FLOOR)
+            stretched = axes * (np.sqrt(variances) / scales)[:, None]
+            spread = np.sum(stretched * (self._correlation @ stretched), axis=0)
+            within += (axes * np.clip(spread / n_clusters**2, 0, 1)) @ axes.T
+            covariance = within * scales * scales[:, None]
+            variances = diagonal_of(covariance)
+        shape = floor_covariance(covariance, variances)
+        return shape.root, shape.whitening
+
+    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
+        return a @ b
+
+    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
+        return (a @ vectors[..., None])[..., 0]
+
+    def _square(self, a: FloatArray) -> FloatArray:
+        return a @ a.transpose(0, 2, 1)
+
+    def _outer(self, vectors: FloatArray) -> FloatArray:
+        return vectors[:, :, None] * vectors[:, None]
+
+    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
+        return cholesky_and_inverse(a)
+
+    def _eigenvalues(self, a: FloatArray) -> FloatArray:
+        return np.linalg.eigvalsh(a)
+
+    def _diagonals(self, a: FloatArray) -> FloatArray:
+        return a.diagonal(axis1=1, axis2=2)
+
+    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
+        return sums[:, :1, :1], sums[:, 0, 1:], sums[:, 1:, 1:]
+
+    def _pool(self, a: FloatArray) -> FloatArray:
+        return a.sum(axis=0, keepdims=True) if self.shared else a
+
+
+def _flat_axes(matrix: FloatArray, floor: float) -> FloatArray:
+    """Return, as columns, the axes along which a variance is below `floor`."""
+    if not lapack.dpotrf(matrix - floor * np.eye(len(matrix)))[1]:
+        return np.empty((len(matrix), 0))
+    eigenvalues, axes = np.linalg.eigh(matrix)
+    return axes[:, eigenvalues < floor]
