@@ -12,32 +12,45 @@ NORMAL_IQR = 1.349  # in standard deviations
 def quantiles(
     X: FloatArray, weights: FloatArray | None, probabilities: ArrayLike
 ) -> FloatArray:
-    """Return the columns' quantiles, one row for each probability.
+    """Return the columns' `sorted_quantiles`, one row for each probability."""
+    X, weights = drop_weightless(X, as_frequencies(weights))
+    return np.column_stack(
+        [sorted_quantiles(*sort_column(x, weights), probabilities) for x in X.T]
+    )
 
-    Lay the sorted values along ``[0, N]``, each as wide as its weight. The
-    quantile at p is their mean over the unit window that starts at p (N - 1).
-    That is continuous in the weights, and is NumPy's default for repeated rows.
+
+def sort_column(
+    column: FloatArray, weights: FloatArray | None
+) -> tuple[FloatArray, FloatArray | None]:
+    """Return the values in ascending order, and their weights."""
+    if weights is None:
+        return np.sort(column), None  # vectorised, so faster than several selections
+    order = np.argsort(column)
+    return column[order], weights[order]
+
+
+def sorted_quantiles(
+    values: FloatArray, weights: FloatArray | None, probabilities: ArrayLike
+) -> FloatArray:
+    """Return quantiles of ascending values.
+
+    Lay the values along ``[0, N]``, each as wide as its weight. The quantile at
+    p is their mean over the unit window that starts at p (N - 1). That is
+    continuous in the weights, and is NumPy's default for repeated rows.
     """
     levels = np.asarray(probabilities, dtype=np.float64)
-    X, weights = drop_weightless(X, as_frequencies(weights))
-    result = np.empty((len(levels), X.shape[1]))
     if weights is None:
-        fractions, below = np.modf(levels * (len(X) - 1))
+        fractions, below = np.modf(levels * (len(values) - 1))
         lower = below.astype(np.intp)
-        upper = np.minimum(lower + 1, len(X) - 1)
-        for j, column in enumerate(X.T):
-            values = np.sort(column)  # vectorised, and faster than several selections
-            result[:, j] = values[lower] + fractions * (values[upper] - values[lower])
-        return result
-    for j, column in enumerate(X.T):
-        order = np.argsort(column)
-        ends = np.cumsum(weights[order])
-        for i, start in enumerate(levels * (ends[-1] - 1)):
-            first = np.searchsorted(ends[:-1], start, side="right")
-            last = max(first, np.searchsorted(ends[:-1], start + 1))
-            values = column[order[first : last + 1]]
-            shares = 1 - (ends[first:last] - start)
-            result[i, j] = values[0] + np.sum(np.diff(values) * shares)
+        upper = np.minimum(lower + 1, len(values) - 1)
+        return values[lower] + fractions * (values[upper] - values[lower])
+    ends = np.cumsum(weights)
+    result = np.empty(len(levels))
+    for i, start in enumerate(levels * max(ends[-1] - 1, 0)):
+        first = int(np.searchsorted(ends[:-1], start, side="right"))
+        last = max(first, int(np.searchsorted(ends[:-1], start + 1)))
+        shares = 1 - (ends[first:last] - start)
+        result[i] = values[first] + np.sum(np.diff(values[first : last + 1]) * shares)
     return result
 
 
