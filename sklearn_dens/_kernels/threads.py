@@ -80,6 +80,10 @@ class Workers:
         finally:
             self._pool = None
 
+    def silent(self) -> Workers:
+        """Return workers like these, without progress bars."""
+        return Workers(self._n_threads)
+
     def progress(self, label: str, total: int | None = None) -> tqdm:
         """Return a progress bar, which is silent unless `verbose`."""
         return _Bar(desc=label, total=total, disable=not self.verbose)

@@ -1,0 +1,285 @@
+"""The loops of positive gridding: spread, convolve, gather. `grid.py` has the proof.
+
+A grid has rows and columns; in one dimension it has a single row. The last
+feature runs along the rows, and is the one that the lanes cover.
+"""
+
+cimport cython
+from libc.math cimport M_LN2, floor
+
+from simd cimport LANES, lane_indices, lane_sum, load, splat, store, vec, vexp2_to
+
+import numpy as np
+
+N_LANES = LANES
+
+
+cdef enum:
+    MAX_VECTORS = 48 // LANES  # in a window
+    BATCH = 16  # points whose windows are made together, to overlap their latencies
+    TILE_SHIFT = 5  # points are ordered by tiles of 32 by 32 nodes, which fit in L1
+    UNROLL = 8
+
+
+cdef struct Axis:
+    double spacing
+    double inverse
+    double origin  # the number of the first node; node i lies at (origin + i) spacing
+    double low
+    double high
+    Py_ssize_t size
+
+
+cdef struct Batch:
+    # Index 0 is down the rows, and 1 is across the columns.
+    double x[2][BATCH]
+    Py_ssize_t first[2][BATCH]
+    vec windows[2][BATCH * MAX_VECTORS]
+
+
+cdef inline double* down(Batch* batch, Py_ssize_t p) noexcept nogil:
+    return <double*>&batch.windows[0][p * MAX_VECTORS]
+
+
+cdef inline void clear(Batch* batch) noexcept nogil:
+    """Give every point the single row that a one-dimensional grid has."""
+    cdef Py_ssize_t p
+    for p in range(BATCH):
+        batch.first[0][p] = 0
+        down(batch, p)[0] = 1
+
+
+@cython.final
+cdef class Lattice:
+    """The nodes of a grid, and the Gaussian windows that tie points to them."""
+
+    cdef Axis axes[2]
+    cdef double decay[2]  # a window is 2^(-decay t^2), t in nodes
+    cdef Py_ssize_t n_features, width, height
+    cdef bint coarse
+
+    def __init__(self, layout):
+        cdef Py_ssize_t j
+        self.n_features = len(layout.spacing)
+        self.width, self.coarse = layout.window, layout.coarse
+        self.height = self.width if self.n_features == 2 else 1
+        for j in range(self.n_features):
+            self.axes[j] = Axis(
+                layout.spacing[j], 1 / layout.spacing[j], layout.origin[j],
+                layout.low[j], layout.high[j], layout.shape[j],
+            )
+            self.decay[j] = layout.window_precision[j] / (2 * M_LN2)
+
+    cdef inline bint covers(self, const double* point) noexcept nogil:
+        cdef Py_ssize_t j
+        cdef bint inside = True
+        for j in range(self.n_features):
+            inside &= (self.axes[j].low <= point[j]) & (point[j] <= self.axes[j].high)
+        return inside
+
+    cdef inline Py_ssize_t first_node(self, Py_ssize_t j, double x) noexcept nogil:
+        """Return where the window starts; x lies between its two middle nodes."""
+        cdef double below = floor(x * self.axes[j].inverse) - self.axes[j].origin
+        return <Py_ssize_t>below - (self.width // 2 - 1)
+
+    cdef inline double offset(
+        self, Py_ssize_t j, double x, Py_ssize_t node
+    ) noexcept nogil:
+        """Return (node - x) in spacings. The node's position is exact."""
+        cdef Axis* axis = &self.axes[j]
+        return ((axis.origin + node) * axis.spacing - x) * axis.inverse
+
+    cdef inline void make_windows(
+        self, Py_ssize_t j, const double* x, Py_ssize_t* first, vec* windows
+    ) noexcept nogil:
+        """Fill the windows of a batch; each vector is the last times a ratio."""
+        cdef Py_ssize_t p, v, n_vectors = self.width // LANES
+        cdef double skip, decay = self.decay[j]
+        cdef double offsets[BATCH]
+        cdef double ratios[BATCH]
+        cdef vec t, running
+        cdef vec shape[MAX_VECTORS]
+        # (t + vL)^2 with t = offset + lane splits into t^2, which needs an
+        # exponential; 2 offset vL, a power of a ratio; and a fixed shape.
+        for v in range(n_vectors):
+            skip = v * LANES
+            shape[v] = vexp2_to(-decay * skip * (2 * lane_indices() + skip), False)
+        for p in range(BATCH):
+            first[p] = self.first_node(j, x[p])
+            offsets[p] = self.offset(j, x[p], first[p])
+        for v in range(BATCH // LANES):
+            t = load(&offsets[v * LANES])
+            store(&ratios[v * LANES], vexp2_to(-2 * LANES * decay * t, False))
+        for p in range(BATCH):
+            t = offsets[p] + lane_indices()
+            running = vexp2_to(-decay * t * t, self.coarse)
+            for v in range(n_vectors):
+                windows[p * MAX_VECTORS + v] = running * shape[v]
+                running *= ratios[p]
+
+    cdef inline Py_ssize_t load_batch(
+        self,
+        const double[:, ::1] points,
+        const Py_ssize_t[::1] chosen,
+        Py_ssize_t start,
+        Batch* batch,
+    ) noexcept nogil:
+        """Make the windows of the next points, and return how many there are."""
+        cdef Py_ssize_t p, j, count = min(<Py_ssize_t>BATCH, chosen.shape[0] - start)
+        cdef Py_ssize_t side
+        for j in range(self.n_features):
+            side = j + 2 - self.n_features
+            for p in range(BATCH):
+                batch.x[side][p] = points[chosen[start + min(p, count - 1)], j]
+            self.make_windows(j, batch.x[side], batch.first[side], batch.windows[side])
+        return count
+
+    def order(self, const double[:, ::1] points):
+        """Return the indices of the covered points; in 2-D, tile by tile."""
+        cdef Py_ssize_t i, tile, n = points.shape[0], n_covered = 0, across, n_tiles
+        result = np.empty(n, dtype=np.intp)
+        cdef Py_ssize_t[::1] order = result
+        if self.n_features == 1:
+            with nogil:
+                for i in range(n):
+                    order[n_covered] = i
+                    n_covered += self.covers(&points[i, 0])
+            return result[:n_covered]
+
+        across = (self.axes[1].size >> TILE_SHIFT) + 1
+        n_tiles = ((self.axes[0].size >> TILE_SHIFT) + 1) * across
+        cdef int[::1] tiles = np.empty(n, dtype=np.intc)
+        cdef Py_ssize_t[::1] starts = np.zeros(n_tiles + 2, dtype=np.intp)
+        with nogil:
+            for i in range(n):
+                tile = n_tiles  # those outside go last
+                if self.covers(&points[i, 0]):
+                    tile = (self.first_node(0, points[i, 0]) >> TILE_SHIFT) * across
+                    tile += self.first_node(1, points[i, 1]) >> TILE_SHIFT
+                tiles[i] = <int>tile
+                starts[tile + 1] += 1
+            for tile in range(n_tiles):
+                starts[tile + 1] += starts[tile]
+            n_covered = starts[n_tiles]
+            for i in range(n):
+                order[starts[tiles[i]]] = i
+                starts[tiles[i]] += 1
+        return result[:n_covered]
+
+    def rows_touched(self, const double[:, ::1] points, const Py_ssize_t[::1] chosen):
+        """Return the range of grid rows that some points, in `order`, spread onto."""
+        if self.n_features == 1:
+            return 0, 1
+        top = self.first_node(0, points[chosen[0], 0]) >> TILE_SHIFT
+        bottom = self.first_node(0, points[chosen[chosen.shape[0] - 1], 0]) >> TILE_SHIFT
+        stop = ((bottom + 1) << TILE_SHIFT) + self.height
+        return top << TILE_SHIFT, min(stop, self.axes[0].size)
+
+    def spread(
+        self,
+        const double[:, ::1] points,
+        const double[::1] weights,
+        const Py_ssize_t[::1] chosen,
+        double[:, ::1] strip,
+        Py_ssize_t top,
+    ):
+        """Add the chosen points' windows to a strip, which starts at row `top`."""
+        cdef Batch batch
+        cdef Py_ssize_t start = 0, count, p, i, v, n_vectors = self.width // LANES
+        cdef double weight, factor
+        cdef double* row
+        cdef const vec* across
+        with nogil:
+            clear(&batch)
+            while start < chosen.shape[0]:
+                count = self.load_batch(points, chosen, start, &batch)
+                for p in range(count):
+                    weight = 1 if weights is None else weights[chosen[start + p]]
+                    across = &batch.windows[1][p * MAX_VECTORS]
+                    for i in range(self.height):
+                        factor = weight * down(&batch, p)[i]
+                        row = &strip[batch.first[0][p] + i - top, batch.first[1][p]]
+                        for v in range(n_vectors):
+                            store(row, load(row) + factor * across[v])
+                            row += LANES
+                start += count
+
+    def gather(
+        self,
+        const double[:, ::1] grid,
+        const double[:, ::1] queries,
+        const Py_ssize_t[::1] chosen,
+        double[::1] sums,
+        double[:, ::1] moments,
+    ):
+        """Sum the grid under each window, and times each axis' squared offset too."""
+        cdef Batch batch
+        cdef Py_ssize_t start = 0, count, p, j, query
+        with nogil:
+            clear(&batch)
+            while start < chosen.shape[0]:
+                count = self.load_batch(queries, chosen, start, &batch)
+                for p in range(count):
+                    query = chosen[start + p]
+                    sums[query] = self.window_sum(grid, &batch, p)
+                    if moments is not None:
+                        for j in range(self.n_features):
+                            moments[query, j] = self.window_moment(grid, &batch, p, j)
+                start += count
+
+    cdef inline double window_sum(
+        self, const double[:, ::1] grid, Batch* batch, Py_ssize_t p
+    ) noexcept nogil:
+        cdef Py_ssize_t i, v
+        cdef const double* row
+        cdef const vec* across = &batch.windows[1][p * MAX_VECTORS]
+        cdef vec partial, total = splat(0)
+        for i in range(self.height):
+            row = &grid[batch.first[0][p] + i, batch.first[1][p]]
+            partial = splat(0)
+            for v in range(self.width // LANES):
+                partial += load(row + v * LANES) * across[v]
+            total += down(batch, p)[i] * partial
+        return lane_sum(total)
+
+    cdef inline double window_moment(
+        self, const double[:, ::1] grid, Batch* batch, Py_ssize_t p, Py_ssize_t j
+    ) noexcept nogil:
+        cdef Py_ssize_t v, side = j + 2 - self.n_features
+        cdef vec* window = &batch.windows[side][p * MAX_VECTORS]
+        cdef vec saved[MAX_VECTORS]
+        cdef vec t = (
+            self.offset(j, batch.x[side][p], batch.first[side][p]) + lane_indices()
+        )
+        cdef double moment
+        for v in range(self.width // LANES):
+            saved[v] = window[v]
+            window[v] *= t * t
+            t += <double>LANES
+        moment = self.window_sum(grid, batch, p)
+        for v in range(self.width // LANES):
+            window[v] = saved[v]
+        return moment
+
+
+def convolve(
+    const double[::1] source, const double[::1] taps, Py_ssize_t stride,
+    double[::1] result,
+):
+    """Set result[i] to the sum of taps[k] source[i + k stride]."""
+    cdef Py_ssize_t block, i, k, v, n = result.shape[0]
+    cdef vec totals[UNROLL]
+    with nogil:
+        for block in range(n // (UNROLL * LANES)):
+            i = block * UNROLL * LANES
+            for v in range(UNROLL):
+                totals[v] = splat(0)
+            for k in range(taps.shape[0]):
+                for v in range(UNROLL):
+                    totals[v] += taps[k] * load(&source[i + k * stride + v * LANES])
+            for v in range(UNROLL):
+                store(&result[i + v * LANES], totals[v])
+        for i in range(n - n % (UNROLL * LANES), n):
+            result[i] = 0
+            for k in range(taps.shape[0]):
+                result[i] += taps[k] * source[i + k * stride]
