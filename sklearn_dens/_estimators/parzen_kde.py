@@ -1,0 +1,297 @@
+"""The kernel density estimator."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import solve_triangular
+
+from .._checks import check_number, check_option, check_per_column
+from .._fitting import kernel_shapes
+from .._fitting.background import (
+    Background,
+    background_cdf,
+    fit_background,
+    log_background,
+    mix_in,
+)
+from .._fitting.bandwidth_rules import RULES, choose_bandwidth
+from .._fitting.domain import Domain, check_image_count, folded_sums
+from .._fitting.weights import as_frequencies, drop_weightless, total_weight
+from .._kernels.kernel_sum import KernelSum, Queries
+from .._persistence import derived, public
+from .._typing import FloatArray
+from .base import DensityEstimator
+from .kde_parameters import check_bandwidth, check_domain, check_widths
+
+
+@public("sklearn_dens")
+class ParzenKDE(DensityEstimator):
+    r"""Kernel density estimate, with a relative error bound at every query.
+
+    .. math:: p(x) = \frac{1}{N} \sum_n w_n K_h(x - x_n), \qquad N = \sum_n w_n
+
+    Parameters
+    ----------
+    bandwidth : str, float or array-like, default="loo"
+        The width of the kernel in the units of the data: one number, or one a
+        column. A matrix is the kernel's covariance. Or a rule, which gives every
+        kernel the same variance along each axis:
+
+        - "loo": maximise a leave-one-out likelihood that is robust to outliers,
+          ties and rounding.
+        - "scott": ``sd * n ** (-1 / (d + 4))``.
+        - "silverman": ``0.9 * min(sd, IQR / 1.34) * n ** (-1 / (d + 4))``.
+        - "sj": Sheather-Jones for each column, at Scott's rate in n.
+
+    kernel : str, default="gaussian"
+        For "gaussian" the bandwidth is the standard deviation, and for "box" the
+        side of a closed cube. For "tophat", "epanechnikov", "linear" and "cosine"
+        it is the radius of the support, and for "exponential" the decay length.
+    rtol : float, default=1e-10
+        Every log density is within this of the exact one, plus a few roundings of
+        its own size. 0 means to rounding.
+    bounds : (low, high) or one such pair a column, default=None
+        The kernel is reflected at these, so all mass stays inside. None is an open
+        side.
+    period : float or one a column, default=None
+        The kernel wraps around with this period. None is an ordinary column.
+    constant_scale : float or array-like of shape (n_features,), default=1.0
+        The standard deviation that a rule assumes for a constant column.
+    n_threads : int, default=None
+        None uses every core, within ``OMP_NUM_THREADS`` and threadpoolctl's limits.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    bandwidth_ : ndarray of shape (n_features,) or (n_features, n_features)
+        One bandwidth a column, or the matrix if one was given.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had string names.
+
+    See Also
+    --------
+    KNNDensity : An estimate whose width adapts to the data.
+    HistogramDensity : An estimate that does not keep the training rows.
+
+    Notes
+    -----
+    A compact kernel is zero in the gaps between rows. So for those kernels `score`
+    mixes in a Cauchy background with the weight of one observation.
+
+    Examples
+    --------
+    >>> from sklearn_dens import ParzenKDE
+    >>> kde = ParzenKDE(bandwidth=1.0).fit([[0], [1], [3]])
+    >>> kde.score_samples([[2], [100]]).round(3).tolist()
+    [-1.719, -4706.518]
+    """
+
+    def __init__(
+        self,
+        bandwidth: str | ArrayLike = "loo",
+        kernel: str = "gaussian",
+        rtol: float = 1e-10,
+        bounds: Any = None,
+        period: Any = None,
+        *,
+        constant_scale: ArrayLike = 1.0,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.bandwidth = bandwidth
+        self.kernel = kernel
+        self.rtol = rtol
+        self.bounds = bounds
+        self.period = period
+        self.constant_scale = constant_scale
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def score_leave_one_out(self) -> FloatArray:
+        """Compute each training row's log density with that observation removed.
+
+        A row gives up a weight of 1, or all of its weight if that is less.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+            One value for each row given to `fit`, in the same order.
+        """
+        self._check_fitted()
+        if self._total_weight <= 1:
+            raise ValueError("Leaving one out needs more than one observation, got 1.")
+        return self._leave_one_out()[0]
+
+    def _check_parameters(self) -> None:
+        if isinstance(self.bandwidth, str):
+            check_option("bandwidth", self.bandwidth, RULES)
+        check_option("kernel", self.kernel, kernel_shapes.KERNELS)
+        check_number("rtol", self.rtol, 0, 1)
+
+    def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
+        n_features = X.shape[1]
+        self._kernel, self._rtol = self.kernel, float(self.rtol)
+        self._constant_scale = check_per_column(
+            "constant_scale", self.constant_scale, n_features
+        )
+        self._ends = tuple(check_domain(self.bounds, self.period, n_features))
+        self._rows, self._weights = self._domain.wrap(X.copy()), as_frequencies(weights)
+        rows, weights = drop_weightless(self._rows, self._weights)
+        is_folded = self._domain.folded.size > 0
+        if is_folded and not (inside := self._domain.contains(rows)).all():
+            raise ValueError(
+                f"X must lie within bounds={self.bounds!r}, got {rows[~inside][0]}."
+            )
+
+        if isinstance(self.bandwidth, str):
+            deviations = choose_bandwidth(
+                self.bandwidth,
+                rows,
+                weights,
+                self._domain,
+                self._constant_scale,
+                self._workers(),
+            )
+            self.bandwidth_ = check_widths(deviations / self._axis_deviation)
+        else:
+            self.bandwidth_ = check_bandwidth(self.bandwidth, n_features)
+        if is_folded:
+            if self.bandwidth_.ndim == 2:
+                raise ValueError(
+                    "A bandwidth matrix cannot be combined with bounds or period, as a "
+                    "tilted kernel is not its own mirror image. Give one bandwidth a "
+                    "column."
+                )
+            check_image_count(self._source, self._domain, self._widths, self._rtol)
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        X = self._domain.wrap(X)
+        return self._log_sums(Queries(X)) - math.log(self._total_weight)
+
+    def _proper_log_density(self, X: FloatArray) -> FloatArray:
+        return self._made_proper(self._log_density(X), X, self._total_weight)
+
+    def _leave_one_out(self) -> tuple[FloatArray, FloatArray]:
+        """Return each training row's held-out log density, and the weight behind it."""
+        weights = np.ones(len(self._rows)) if self._weights is None else self._weights
+        # A weightless row is not among the points, so it changes no point's weight.
+        own = np.maximum(np.cumsum(weights > 0) - 1, 0)
+        removed = np.minimum(weights, 1)
+        kept = weights[weights > 0][own] - removed
+        remaining = self._total_weight - removed
+        log_sums = self._log_sums(Queries(self._rows, None, own, kept))
+        return log_sums - np.log(np.where(remaining > 0, remaining, 1)), remaining
+
+    def _proper_leave_one_out(self) -> FloatArray:
+        log_density, remaining = self._leave_one_out()
+        return self._made_proper(log_density, self._rows, remaining)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        shares = None if self._weights is None else self._weights / self._total_weight
+        centres = self._rows.take(rng.choice(len(self._rows), n_samples, p=shares), 0)
+        noise = kernel_shapes.draw_noise(self._kernel, *centres.shape, rng)
+        noise *= self._widths
+        centres += noise if self.bandwidth_.ndim == 1 else noise @ self._factor.T
+        return self._domain.fold(centres) if self._is_folded else centres
+
+    def _log_sums(self, queries: Queries) -> FloatArray:
+        """Return the log of the weighted sum of normalised kernels."""
+        if (
+            self._is_folded
+            and not (inside := self._domain.contains(queries.rows)).all()
+        ):
+            log_sums = np.full(len(inside), -np.inf)
+            log_sums[inside] = self._log_sums(queries.take(np.flatnonzero(inside)))
+            return log_sums
+        queries = queries._replace(rows=self._whiten(queries.rows))
+        sums = folded_sums(
+            self._source,
+            self._domain,
+            queries,
+            self._widths,
+            self._rtol,
+            self._workers(),
+        )
+        return sums.logs - self._log_volume
+
+    def _made_proper(
+        self, log_density: FloatArray, X: FloatArray, weight: float | FloatArray
+    ) -> FloatArray:
+        """Mix in the background, cut to the domain, if the kernel leaves gaps."""
+        if not kernel_shapes.is_compact(self._kernel):
+            return log_density
+        domain, X = self._domain, self._domain.wrap(X)
+        below, above = background_cdf(self._background, np.array(domain[:2]))
+        # An angle's background is uniform, so that it has no place for a cut.
+        lines = ~domain.periodic
+        along_lines = Background(
+            centre=self._background["centre"][lines],
+            scale=self._background["scale"][lines],
+        )
+        log_mass = np.log(
+            np.where(lines, above - below, domain.high - domain.low)
+        ).sum()
+        background = log_background(along_lines, X[:, lines]) - log_mass
+        background[~domain.contains(X)] = -np.inf
+        return mix_in(log_density, background, weight)
+
+    def _whiten(self, X: FloatArray) -> FloatArray:
+        """Map rows to where the kernel of a bandwidth matrix is round."""
+        if self.bandwidth_.ndim == 1:
+            return X
+        centre = self._background["centre"]
+        with np.errstate(over="ignore"):
+            white = solve_triangular(
+                self._factor, (X - centre).T, lower=True, check_finite=False
+            )
+        return np.nan_to_num(np.ascontiguousarray(white.T), copy=False, nan=1e308)
+
+    @property
+    def _axis_deviation(self) -> float:
+        return kernel_shapes.axis_deviation(self._kernel, self.n_features_in_)
+
+    @derived
+    def _domain(self) -> Domain:
+        return Domain(*self._ends)
+
+    @derived
+    def _is_folded(self) -> bool:
+        return self._domain.folded.size > 0
+
+    @derived
+    def _total_weight(self) -> float:
+        return total_weight(self._weights, len(self._rows))
+
+    @derived
+    def _factor(self) -> FloatArray:
+        return np.linalg.cholesky(self.bandwidth_)
+
+    @derived
+    def _widths(self) -> FloatArray:
+        """The bandwidth of each column that the compiled loops see."""
+        if self.bandwidth_.ndim == 2:
+            return np.full(self.n_features_in_, 1 / self._axis_deviation)
+        return self._domain.effective_bandwidth(self._kernel, self.bandwidth_)
+
+    @derived
+    def _log_volume(self) -> float:
+        log_lengths = np.log(self._widths).sum()
+        if self.bandwidth_.ndim == 2:
+            log_lengths += np.log(np.diag(self._factor)).sum()
+        return log_lengths + kernel_shapes.log_volume(self._kernel, self.n_features_in_)
+
+    @derived
+    def _source(self) -> KernelSum:
+        rows, weights = drop_weightless(self._rows, self._weights)
+        return KernelSum(self._whiten(rows), weights, self._kernel, self._widths)
+
+    @derived
+    def _background(self) -> Background:
+        return fit_background(self._rows, self._weights, self._constant_scale)

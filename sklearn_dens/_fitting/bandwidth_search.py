@@ -1,0 +1,173 @@
+"""The default bandwidth: a leave-one-out likelihood, made robust.
+
+The plain likelihood lets one outlier widen every kernel, and collapses on ties.
+So a Cauchy background with the weight of one observation lies under each
+held-out density; identical rows are left out together; the hole that this cuts
+in rounded data is filled; and each column has a floor, set by its ties.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.optimize import OptimizeResult, minimize
+
+from .._kernels.kernel_sum import KernelSum, Queries
+from .._kernels.threads import Workers
+from .._typing import FloatArray, IndexArray
+from .background import Background, log_background
+from .domain import Domain, folded_sums
+from .robust import median_and_scale, robust_scale
+from .weights import merge_duplicates
+
+_RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
+_FARTHEST = 1e100  # scales from the median, so that squares stay finite
+_STEP_FLOOR = 0.7  # narrower kernels would show the comb of rounded values
+_ATOM_SHARE = 0.05
+_RTOL = 1e-4  # a worst case; the usual error is far smaller
+_TOLERANCE = 0.02  # in log bandwidth
+_MAX_PASSES = 60
+
+
+def search_bandwidth(
+    X: FloatArray, weights: FloatArray | None, domain: Domain, workers: Workers
+) -> FloatArray:
+    """Return one Gaussian bandwidth a column; every column must vary."""
+    centre, scale = median_and_scale(X, weights)
+    centre[domain.periodic] = 0
+    with np.errstate(over="ignore"):
+        standard = np.clip((X - centre) / scale, -_FARTHEST, _FARTHEST)
+        low, high = (domain.low - centre) / scale, (domain.high - centre) / scale
+    standard = np.round(standard / _RESOLUTION) * _RESOLUTION
+    rows, counts, _ = merge_duplicates(standard, weights)
+    if len(rows) == 1:
+        return scale
+    likelihood = _Likelihood(rows, counts, Domain(low, high, domain.periodic), workers)
+    with likelihood.workers.held():
+        return scale * _maximise(likelihood, workers)
+
+
+class _Likelihood:
+    """The objective, on distinct standardised rows in lexicographic order."""
+
+    def __init__(
+        self, rows: FloatArray, counts: FloatArray, domain: Domain, workers: Workers
+    ) -> None:
+        self.domain = domain
+        self.workers = workers.silent()
+        n_features = rows.shape[1]
+        # A row that holds much of the weight, such as the zeros of a zero-inflated
+        # column, would pull every kernel out to meet it.
+        if counts.max() > counts.min():
+            counts = np.minimum(counts, 10 * np.quantile(counts, 0.9, method="lower"))
+        n = max(float(counts.sum()), len(rows))
+        # More distinct rows than these cannot be told apart, however heavy they are.
+        rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
+
+        columns = [_describe_ties(column) for column in rows.T]
+        steps, self.floor, ranges = np.transpose(columns)
+        self.ceiling = np.maximum(
+            np.minimum(ranges, (domain.high - domain.low) / 2), self.floor
+        )
+        self.start = np.clip(rate, self.floor, self.ceiling)
+        with np.errstate(divide="ignore"):
+            self.log_cell = float(np.log(steps).sum())
+
+        # A grid answers queries in one or two dimensions at almost no cost.
+        held_out, self.shares = _hold_out(counts, 2**16 if n_features <= 2 else 2**12)
+        self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
+        unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
+        self.log_background = log_background(unit, self.queries.rows)
+        weights = None if np.all(counts == 1) else counts
+        self.source = KernelSum(rows, weights, "gaussian", self.start)
+
+    def __call__(self, log_bandwidth: FloatArray) -> tuple[float, FloatArray]:
+        """Return the mean log-likelihood, up to a constant, and its gradient."""
+        log_volume = (
+            log_bandwidth.sum() + len(log_bandwidth) * math.log(2 * math.pi) / 2
+        )
+        # Of a smooth density's kernel sum, a rounded row's own cell holds this share.
+        hole = math.exp(self.log_cell - log_volume)
+        log_divisor = log_volume + math.log1p(-hole)
+        logs, spreads = folded_sums(
+            self.source,
+            self.domain,
+            self.queries._replace(log_floors=self.log_background + log_divisor),
+            np.exp(log_bandwidth),
+            _RTOL,
+            self.workers,
+            with_spreads=True,
+        )
+        assert spreads is not None
+        logs -= log_divisor
+        mixed = np.logaddexp(logs, self.log_background)
+        trust = self.shares * np.exp(logs - mixed)
+        gradient = np.einsum("i,ij->j", trust, spreads) - trust.sum() / (1 - hole)
+        return float(np.sum(self.shares * mixed)), gradient
+
+
+def _describe_ties(column: FloatArray) -> tuple[float, float, float]:
+    """Return a column's rounding step, its narrowest bandwidth, and its range."""
+    values, repeats = np.unique(column, return_counts=True)
+    if len(values) == 1:
+        return 1.0, 1.0, 0.0
+    gaps = np.diff(values)
+    # A common gap is the step, even if a few values, such as imputed ones, are off it.
+    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
+    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
+    step = common if matches >= max(2, len(gaps) / 5) else gaps.min()
+    floor = _STEP_FLOOR * step
+    if repeats.max() > max(1, _ATOM_SHARE * len(column)):
+        # Rows that share a value here, but differ elsewhere, reward a collapse
+        # without limit. Keep to half of a rule of thumb for the other values.
+        others = np.delete(values, repeats.argmax())[:, None]
+        counts = np.delete(repeats, repeats.argmax()).astype(np.float64)
+        floor = max(floor, robust_scale(others, counts)[0] * counts.sum() ** -0.2 / 2)
+    return step, floor, values[-1] - values[0]
+
+
+def _hold_out(counts: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:
+    """Return at most `limit` rows, evenly spaced by weight, and their shares of it."""
+    if len(counts) <= limit:
+        return np.arange(len(counts)), counts / counts.sum()
+    ends = np.cumsum(counts)
+    marks = (np.arange(limit) + 0.5) * (ends[-1] / limit)
+    rows, hits = np.unique(np.searchsorted(ends, marks), return_counts=True)
+    return rows, hits / limit
+
+
+def _maximise(likelihood: _Likelihood, workers: Workers) -> FloatArray:
+    start = np.log(likelihood.start)
+    first_value, first_gradient = likelihood(start)
+    # In these units L-BFGS first tries a move of about 0.4, at any sample size.
+    unit = 0.4
+    size = unit * float(np.linalg.norm(first_gradient))
+    if size == 0:
+        return likelihood.start
+    previous = np.zeros(len(start))
+
+    def loss(move: FloatArray) -> tuple[float, FloatArray]:
+        if not move.any():
+            return 0.0, -first_gradient * unit / size
+        progress.update()
+        value, gradient = likelihood(start + unit * move)
+        return (first_value - value) / size, -gradient * unit / size
+
+    def stop_when_still(intermediate_result: OptimizeResult) -> None:
+        if unit * np.abs(intermediate_result.x - previous).max() < _TOLERANCE:
+            raise StopIteration
+        previous[:] = intermediate_result.x
+
+    limits = (np.log([likelihood.floor, likelihood.ceiling]) - start) / unit
+    with workers.progress("Choosing the bandwidth") as progress:
+        best = minimize(
+            loss,
+            np.zeros(len(start)),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=limits.T,
+            callback=stop_when_still,
+            options={"maxfun": _MAX_PASSES, "maxls": 10, "gtol": 1e-6},
+        )
+    return np.exp(start + unit * best.x)
