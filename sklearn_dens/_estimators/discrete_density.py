@@ -1,0 +1,281 @@
+"""Densities of labels and counts, fitted by matching moments."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, validate_data
+
+from .._checks import check_number, check_option
+from .._fitting.labels import (
+    as_label_rows,
+    count_labels,
+    find_labels,
+    label_places,
+    merge_labels,
+    with_common_dtype,
+)
+from .._fitting.weights import total_weight
+from .._persistence import derived, public
+from .._typing import FloatArray
+from ..distributions._bernoulli import Bernoulli
+from ..distributions._binomial import Binomial
+from ..distributions._categorical import Categorical
+from ..distributions._discrete import MAX_COUNT, check_trials, count_totals
+from ..distributions._multinomial import Multinomial, common_total
+from ..distributions._poisson import Poisson
+from .criteria import ParametricDensity
+from .streaming import SummaryDensity
+
+FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "poisson")
+MAX_ALPHA = 1e100
+
+Summary = dict[str, Any]
+
+
+@public("sklearn_dens")
+class DiscreteDensity(SummaryDensity, ParametricDensity):
+    r"""The probability of labels or counts, estimated by matching moments.
+
+    With :math:`N_k` the weighted count of outcome :math:`k` (a label, a success
+    or a failure), its probability is
+
+    .. math:: p_k = \frac{N_k + \alpha}{\sum_j (N_j + \alpha)}
+
+    and a Poisson rate is :math:`(\sum_i w_i x_i + \alpha) / \sum_i w_i`. With
+    ``alpha=0`` these are the maximum likelihood estimates.
+
+    Parameters
+    ----------
+    family : str, default="categorical"
+        What the columns hold:
+
+        - ``"categorical"``: labels of any type, which are only ever compared for
+          equality. Missing values are refused.
+        - ``"bernoulli"``: 0 or 1.
+        - ``"binomial"``: successes in `n_trials` trials.
+        - ``"poisson"``: counts with no upper limit.
+        - ``"multinomial"``: the count of one category each, with the same sum in
+          every row. In the other families the columns are independent.
+    n_trials : int or array-like of shape (n_features,), default=None
+        Required for ``"binomial"``, where it may differ by column. For
+        ``"multinomial"``, None takes the sum of the rows. Otherwise unused.
+    alpha : float, default=0.0
+        A pseudo-count added to every outcome; 1 is Laplace's rule. The outcomes
+        of a categorical column are the labels seen in it.
+    n_threads : int, default=None
+        The most threads to use; None means every available core.
+
+    Attributes
+    ----------
+    distribution_ : Bernoulli, Binomial, Categorical, Multinomial or Poisson
+        The fitted distribution. A categorical one is over indices into
+        `categories_`: ``distribution_.p[j]`` goes with ``categories_[j]``.
+    categories_ : list of ndarray
+        The sorted labels of each column. Only for ``family="categorical"``.
+    n_parameters_ : int
+        The number of free parameters.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns, if they were all strings.
+
+    Notes
+    -----
+    `score_samples` is ``-inf`` for an outcome that the fit never saw, and one
+    such row would make every model tie. So `score` uses a proper version:
+
+    - A categorical column with :math:`K` labels and :math:`N` observations gets
+      one more observation, spread evenly over its labels and one extra outcome
+      that stands for any other label: :math:`(N p_k + 1 / (K + 1)) / (N + 1)`.
+    - In the other families, an outcome with a count of zero gets a count of a
+      half. If there is none, `score` is the mean of `score_samples`. A value that
+      the family cannot produce at all, such as a count of 1.5, stays ``-inf``.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens import DiscreteDensity
+    >>> weather = DiscreteDensity().fit([["sun"], ["rain"], ["sun"], ["sun"]])
+    >>> np.exp(weather.score_samples([["sun"], ["snow"]])).round(2)
+    array([0.75, 0.  ])
+    >>> round(weather.score([["snow"]]), 3)
+    -2.708
+    >>> DiscreteDensity("poisson").fit([[0], [2], [7]]).distribution_
+    Poisson(rate=array([3.]))
+    """
+
+    def __init__(
+        self,
+        family: str = "categorical",
+        n_trials: ArrayLike | None = None,
+        alpha: float = 0.0,
+        *,
+        n_threads: int | None = None,
+    ) -> None:
+        self.family = family
+        self.n_trials = n_trials
+        self.alpha = alpha
+        self.n_threads = n_threads
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        labels = self.family == "categorical"
+        tags.input_tags.categorical = tags.input_tags.string = labels
+        tags.input_tags.positive_only = not labels
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_option("family", self.family, FAMILIES)
+        check_number("alpha", self.alpha, 0, MAX_ALPHA)
+        self._workers()
+        if self.n_trials is not None:
+            size = 1 if self.family == "multinomial" else None
+            check_trials("n_trials", self.n_trials, size)
+        elif self.family == "binomial":
+            raise ValueError(
+                "n_trials must be the number of trials for family='binomial', got None."
+            )
+
+    def _check_rows(self, X: ArrayLike, *, reset: bool = False) -> np.ndarray:
+        """Return counts as float64, or labels as they are."""
+        if not reset:
+            self._check_fitted()
+        summary = None if reset else vars(self).get("_summary")
+        if (summary["family"] if summary else self.family) != "categorical":
+            return super()._check_rows(X, reset=reset)
+        rows = as_label_rows(X)
+        if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size):
+            rows = check_array(
+                rows, dtype=None, ensure_all_finite=False, estimator=self
+            )
+        # scikit-learn's validation takes longer than scoring a small array.
+        if (
+            rows is not X
+            or rows.shape[1] != vars(self).get("n_features_in_")
+            or "feature_names_in_" in vars(self)
+        ):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+        return rows
+
+    def _summarize(self, X: np.ndarray, weights: FloatArray | None) -> Summary:
+        summary: Summary = {
+            "family": self.family,
+            "n_trials": None,
+            "n_rows": len(X),
+            "weight": total_weight(weights, len(X)),
+        }
+        if self.family == "categorical":
+            summary["counts"] = [count_labels(column, weights) for column in X.T]
+            return summary
+        limit: Any = 1 if self.family == "bernoulli" else MAX_COUNT
+        if self.family == "binomial":
+            limit = check_trials("n_trials", self.n_trials, X.shape[1])  # type: ignore[arg-type]
+            summary["n_trials"] = np.full(X.shape[1], limit, dtype=np.int64).tolist()
+        totals = count_totals(X, weights, limit, self._workers())
+        if self.family == "multinomial":
+            summary["n_trials"] = common_total(X, self.n_trials)
+        has_failures = self.family in ("bernoulli", "binomial")
+        summary["counts"] = totals if has_failures else totals[:, 1].copy()
+        return summary
+
+    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
+        _check_unchanged("family", self._summary["family"], self.family)
+        super()._update(X, weights)
+
+    def _merge(self, earlier: Summary, later: Summary) -> Summary:
+        _check_unchanged("n_trials", earlier["n_trials"], later["n_trials"])
+        merged = {**earlier, **{k: earlier[k] + later[k] for k in ("n_rows", "weight")}}
+        first, second = earlier["counts"], later["counts"]
+        with np.errstate(over="ignore"):
+            if earlier["family"] == "categorical":
+                merged["counts"] = list(map(merge_labels, first, second))
+            else:
+                merged["counts"] = first + second
+        return merged
+
+    def _fit_summary(self, summary: Summary) -> None:
+        family, weight = summary["family"], summary["weight"]
+        self._n_observations = n = max(weight, summary["n_rows"])
+
+        def smoothed(counts: FloatArray) -> FloatArray:
+            with np.errstate(over="ignore"):
+                counts = counts if n == weight else counts / weight * n
+                if not math.isfinite(2 * (counts.sum() + n)):
+                    raise ValueError(
+                        "X times sample_weight must have a sum below 1e307, got more."
+                    )
+            return counts + float(self.alpha)
+
+        vars(self).pop("categories_", None)
+        self.distribution_: Any
+        if family == "categorical":
+            self.categories_ = [labels.copy() for labels, _ in summary["counts"]]
+            columns = [smoothed(counts) for _, counts in summary["counts"]]
+            self.distribution_ = Categorical([c / c.sum() for c in columns])
+            self.n_parameters_ = sum(len(counts) - 1 for counts in columns)
+        else:
+            self._counts = smoothed(summary["counts"])
+            self.distribution_ = self._match_moments(self._counts)
+            self.n_parameters_ = len(self._counts) - (family == "multinomial")
+
+    def _match_moments(self, counts: FloatArray) -> Any:
+        family, n_trials = self._summary["family"], self._summary["n_trials"]
+        if family == "poisson":
+            return Poisson(counts / self._n_observations)
+        if family == "bernoulli":
+            return Bernoulli._from_totals(1, counts)
+        fitted = Binomial if family == "binomial" else Multinomial
+        return fitted._from_totals(n_trials, counts)
+
+    @derived
+    def _places(self) -> list[dict[Hashable, int]]:
+        return [label_places(labels) for labels, _ in self._summary["counts"]]
+
+    @derived
+    def _proper(self) -> Any:
+        """The distribution behind `score`, which the class's Notes describe."""
+        if self._summary["family"] != "categorical":
+            return self._match_moments(np.where(self._counts > 0, self._counts, 0.5))
+        n = self._n_observations
+        return Categorical(
+            [
+                (n * np.append(p, 0) + 1 / (len(p) + 1)) / (n + 1)
+                for p in self.distribution_.p
+            ]
+        )
+
+    def _encode(self, X: np.ndarray) -> FloatArray:
+        """Return rows for the distribution; a new label gets the index past the end."""
+        if self._summary["family"] != "categorical":
+            return X
+        indices = np.empty(X.shape)
+        for j, places in enumerate(self._places):
+            indices[:, j] = find_labels(X[:, j], places)
+        return indices
+
+    def _log_density(self, X: np.ndarray) -> FloatArray:
+        return self.distribution_._log_density(self._encode(X), self._workers())
+
+    def _proper_log_density(self, X: np.ndarray) -> FloatArray:
+        return self._proper._log_density(self._encode(X), self._workers())
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        draws = self.distribution_._draw(n_samples, rng)
+        if self._summary["family"] != "categorical":
+            return draws
+        columns = zip(with_common_dtype(self.categories_), draws.T, strict=True)
+        return np.column_stack([labels.take(places) for labels, places in columns])
+
+
+def _check_unchanged(name: str, earlier: Any, later: Any) -> None:
+    if earlier != later:
+        raise ValueError(
+            f"{name} must be the same in every batch, got {earlier!r} and then "
+            f"{later!r}. Call fit to start again."
+        )

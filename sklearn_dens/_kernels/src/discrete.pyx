@@ -1,0 +1,395 @@
+"""Loops over counts and categories: log masses, losses, totals and draws.
+
+The textbook Poisson log mass, k log m - m - log k!, subtracts numbers of size
+k log k to leave one of size log k. The saddle-point form has two small,
+non-negative terms instead, and each can be computed without cancellation:
+
+    -log Poisson(k | m) = R(k) + D(k, m)
+    R(k) = log k! - k log k + k         what Stirling's formula leaves
+    D(k, m) = k log(k / m) + m - k      the deviance
+
+A multinomial is independent Poisson counts given their total n, so its log mass
+is R(n) minus the same terms for each count, and a binomial has two such counts.
+
+A *cell* describes one expected count m by three numbers: m rounded, what the
+rounding dropped, and log m, which stays finite where m underflows. Each row has
+a SIMD lane of its own, so its result does not depend on its neighbours.
+"""
+
+from libc.float cimport DBL_MIN
+from libc.math cimport INFINITY, M_PI, exp, log, pow, tgamma
+from libc.stdint cimport int64_t
+from simd cimport (
+    LANES,
+    bits,
+    equal,
+    lane_indices,
+    lane_of,
+    lane_sum,
+    less,
+    less_equal,
+    load,
+    load_strided,
+    mask,
+    splat,
+    store,
+    vabs,
+    vec,
+    vexp,
+    vlog,
+    vmax,
+    vmin,
+    where,
+)
+
+cdef enum:
+    SERIES_FROM = 16  # six terms of Stirling's series are exact from here on
+    BLOCK = 32  # groups of rows that stay in the cache while their columns are summed
+
+
+cdef inline Py_ssize_t n_groups(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + LANES - 1) // LANES
+
+
+cdef inline vec read(
+    const double* first, Py_ssize_t stride, Py_ssize_t n_left
+) noexcept nogil:
+    """Load one value a row, with zeros in the lanes past the last row."""
+    cdef Py_ssize_t lane
+    cdef double padded[LANES]
+    if n_left >= LANES:
+        return load_strided(first, stride)
+    for lane in range(LANES):
+        padded[lane] = first[lane * stride] if lane < n_left else 0
+    return load(padded)
+
+
+cdef inline void write(
+    double* first, Py_ssize_t stride, Py_ssize_t n_left, vec values
+) noexcept nogil:
+    cdef int lane
+    for lane in range(LANES):
+        if lane < n_left:
+            first[lane * stride] = lane_of(values, lane)
+
+
+cdef inline mask is_count(vec k) noexcept nogil:
+    cdef double whole = 2.0**52  # no float64 from here on has a fraction
+    return less_equal(splat(0), k) & (
+        equal((k + whole) - whole, k) | less_equal(splat(whole), k)
+    )
+
+
+cdef inline vec times(vec weight, vec value) noexcept nogil:
+    """Multiply, taking zero times infinity to be zero."""
+    return where(equal(weight, splat(0)), splat(0), weight * value)
+
+
+cdef inline vec vlog1p(vec x) noexcept nogil:
+    cdef vec rounded = 1.0 + x
+    return vlog(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+cdef double small_remainder(double k) noexcept nogil:
+    return log(tgamma(k + 1) / pow(k, k) * exp(k))
+
+
+cdef double[SERIES_FROM + 1] SMALL_REMAINDERS
+SMALL_REMAINDERS = [small_remainder(count) for count in range(SERIES_FROM + 1)]
+
+
+cdef inline vec stirling_remainder(vec k) noexcept nogil:
+    """Return R(k) for any real k >= 0."""
+    cdef int lane, index
+    cdef double small[LANES]
+    cdef mask large = less_equal(splat(SERIES_FROM), k)
+    cdef vec result = splat(0), inverse, square
+    if bits(~large):
+        store(small, vmin(k, splat(SERIES_FROM)))
+        for lane in range(LANES):
+            index = <int>small[lane]
+            if index == small[lane]:
+                small[lane] = SMALL_REMAINDERS[index]
+            else:
+                small[lane] = small_remainder(small[lane])
+        result = load(small)
+    if bits(large):
+        inverse = splat(1) / k
+        square = inverse * inverse
+        inverse *= 1.0 / 12 - square * (1.0 / 360 - square * (1.0 / 1260 - square * (
+            1.0 / 1680 - square * (1.0 / 1188 - square * (691.0 / 360360))
+        )))
+        result = where(large, 0.5 * (vlog(k) + log(2 * M_PI)) + inverse, result)
+    return result
+
+
+cdef inline vec deviance(vec k, vec mean, vec dropped, vec log_mean) noexcept nogil:
+    """Return D(k, m) for any real k >= 0."""
+    cdef int term
+    cdef vec excess = (k - mean) - dropped
+    # Near the mean, log(k / m) = 2 atanh v, and its first term cancels on paper.
+    cdef vec v = 0.5 * excess / (0.5 * k + 0.5 * mean)
+    cdef vec series = splat(0)
+    for term in range(10):
+        series = (series + 2.0 / (21 - 2 * term)) * (v * v)
+    # A mean that has underflowed, or would overflow k / m, acts by its logarithm.
+    cdef mask tiny = less(mean, 1e-300 * vmax(k, splat(1)))
+    cdef vec log_ratio = vlog(vmax(k / where(tiny, splat(1), mean), splat(DBL_MIN)))
+    log_ratio -= where(tiny, log_mean, splat(0))
+    return where(
+        less(vabs(v), splat(0.17)),
+        v * (excess + k * series),
+        times(k, log_ratio) - excess,
+    )
+
+
+cdef inline vec cell_deviance(vec k, const double* cell) noexcept nogil:
+    return deviance(k, splat(cell[0]), splat(cell[1]), splat(cell[2]))
+
+
+def stirling_remainders(const double[::1] counts, double[::1] out):
+    """Write R of each count."""
+    cdef Py_ssize_t group, i, n = counts.shape[0]
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            write(&out[i], 1, n - i, stirling_remainder(read(&counts[i], 1, n - i)))
+
+
+def deviances(const double[::1] counts, const double[:, ::1] cells, double[::1] out):
+    """Write D of each count and its own cell."""
+    cdef Py_ssize_t group, i, left, n = counts.shape[0]
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            left = n - i
+            write(&out[i], 1, left, deviance(
+                read(&counts[i], 1, left),
+                read(&cells[i, 0], 3, left),
+                read(&cells[i, 1], 3, left),
+                read(&cells[i, 2], 3, left),
+            ))
+
+
+def poisson_log_mass(
+    const double[:, ::1] X, const double[:, ::1] cells, double total, double[::1] out
+):
+    """Write the log mass of Poisson columns, given their `total` unless negative."""
+    cdef Py_ssize_t group, i, j, n = X.shape[0], d = X.shape[1]
+    cdef vec k, remainders, misfit, found
+    cdef vec of_total = stirling_remainder(splat(max(total, 0)))
+    cdef mask valid
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            remainders = misfit = found = splat(0)
+            valid = equal(found, found)
+            for j in range(d):
+                k = read(&X[i, j], d, n - i)
+                valid &= is_count(k)
+                k = where(valid, k, splat(0))
+                remainders += stirling_remainder(k)
+                misfit += cell_deviance(k, &cells[j, 0])
+                found += k
+            if total >= 0:
+                valid &= equal(found, splat(total))
+            k = (of_total - remainders) - misfit
+            write(&out[i], 1, n - i, where(valid, k, splat(-INFINITY)))
+
+
+def binomial_log_mass(
+    const double[:, ::1] X,
+    const double[:, ::1] cells,
+    const double[::1] trials,
+    double[::1] out,
+):
+    """Write the log mass of binomial columns; each has a failure and a success cell."""
+    cdef Py_ssize_t group, i, j, n = X.shape[0], d = X.shape[1]
+    cdef vec k, failures, total, of_trials
+    cdef mask valid
+    out[:] = 0
+    with nogil:
+        for j in range(d):
+            of_trials = stirling_remainder(splat(trials[j]))
+            for group in range(n_groups(n)):
+                i = group * LANES
+                k = read(&X[i, j], d, n - i)
+                valid = is_count(k) & less_equal(k, splat(trials[j]))
+                k = where(valid, k, splat(0))
+                failures = trials[j] - k
+                total = of_trials - stirling_remainder(k) - stirling_remainder(failures)
+                total -= cell_deviance(failures, &cells[2 * j, 0])
+                total -= cell_deviance(k, &cells[2 * j + 1, 0])
+                total += read(&out[i], 1, n - i)
+                write(&out[i], 1, n - i, where(valid, total, splat(-INFINITY)))
+
+
+def table_log_mass(
+    const double[:, ::1] X,
+    const double[::1] table,
+    const Py_ssize_t[::1] edges,
+    double[::1] out,
+):
+    """Sum table entries; column j indexes ``table[edges[j]:edges[j + 1]]``."""
+    cdef Py_ssize_t i, j
+    cdef double x, total
+    with nogil:
+        for i in range(X.shape[0]):
+            total = 0
+            for j in range(X.shape[1]):
+                x = X[i, j]
+                if 0 <= x < edges[j + 1] - edges[j] and <Py_ssize_t>x == x:
+                    total += table[edges[j] + <Py_ssize_t>x]
+                else:
+                    total = -INFINITY
+            out[i] = total
+
+
+def sum_counts(
+    const double[:, ::1] X,
+    const double[::1] weights,
+    const double[::1] limits,
+    double[:, ::1] totals,
+):
+    """Add up limit - x and x by column; return whether all are counts in range."""
+    cdef Py_ssize_t block, group, i, j, n = X.shape[0], d = X.shape[1]
+    cdef Py_ssize_t last = n_groups(n)
+    cdef vec k, weight, missing, present
+    cdef mask valid = equal(splat(0), splat(0))
+    with nogil:
+        for block in range(last // BLOCK + 1):
+            for j in range(d):
+                missing = present = splat(0)
+                for group in range(block * BLOCK, min((block + 1) * BLOCK, last)):
+                    i = group * LANES
+                    k = read(&X[i, j], d, n - i)
+                    valid &= is_count(k) & less_equal(k, splat(limits[j]))
+                    if weights is None:
+                        weight = splat(<double>(n - i))
+                        weight = where(less(lane_indices(), weight), splat(1), splat(0))
+                    else:
+                        weight = read(&weights[i], 1, n - i)
+                    missing += weight * (limits[j] - k)
+                    present += weight * k
+                totals[j, 0] += lane_sum(missing)
+                totals[j, 1] += lane_sum(present)
+    return bits(~valid) == 0
+
+
+def invert_cumulative(
+    const double[:, ::1] uniform,
+    const double[::1] cumulative,
+    const Py_ssize_t[::1] edges,
+    int64_t[:, ::1] out,
+):
+    """Find each number's place in its column's table, which must end in 1."""
+    cdef Py_ssize_t i, j, place, size, half
+    cdef double u
+    with nogil:
+        for i in range(uniform.shape[0]):
+            for j in range(uniform.shape[1]):
+                u = uniform[i, j]
+                place = edges[j]
+                size = edges[j + 1] - place
+                while size > 1:  # no branch on u, which could not be predicted
+                    half = size >> 1
+                    place += half * (cumulative[place + half - 1] <= u)
+                    size -= half
+                out[i, j] = place - edges[j]
+
+
+def poisson_loss(
+    const double[::1] log_rate, const double[::1] counts, bint gradient, double[::1] out
+):
+    """Write the negative log mass or its gradient; `out` comes holding the rates."""
+    cdef Py_ssize_t group, i, n = out.shape[0]
+    cdef vec k, rate, result
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            k = read(&counts[i], 1, n - i)
+            rate = read(&out[i], 1, n - i)
+            if gradient:
+                result = rate - k
+            else:
+                result = deviance(k, rate, splat(0), read(&log_rate[i], 1, n - i))
+                result += stirling_remainder(k)
+            write(&out[i], 1, n - i, result)
+
+
+def binary_cross_entropy(
+    const double[::1] logits, const double[::1] targets, bint gradient, double[::1] out
+):
+    """Write the loss or its gradient, from the odds against the likelier outcome."""
+    cdef Py_ssize_t group, i, n = out.shape[0]
+    cdef vec z, odds, wrong, result
+    cdef mask positive
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            z = read(&logits[i], 1, n - i)
+            positive = less(splat(0), z)
+            odds = vexp(-vabs(z))
+            wrong = read(&targets[i], 1, n - i)
+            wrong = where(positive, 1.0 - wrong, wrong)
+            if gradient:
+                result = wrong - odds / (1.0 + odds)
+                result = where(positive, result, -result)
+            else:
+                result = times(wrong, vabs(z)) + vlog1p(odds)
+            write(&out[i], 1, n - i, result)
+
+
+cdef inline vec class_share(
+    const double* targets, Py_ssize_t width, Py_ssize_t j, Py_ssize_t n_left
+) noexcept nogil:
+    """Return the target probability of class j; one column holds class indices."""
+    if width > 1:
+        return read(targets + j, width, n_left)
+    return where(equal(read(targets, 1, n_left), splat(j)), splat(1), splat(0))
+
+
+def cross_entropy(
+    const double[:, ::1] logits,
+    const double[:, ::1] targets,
+    bint gradient,
+    double[:, ::1] out,
+):
+    """Write each row's loss in one column, or its gradient in all."""
+    cdef Py_ssize_t group, i, j, left, n = logits.shape[0], d = logits.shape[1]
+    cdef Py_ssize_t width = targets.shape[1]
+    cdef vec top, gap, odds, others, ties, share, loss, scale
+    cdef mask below
+    with nogil:
+        for group in range(n_groups(n)):
+            i = group * LANES
+            left = n - i
+            top = splat(-INFINITY)
+            for j in range(d):
+                top = vmax(top, read(&logits[i, j], d, left))
+            # The top class's 1 stays out of the sum, where it would swamp the rest.
+            others = loss = splat(0)
+            ties = splat(-1)
+            for j in range(d):
+                gap = top - read(&logits[i, j], d, left)
+                below = less(splat(0), gap)
+                odds = vexp(-gap)
+                others += where(below, odds, splat(0))
+                ties += where(below, splat(0), splat(1))
+                if gradient:
+                    write(&out[i, j], d, left, odds)
+                else:
+                    loss += times(class_share(&targets[i, 0], width, j, left), gap)
+            others += ties
+            if not gradient:
+                write(&out[i, 0], 1, left, loss + vlog1p(others))
+                continue
+            scale = splat(1) / (1.0 + others)
+            for j in range(d):
+                odds = read(&out[i, j], d, left)
+                share = class_share(&targets[i, 0], width, j, left)
+                write(&out[i, j], d, left, where(
+                    less(others, splat(1)) & equal(odds, splat(1)),
+                    (1.0 - share) - others * scale,
+                    odds * scale - share,
+                ))

@@ -1,0 +1,214 @@
+"""The binomial distribution, and what it shares with the Bernoulli."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit, log_expit
+
+from .._kernels.discrete import binomial_log_mass, make_cells
+from .._kernels.threads import Workers
+from .._persistence import derived, public
+from .._typing import FloatArray
+from ._discrete import (
+    DiscreteFamily,
+    check_parameters,
+    check_trials,
+    count_totals,
+    log_arrangements,
+    summation_window,
+    times,
+    window,
+)
+from ._draws import draw_binomial, draw_from_windows, tables_pay
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+class BinaryTrials(DiscreteFamily):
+    """Columns that count successes in trials with two outcomes.
+
+    The chances of failure and of success are both stored, in that order, with
+    their logarithms: near certainty, neither can be recovered from the other.
+    """
+
+    def _set(self, n: ArrayLike, chances: FloatArray, logs: FloatArray) -> Self:
+        trials = check_trials("n", n, len(chances) if len(chances) > 1 else None)
+        self.n_features = max(len(trials), len(chances))
+        self._trials = np.broadcast_to(trials, self.n_features)
+        self._chances = np.broadcast_to(chances, (self.n_features, 2))
+        self._log_chances = np.broadcast_to(logs, (self.n_features, 2))
+        return self
+
+    def _set_p(self, n: ArrayLike, p: ArrayLike) -> Self:
+        p = check_parameters("p", p, 0, 1)
+        return self._set_chances(n, np.column_stack([1 - p, p]))
+
+    def _set_chances(self, n: ArrayLike, chances: FloatArray) -> Self:
+        with np.errstate(divide="ignore"):
+            logs = np.where(chances > 0.5, np.log1p(-chances[:, ::-1]), np.log(chances))
+        return self._set(n, chances, logs)
+
+    @classmethod
+    def _from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
+        signed = check_parameters("logits", logits)[:, None] * [-1, 1]
+        return cls.__new__(cls)._set(n, expit(signed), log_expit(signed))
+
+    @classmethod
+    def _from_totals(cls, n: ArrayLike, totals: FloatArray) -> Self:
+        """Fit each column's failures and successes; with no trials, p is a half."""
+        totals = np.where(totals.any(axis=1, keepdims=True), totals, 1.0)
+        chances = totals / totals.sum(axis=1, keepdims=True)
+        return cls.__new__(cls)._set_chances(n, chances)
+
+    @property
+    def p(self) -> FloatArray:
+        """The probability of success, of shape (n_features,)."""
+        return self._chances[:, 1]
+
+    @property
+    def logits(self) -> FloatArray:
+        """The log odds of success, of shape (n_features,)."""
+        return self._log_chances[:, 1] - self._log_chances[:, 0]
+
+    @property
+    def natural_parameters(self) -> FloatArray:
+        """The logits."""
+        return self.logits
+
+    @property
+    def statistics_mean(self) -> FloatArray:
+        """The mean number of successes."""
+        return self._trials * self.p
+
+    @property
+    def variance(self) -> FloatArray:
+        """The variance of each column, of shape (n_features,)."""
+        return self._trials * self._chances.prod(axis=1)
+
+    def log_normalizer(self) -> float:
+        """Return the sum of ``-n log(1 - p)``, which is infinite if a p is 1."""
+        return -float(times(self._trials, self._log_chances[:, 0]).sum())
+
+    @derived
+    def _cells(self) -> FloatArray:  # type: ignore[override]
+        # The smaller chance is taken as exact, and the larger as 1 minus it.
+        errors = np.zeros((self.n_features, 2))
+        errors[np.arange(self.n_features), self._chances.argmax(axis=1)] = (
+            1 - self._chances.max(axis=1)
+        ) - self._chances.min(axis=1)
+        trials = self._trials[:, None]
+        return make_cells(trials, self._chances, self._log_chances, errors)
+
+
+@public("sklearn_dens.distributions")
+class Binomial(BinaryTrials):
+    r"""Independent counts of successes in `n` trials, one a column.
+
+    .. math:: p(k) = \binom{n}{k} p^k (1 - p)^{n - k}
+
+    The statistic is :math:`k` and the natural parameter the logit of :math:`p`.
+    The log mass keeps its digits however many trials there are.
+
+    Parameters
+    ----------
+    n : int or array-like of shape (n_features,)
+        The number of trials, from 0 to ``2**53 - 1``.
+    p : float or array-like of shape (n_features,)
+        The probability of success.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens.distributions import Binomial
+    >>> heads = Binomial(25, 0.3)
+    >>> heads.mean, heads.variance
+    (array([7.5]), array([5.25]))
+    >>> np.exp(heads.logpdf([7])).round(4)
+    array([0.1712])
+    """
+
+    def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
+        self._set_p(n, p)
+
+    @classmethod
+    def from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
+        """Make the distribution from the log odds of success.
+
+        Parameters
+        ----------
+        n : int or array-like of shape (n_features,)
+            The number of trials.
+        logits : float or array-like of shape (n_features,)
+            ``log(p / (1 - p))``, of any size.
+
+        Returns
+        -------
+        distribution : Binomial
+            Its log mass is right even where p rounds to 0 or 1.
+        """
+        return cls._from_logits(n, logits)
+
+    @classmethod
+    def from_natural(cls, natural_parameters: ArrayLike, n: ArrayLike) -> Self:
+        """Return the distribution of `n` trials with these logits."""
+        return cls._from_logits(n, natural_parameters)
+
+    @classmethod
+    def from_moments(cls, statistics_mean: ArrayLike, n: ArrayLike) -> Self:
+        """Return the distribution of `n` trials with these mean counts."""
+        mean = check_parameters("statistics_mean", statistics_mean, 0)
+        failures = check_trials("n", n, len(mean)) - mean
+        if failures.min() < 0:
+            raise ValueError(f"statistics_mean must be at most n={n!r}, got {mean}.")
+        return cls._from_totals(n, np.column_stack([failures, mean]))
+
+    @classmethod
+    def _from_rows(cls, X: FloatArray, shares: FloatArray | None, n: ArrayLike) -> Self:
+        trials = check_trials("n", n, X.shape[1])
+        return cls._from_totals(n, count_totals(X, shares, trials, Workers()))
+
+    @property
+    def n(self) -> int | np.ndarray:
+        """The number of trials: an integer, or one a column if they differ."""
+        trials = self._trials.astype(np.int64)
+        return trials if np.ptp(trials) else int(trials[0])
+
+    @property
+    def fixed_parameters(self) -> dict[str, Any]:
+        """The number of trials, `n`."""
+        return {"n": self.n}
+
+    def entropy(self) -> float:
+        """Return the entropy, in nats."""
+        total = 0.0
+        for _, log_mass in self._columns(summation_window):
+            mass = np.exp(log_mass)
+            total -= times(mass, log_mass).sum() / mass.sum()
+        return float(total)
+
+    def _columns(self, choose: Any) -> list[tuple[FloatArray, FloatArray]]:
+        """Return each column's window of counts, and their log mass."""
+        columns = []
+        for j, counts in enumerate(map(choose, self.mean, self.variance, self._trials)):
+            cells, trials = self._cells[2 * j : 2 * j + 2], self._trials[j : j + 1]
+            log_mass = binomial_log_mass(counts, cells, trials, Workers(1))
+            columns.append((counts, log_mass))
+        return columns
+
+    def _log_base_measure(self, X: FloatArray) -> FloatArray:
+        outcomes = np.stack([self._trials - X, X], axis=-1)
+        return log_arrangements(outcomes, self._trials).sum(axis=1)
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return binomial_log_mass(X, self._cells, self._trials, workers)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        if tables_pay(n_samples, self.variance):
+            return draw_from_windows(self._columns(window), n_samples, rng)
+        n, shape = self._trials.astype(np.int64), (n_samples, self.n_features)
+        rarer = draw_binomial(n, self._chances.min(axis=1), shape, rng)
+        return np.subtract(n, rarer, out=rarer, where=self.p > 0.5)

@@ -1,0 +1,295 @@
+"""The categorical distribution, and what it shares with the multinomial."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+
+from .._checks import check_integer
+from .._kernels.discrete import draw_from_tables, make_cells, table_log_mass
+from .._kernels.threads import Workers
+from .._persistence import derived, public
+from .._typing import FloatArray, IndexArray
+from ._discrete import (
+    MAX_TRIALS,
+    SUM_TOLERANCE,
+    DiscreteFamily,
+    check_parameters,
+    count_totals,
+    times,
+)
+from ._draws import cumulative_tables
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+MAX_INFERRED_CATEGORIES = 10**8
+
+
+class Choices(DiscreteFamily):
+    """Trials with several outcomes, from groups of probabilities that each sum to 1.
+
+    The groups are stored end to end, between `_edges`. Every outcome has a
+    logit, so that any of them can be impossible. The logits are kept as given,
+    since the log normaliser is a function of them and not only of p.
+    """
+
+    def _set_p(self, p: ArrayLike, sizes: Any = None, name: str = "p") -> None:
+        p = check_parameters(name, p, 0, 1 + SUM_TOLERANCE)
+        self._set_edges(name, len(p), sizes)
+        totals = self._reduce(np.add, p)
+        errors = np.abs(totals - 1)
+        if errors.max() > SUM_TOLERANCE:
+            raise ValueError(
+                f"{name} must sum to 1, got a sum of {totals[errors.argmax()]}."
+            )
+        # Dividing by a total that is 1 to rounding would only add rounding.
+        self._p = np.minimum(p / np.where(errors < 1e-15, 1, totals), 1)
+        with np.errstate(divide="ignore"):
+            self._logits = self._log_p = np.log(self._p)
+        self._log_total = 0.0
+
+    def _set_logits(self, logits: ArrayLike, sizes: Any = None) -> None:
+        logits = check_parameters("logits", logits, high=sys.float_info.max)
+        self._set_edges("logits", len(logits), sizes)
+        top = self._reduce(np.maximum, logits)
+        if top.min() == -np.inf:
+            raise ValueError("logits must hold a finite number, got only -inf.")
+        with np.errstate(over="ignore"):
+            gaps = logits - top
+        # The top outcome's 1 stays out of the sum, where it would swamp the rest.
+        others = self._reduce(np.add, np.exp(gaps) * (gaps < 0))
+        others += self._reduce(np.add, 1.0 * (gaps == 0)) - 1
+        self._logits = logits
+        self._log_p = gaps - np.log1p(others)
+        self._p = np.exp(gaps) / (1 + others)
+        self._log_total = sum((top + np.log1p(others))[self._edges[:-1]].tolist())
+
+    def _set_edges(self, name: str, length: int, sizes: Any) -> None:
+        sizes = [length] if sizes is None else _check_sizes(sizes)
+        if sum(sizes) != length:
+            raise ValueError(
+                f"{name} must have length {sum(sizes)}, one for each category, "
+                f"got {length}."
+            )
+        self._edges = np.cumsum([0, *sizes], dtype=np.intp)
+
+    def _reduce(self, operation: np.ufunc, values: FloatArray) -> FloatArray:
+        """Reduce each group, and repeat the result for each of its outcomes."""
+        return operation.reduceat(values, self._edges[:-1]).repeat(np.diff(self._edges))
+
+    def _groups(self, values: FloatArray) -> list[FloatArray]:
+        return np.split(values, self._edges[1:-1])
+
+    def _indicator_variance(self) -> FloatArray:
+        return self._p * -np.expm1(self._log_p)
+
+    def _indicator_covariance(self) -> FloatArray:
+        """Return the covariance of one trial's outcome, coded one-hot."""
+        covariance = block_diag(*(-np.outer(p, p) for p in self._groups(self._p)))
+        np.fill_diagonal(covariance, self._indicator_variance())
+        return covariance
+
+    @derived
+    def _tables(self) -> tuple[FloatArray, IndexArray]:
+        return cumulative_tables(self._groups(self._p))
+
+    @property
+    def natural_parameters(self) -> FloatArray:
+        """The logits of every outcome: ``log(p)``, unless others were given."""
+        return self._logits
+
+
+@public("sklearn_dens.distributions")
+class Categorical(Choices):
+    r"""Independent columns that each hold the index of a category.
+
+    .. math:: p(x = k) = p_k, \qquad k = 0, \dots, K - 1
+
+    The statistics are the one-hot codes of the columns, side by side, and the
+    natural parameters their logits. `mean` and `variance` are those of the index.
+    For labels, use `~sklearn_dens.DiscreteDensity`.
+
+    Parameters
+    ----------
+    p : array-like of shape (n_categories,), or a sequence of them
+        Probabilities that sum to 1: one vector for one column, or one vector a
+        column, of any lengths.
+
+    Attributes
+    ----------
+    n_categories : int or tuple of int
+        The length of each vector in `p`.
+
+    Examples
+    --------
+    >>> from sklearn_dens.distributions import Categorical
+    >>> Categorical([0.5, 0.5, 0]).logpdf([0, 2]).round(4)
+    array([-0.6931,    -inf])
+    >>> Categorical([[0.5, 0.5], [0, 0, 1]]).sample(2, random_state=0)
+    array([[1, 2],
+           [0, 2]])
+    """
+
+    def __init__(self, p: ArrayLike | Sequence[ArrayLike]) -> None:
+        self._set_p(*_end_to_end("p", p))
+
+    def _set_edges(self, name: str, length: int, sizes: Any) -> None:
+        super()._set_edges(name, length, sizes)
+        self.n_features = len(self._edges) - 1
+        lengths = tuple(np.diff(self._edges).tolist())
+        self.n_categories = lengths if np.ndim(sizes) else length
+
+    @classmethod
+    def from_logits(cls, logits: ArrayLike | Sequence[ArrayLike]) -> Self:
+        """Make the distribution from log probabilities that need not be normalised.
+
+        Parameters
+        ----------
+        logits : array-like of shape (n_categories,), or a sequence of them
+            Of any size; ``-inf`` makes a category impossible.
+
+        Returns
+        -------
+        distribution : Categorical
+            The distribution with ``p = softmax(logits)``.
+        """
+        return cls.from_natural(*_end_to_end("logits", logits))
+
+    @classmethod
+    def from_natural(
+        cls, natural_parameters: ArrayLike, n_categories: Any = None
+    ) -> Self:
+        """Return the distribution with these logits, the columns end to end."""
+        distribution = cls.__new__(cls)
+        distribution._set_logits(natural_parameters, n_categories)
+        return distribution
+
+    @classmethod
+    def from_moments(cls, statistics_mean: ArrayLike, n_categories: Any = None) -> Self:
+        """Return the distribution with these probabilities, the columns end to end."""
+        distribution = cls.__new__(cls)
+        distribution._set_p(statistics_mean, n_categories, "statistics_mean")
+        return distribution
+
+    @classmethod
+    def _from_rows(
+        cls, X: FloatArray, shares: FloatArray | None, n_categories: Any = None
+    ) -> Self:
+        if n_categories is None:
+            count_totals(X, None, MAX_INFERRED_CATEGORIES, Workers())
+            sizes = [int(column.max()) + 1 for column in X.T]
+            n_categories = sizes if len(sizes) > 1 else sizes[0]
+        columns = zip(
+            _indices(X, n_categories).T, _check_sizes(n_categories), strict=True
+        )
+        totals = [np.bincount(column, shares, size) for column, size in columns]
+        p = np.concatenate([total / total.sum() for total in totals])
+        return cls.from_moments(p, n_categories)
+
+    @property
+    def p(self) -> Any:
+        """The probabilities: a vector, a matrix, or a tuple of unequal vectors."""
+        return self._by_column(self._p)
+
+    @property
+    def logits(self) -> Any:
+        """The natural parameters, in the form of `p`."""
+        return self._by_column(self._logits)
+
+    def _by_column(self, values: FloatArray) -> Any:
+        if isinstance(self.n_categories, int):
+            return values
+        if len(set(self.n_categories)) == 1:
+            return values.reshape(self.n_features, -1)
+        return tuple(self._groups(values))
+
+    @property
+    def fixed_parameters(self) -> dict[str, Any]:
+        """The number of categories, `n_categories`."""
+        return {"n_categories": self.n_categories}
+
+    def _is_comparable(self, other: Any) -> bool:
+        return isinstance(other, type(self)) and np.array_equal(
+            self._edges, other._edges
+        )
+
+    @property
+    def statistics_mean(self) -> FloatArray:
+        """The probabilities, the columns end to end."""
+        return self._p
+
+    @property
+    def statistics_covariance(self) -> FloatArray:
+        """The covariance of the one-hot codes."""
+        return self._indicator_covariance()
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean index in each column, of shape (n_features,)."""
+        return np.array([p @ np.arange(len(p)) for p in self._groups(self._p)])
+
+    @property
+    def variance(self) -> FloatArray:
+        """The variance of the index in each column, of shape (n_features,)."""
+        columns = zip(self._groups(self._p), self.mean, strict=True)
+        return np.array([p @ (np.arange(len(p)) - mean) ** 2 for p, mean in columns])
+
+    def log_normalizer(self) -> float:
+        """Return the log-sum-exp of the logits, summed over the columns."""
+        return self._log_total
+
+    def entropy(self) -> float:
+        """Return the entropy, in nats."""
+        return float(times(self._p, -self._log_p).sum())
+
+    @derived
+    def _cells(self) -> FloatArray:  # type: ignore[override]
+        return make_cells(1.0, self._p, self._log_p)
+
+    @classmethod
+    def _statistics(cls, X: FloatArray, n_categories: Any) -> FloatArray:
+        columns = zip(X.T, _check_sizes(n_categories), strict=True)
+        codes = [column[:, None] == np.arange(size) for column, size in columns]
+        return np.hstack(codes, dtype=np.float64)
+
+    def _log_base_measure(self, X: FloatArray) -> FloatArray:
+        return table_log_mass(X, np.zeros(len(self._p)), self._edges, Workers())
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return table_log_mass(X, self._log_p, self._edges, workers)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return draw_from_tables(*self._tables, n_samples, rng)
+
+
+def _check_sizes(n_categories: Any) -> list[int]:
+    sizes = np.ravel(n_categories).tolist()
+    return [check_integer("n_categories", size, 1, MAX_TRIALS) for size in sizes]
+
+
+def _indices(X: FloatArray, n_categories: Any) -> IndexArray:
+    """Return rows of category indices as integers, or raise."""
+    sizes = np.array(_check_sizes(n_categories))
+    if len(sizes) != X.shape[1]:
+        raise ValueError(
+            f"n_categories must have one number for each of the {X.shape[1]} columns "
+            f"of X, got {n_categories!r}."
+        )
+    count_totals(X, None, sizes - 1, Workers())
+    return X.astype(np.intp)
+
+
+def _end_to_end(name: str, vectors: Any) -> tuple[Any, list[int] | None]:
+    """Return one vector as it is, or several joined, with their lengths."""
+    if not isinstance(vectors, list | tuple):
+        vectors = np.atleast_1d(vectors)
+    if not len(vectors) or np.ndim(vectors[0]) == 0:
+        return vectors, None
+    columns = [check_parameters(name, vector) for vector in vectors]
+    return np.concatenate(columns), [len(column) for column in columns]

@@ -1,0 +1,149 @@
+"""What the discrete families share: checks, totals, entropy and divergence."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.discrete import deviances, stirling_remainders, sum_counts
+from .._kernels.threads import Workers
+from .._typing import FloatArray
+from ._arrays import as_real, check_vector
+from ._exponential_family import ExponentialFamily
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+MAX_TRIALS = 2**53 - 1  # float64 holds every count up to here, and the next
+MAX_COUNT = 1e300
+SUM_TOLERANCE = 1e-5  # probabilities may have been rounded to float32
+
+
+def is_count(X: FloatArray) -> np.ndarray:
+    """Return where `X` is a whole number of at least 0."""
+    return (X >= 0) & (np.floor(X) == X)
+
+
+def check_range(name: str, value: ArrayLike, low: float, high: float) -> FloatArray:
+    """Return an array of numbers from `low` to `high`, which may be infinite."""
+    array = as_real(name, value)
+    if array.size and not (array.min() >= low and array.max() <= high):
+        found = array[~((array >= low) & (array <= high))][0]
+        raise ValueError(f"{name} must be from {low:g} to {high:g}, got {found}.")
+    return array
+
+
+def check_parameters(
+    name: str, value: ArrayLike, low: float = -math.inf, high: float = math.inf
+) -> FloatArray:
+    """Return a vector from `check_range`, not empty; a number is a vector of one."""
+    array = check_range(name, value, low, high)
+    if array.ndim > 1 or not array.size:
+        raise ValueError(
+            f"{name} must be a number or a vector of them, got shape {array.shape}."
+        )
+    return array.reshape(-1)
+
+
+def check_trials(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
+    """Return numbers of trials: one that all columns share, or `size` of them."""
+    trials = check_vector(name, value)
+    if not np.all(is_count(trials) & (trials <= MAX_TRIALS)):
+        raise ValueError(
+            f"{name} must be a whole number from 0 to 2**53 - 1, got {value!r}."
+        )
+    if size is not None and trials.size not in (1, size):
+        allowed = "one number" if size == 1 else f"one number or {size}, one a column"
+        raise ValueError(f"{name} must be {allowed}, got {value!r}.")
+    return trials
+
+
+def count_totals(
+    X: FloatArray, weights: FloatArray | None, limit: Any, workers: Workers
+) -> FloatArray:
+    """Return each column's weighted failures (``limit - x``) and successes (x)."""
+    limits = np.full(X.shape[1], limit, dtype=np.float64)
+    totals = sum_counts(X, weights, limits, workers)
+    if totals is None:
+        row, column = np.argwhere(~is_count(X) | (limits < X))[0]
+        raise ValueError(
+            f"X must hold whole numbers from 0 to {limits[column]:.16g}, got "
+            f"{X[row, column]} in column {column}."
+        )
+    return totals
+
+
+def times(weight: FloatArray, value: FloatArray) -> FloatArray:
+    """Multiply, taking zero times infinity to be zero."""
+    return weight * np.where(weight == 0, 0.0, value)
+
+
+def log_arrangements(counts: FloatArray, n: Any) -> FloatArray:
+    """Return log(n! / prod(k!)) over the last axis; ``-inf`` unless they total n.
+
+    It is the log mass at p = k / n, which has no deviance, less ``sum(k log p)``.
+    """
+    with np.errstate(over="ignore"):
+        inside = is_count(counts).all(axis=-1) & (counts.sum(axis=-1) == n)
+    k = np.where(inside[..., None], counts, 0)
+    n = np.where(inside, n, 0.0)
+    surprise = k * np.log1p((n[..., None] - k) / np.maximum(k, 1))
+    remainders = stirling_remainders(n) - stirling_remainders(k).sum(axis=-1)
+    return np.where(inside, remainders + surprise.sum(axis=-1), -np.inf)
+
+
+def window(mean: float, variance: float, limit: float, step: int = 1) -> FloatArray:
+    """Return a column of counts that holds all but 1e-20 of the mass."""
+    reach = 10 * math.sqrt(variance) + 30
+    first, last = max(math.floor(mean - reach), 0), min(math.ceil(mean + reach), limit)
+    return np.arange(first, int(last) + 1, step).astype(np.float64)[:, None]
+
+
+def summation_window(mean: float, variance: float, limit: float) -> FloatArray:
+    """Return a `window` for expectations, with a few hundred counts at most.
+
+    Over a smooth bell, every step-th term gives the same mean as all of them,
+    to within ``exp(-2 pi**2 variance / step**2)``.
+    """
+    return window(mean, variance, limit, max(int(math.sqrt(variance) / 4), 1))
+
+
+class DiscreteFamily(ExponentialFamily):
+    """A family whose divergence is that of its expected counts, or cells."""
+
+    @property
+    @abstractmethod
+    def _cells(self) -> FloatArray:
+        """The expected count of every outcome, as `make_cells` describes it."""
+
+    @property
+    @abstractmethod
+    def variance(self) -> FloatArray:
+        """The variance of each column, of shape (n_features,)."""
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean of each column, of shape (n_features,)."""
+        return self.statistics_mean
+
+    @property
+    def covariance(self) -> FloatArray:
+        """The covariance of the columns, of shape (n_features, n_features)."""
+        return np.diag(self.variance)
+
+    @property
+    def statistics_covariance(self) -> FloatArray:
+        """The covariance of the statistics, which is the log normaliser's Hessian."""
+        return self.covariance
+
+    @classmethod
+    def _statistics(cls, X: FloatArray, *args: Any, **fixed: Any) -> FloatArray:
+        return X.copy()
+
+    def _kl_divergence(self, other: Self) -> float:
+        # The general formula cancels at large counts, and is NaN at p = 1.
+        return float(deviances(self._cells[:, 0], other._cells).sum())

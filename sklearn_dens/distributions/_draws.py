@@ -1,0 +1,64 @@
+"""Draws of counts: by table when that is faster, and right at any size."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._kernels.discrete import draw_from_tables
+from .._typing import FloatArray, IndexArray
+
+MAX_DRAWN_RATE = 1e18  # draws are 64-bit integers
+# NumPy's samplers subtract numbers of the size of the rate, or compute 1 - p.
+_SAFE_RATE = 1e8
+SAFE_PROBABILITY = 1e-8
+
+
+def cumulative_tables(masses: Iterable[FloatArray]) -> tuple[FloatArray, IndexArray]:
+    """Return each column's cumulative probabilities end to end, and their edges."""
+    sums = [np.cumsum(mass) for mass in masses]
+    edges = np.cumsum([0, *map(len, sums)], dtype=np.intp)
+    return np.concatenate([column / column[-1] for column in sums]), edges
+
+
+def tables_pay(n_samples: int, variance: FloatArray) -> bool:
+    """Return whether there are enough draws to be worth tabulating each column."""
+    return n_samples >= 2000 and n_samples >= 100 * np.sqrt(variance.max())
+
+
+def draw_from_windows(
+    windows: list[tuple[FloatArray, FloatArray]],
+    n_samples: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draw each column from its consecutive counts and their log masses."""
+    tables = cumulative_tables(np.exp(log_mass) for _, log_mass in windows)
+    draws = draw_from_tables(*tables, n_samples, rng)
+    firsts = np.array([counts[0, 0] for counts, _ in windows], dtype=np.int64)
+    if firsts.any():
+        draws += firsts
+    return draws
+
+
+def draw_poisson(
+    rate: FloatArray, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Draw Poisson counts, with `rate` broadcast to `shape`."""
+    if np.all(rate <= _SAFE_RATE):
+        return rng.poisson(rate.item() if rate.size == 1 else rate, shape)
+    # Skip to an event that is all but sure to come in time, at a gamma-distributed
+    # moment. What is left is a Poisson count with about the square root of the rate.
+    skipped = np.where(rate > _SAFE_RATE, np.floor(rate - 12 * np.sqrt(rate)), 0)
+    left = rate - rng.standard_gamma(skipped, shape)
+    return skipped.astype(np.int64) + draw_poisson(left, shape, rng)
+
+
+def draw_binomial(
+    n: np.ndarray, p: FloatArray, shape: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Draw binomial counts for p up to a half, with both broadcast to `shape`."""
+    rare = (p > 0) & (p < SAFE_PROBABILITY)
+    if not rare.any():
+        return rng.binomial(n, p, shape)
+    # The Poisson limit is within p of the binomial in total variation.
+    limit = np.minimum(draw_poisson(n * p * rare, shape, rng), n)
+    return limit + rng.binomial(n, p * ~rare, shape)

@@ -1,0 +1,218 @@
+"""The multinomial distribution."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._kernels.discrete import (
+    draw_from_tables,
+    make_cells,
+    poisson_log_mass,
+    stirling_remainders,
+)
+from .._kernels.threads import Workers
+from .._persistence import derived, public
+from .._typing import FloatArray
+from ._binomial import Binomial
+from ._categorical import Choices
+from ._discrete import (
+    MAX_TRIALS,
+    SUM_TOLERANCE,
+    check_parameters,
+    check_trials,
+    count_totals,
+    log_arrangements,
+    summation_window,
+    times,
+)
+from ._draws import SAFE_PROBABILITY, draw_binomial
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+
+@public("sklearn_dens.distributions")
+class Multinomial(Choices):
+    r"""How often each category comes up in `n` trials; a row holds the counts.
+
+    .. math:: p(x) = \frac{n!}{x_1! \cdots x_K!} \prod_k p_k^{x_k}
+
+    The statistics are the counts and the natural parameters their logits. The
+    log mass keeps its digits however many trials there are.
+
+    Parameters
+    ----------
+    n : int
+        The number of trials, from 0 to ``2**53 - 1``. Every row sums to it.
+    p : array-like of shape (n_features,)
+        Probabilities that sum to 1.
+
+    Attributes
+    ----------
+    n : int
+        The number of trials.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens.distributions import Multinomial
+    >>> dice = Multinomial(4, [0.5, 0.25, 0.25])
+    >>> np.exp(dice.logpdf([[2, 1, 1], [2, 1, 0]])).round(4)
+    array([0.1875, 0.    ])
+    """
+
+    def __init__(self, n: int, p: ArrayLike) -> None:
+        self._set_p(p)
+        self._set_trials(n)
+
+    def _set_trials(self, n: int) -> Self:
+        self.n = int(check_trials("n", n, 1)[0])
+        self.n_features = len(self._p)
+        return self
+
+    @classmethod
+    def from_logits(cls, n: int, logits: ArrayLike) -> Self:
+        """Make the distribution from log probabilities that need not be normalised.
+
+        Parameters
+        ----------
+        n : int
+            The number of trials.
+        logits : array-like of shape (n_features,)
+            Of any size; ``-inf`` makes a category impossible.
+
+        Returns
+        -------
+        distribution : Multinomial
+            The distribution with ``p = softmax(logits)``.
+        """
+        distribution = cls.__new__(cls)
+        distribution._set_logits(logits)
+        return distribution._set_trials(n)
+
+    @classmethod
+    def from_natural(cls, natural_parameters: ArrayLike, n: int) -> Self:
+        """Return the distribution of `n` trials with these logits."""
+        return cls.from_logits(n, natural_parameters)
+
+    @classmethod
+    def from_moments(cls, statistics_mean: ArrayLike, n: int | None = None) -> Self:
+        """Return the distribution with these mean counts, which sum to `n`."""
+        mean = check_parameters("statistics_mean", statistics_mean, 0, MAX_TRIALS)
+        total = math.fsum(mean)
+        fitted = cls._from_totals(round(total) if n is None else n, mean)
+        if not math.isclose(total, fitted.n, rel_tol=SUM_TOLERANCE):
+            raise ValueError(
+                f"statistics_mean must sum to n={fitted.n}, got a sum of {total}."
+            )
+        return fitted
+
+    @classmethod
+    def _from_rows(
+        cls, X: FloatArray, shares: FloatArray | None, n: int | None = None
+    ) -> Self:
+        totals = count_totals(X, shares, MAX_TRIALS, Workers())[:, 1]
+        return cls._from_totals(common_total(X, n), totals)
+
+    @classmethod
+    def _from_totals(cls, n: int, totals: FloatArray) -> Self:
+        """Fit each category's count; with no trials, all are equally likely."""
+        totals = totals if totals.any() else totals + 1
+        return cls(n, totals / totals.sum())
+
+    @property
+    def p(self) -> FloatArray:
+        """The probability of each category, of shape (n_features,)."""
+        return self._p
+
+    @property
+    def logits(self) -> FloatArray:
+        """The natural parameters."""
+        return self._logits
+
+    @property
+    def fixed_parameters(self) -> dict[str, Any]:
+        """The number of trials, `n`."""
+        return {"n": self.n}
+
+    @property
+    def statistics_mean(self) -> FloatArray:
+        """The mean counts."""
+        return self.n * self._p
+
+    @property
+    def variance(self) -> FloatArray:
+        """The variance of each count, of shape (n_features,)."""
+        return self.n * self._indicator_variance()
+
+    @property
+    def covariance(self) -> FloatArray:
+        """The covariance of the counts, which is singular as their sum is fixed."""
+        return self.n * self._indicator_covariance()
+
+    def log_normalizer(self) -> float:
+        """Return `n` times the log-sum-exp of the logits."""
+        return self.n * self._log_total
+
+    def entropy(self) -> float:
+        """Return the entropy, in nats."""
+        # The log mass is a constant plus a Poisson term for each count, and each
+        # count alone is binomial.
+        total = -stirling_remainders(np.array(float(self.n)))
+        marginals = Binomial(self.n, self._p)._columns(summation_window)
+        for cell, (counts, log_mass) in zip(self._cells, marginals, strict=True):
+            mass = np.exp(log_mass)
+            terms = poisson_log_mass(counts, cell[None], Workers(1))
+            total -= times(mass, terms).sum() / mass.sum()
+        return max(float(total), 0.0)
+
+    @derived
+    def _cells(self) -> FloatArray:  # type: ignore[override]
+        return make_cells(float(self.n), self._p, self._log_p)
+
+    def _log_base_measure(self, X: FloatArray) -> FloatArray:
+        return log_arrangements(X, self.n)
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return poisson_log_mass(X, self._cells, workers, self.n)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        n, size = self.n, self.n_features
+        if n <= 3 * size:  # drawing the trials is faster than drawing the counts
+            places = draw_from_tables(*self._tables, n_samples * n, rng)
+            places = places.reshape(n_samples, n)
+            places += np.arange(0, n_samples * size, size)[:, None]
+            counts = np.bincount(places.ravel(), minlength=n_samples * size)
+            return counts.reshape(n_samples, size)
+        # Each count is binomial, given those before it. The likeliest comes last
+        # and takes the trials that are left.
+        order = np.argsort(self._p)
+        p = self._p[order]
+        if n * SAFE_PROBABILITY < 1:
+            return rng.multinomial(n, p, n_samples).take(np.argsort(order), axis=1)
+        draws = np.empty((n_samples, size), dtype=np.int64)
+        left = np.full(n_samples, n)
+        shares = p / np.cumsum(p[::-1])[::-1]
+        for j, share in zip(order[:-1], shares[:-1, None], strict=True):
+            draws[:, j] = draw_binomial(left, share, left.shape, rng)
+            left -= draws[:, j]
+        draws[:, order[-1]] = left
+        return draws
+
+
+def common_total(X: FloatArray, n: ArrayLike | None) -> int:
+    """Return the sum of every row of counts, which must be `n` if that is given."""
+    totals = np.einsum("ij->i", X)
+    name, n = ("The sum of a row of X", totals[0].item()) if n is None else ("n", n)
+    n = int(check_trials(name, n, 1)[0])
+    if not totals.min() == totals.max() == n:
+        raise ValueError(
+            f"Every row of X must sum to the same number of trials, {n}, got a sum of "
+            f"{totals[totals != n][0]:.16g}. Counts whose sum varies from row to row "
+            "suit the Poisson family."
+        )
+    return n
