@@ -86,7 +86,11 @@ def build_tree(
                 level, subtrees, strict=True
             ):
                 if stop - start > subtree_size:
-                    next_level += [(n_nodes + i, *nodes[1 + i, :2]) for i in (0, 1)]
+                    middle = int(nodes[1, 1])
+                    next_level += [
+                        (n_nodes, start, middle),
+                        (n_nodes + 1, middle, stop),
+                    ]
                 parts.append((root, n_nodes, nodes, boxes))
                 n_nodes += len(nodes) - 1
             level, depth = next_level, depth + 1

@@ -1,0 +1,29 @@
+/* Single-precision vectors, as wide in bytes as those of simd.h. */
+#ifndef SKLEARN_DENS_FILTER_H
+#define SKLEARN_DENS_FILTER_H
+
+#include "simd.h"
+
+typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+
+SIMD fvec fsplat(float x) { return x - (fvec){0}; }
+SIMD fvec fload(const float *source) { return *(const fvec *)source; }
+SIMD void fstore(float *target, fvec x) { *(fvec *)target = x; }
+SIMD mask fless(fvec a, fvec b) { return (mask)(a < b); }
+
+/* Bit i of the result is lane i of a mask from `fless`. */
+SIMD unsigned fbits(mask condition) {
+#if defined(__AVX2__) && LANES == 4
+    return _mm256_movemask_ps((__m256)condition);
+#elif defined(__SSE2__) && LANES == 2
+    return _mm_movemask_ps((__m128)condition);
+#else
+    typedef int32_t halves __attribute__((vector_size(8 * LANES)));
+    unsigned result = 0;
+    for (int lane = 0; lane < 2 * LANES; lane++)
+        result |= ((halves)condition)[lane] & (1u << lane);
+    return result;
+#endif
+}
+
+#endif

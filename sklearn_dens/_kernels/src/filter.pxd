@@ -1,0 +1,251 @@
+# The search in many dimensions, where boxes prune little but whole clusters.
+#
+# A batch of queries walks the tree together. In a leaf, a float32 matrix product
+# rules out most points, and the rest are measured in float64. With p a point and u
+# a query, both relative to the leaf's centre and in units of its radius,
+#
+#     |u - p|^2 <= bound   if and only if   |p|^2 / 2 - u.p <= (bound - |u|^2) / 2.
+#
+# Rounding u, p, the d + 1 terms of the sum and the right side to float32 moves the
+# sides by less than (d + 8) 2^-23 (|u|^2 + |p|^2). Shrinking both squared norms by
+# `margin` gives that much away, so no point within the bound is ever ruled out.
+
+from libc.math cimport INFINITY
+from libc.stdint cimport uint64_t
+from nearest cimport (
+    MAX_WAITING, Goal, Nearest, Space, append, box_distance, prefetch, reserve, settle
+)
+from simd cimport LANES, lane_sum, load, lowest_bit, mask, splat, vec
+
+cdef extern from "filter.h" nogil:
+    ctypedef float fvec
+    fvec fsplat(float x)
+    fvec fload(const float* source)
+    void fstore(float* target, fvec x)
+    mask fless(fvec a, fvec b)
+    unsigned fbits(mask condition)
+
+cdef enum:
+    FLOATS = 2 * LANES
+    PANEL_VECTORS = 3
+    PANEL = PANEL_VECTORS * FLOATS  # the points of one product
+    GROUP = 4  # the queries of one product: its 12 sums stay in registers
+    BATCH = 64  # a bit of a word each
+
+cdef struct Filter:
+    # A panel is PANEL halved squared norms, then PANEL values of each column.
+    const float* panels
+    const Py_ssize_t* first_panels  # of each leaf
+    const double* frames  # each leaf's centre, then 1 / its radius
+
+cdef struct Batch:
+    Py_ssize_t size
+    double* queries
+    float* framed  # room for GROUP queries in a leaf's frame
+    Nearest nearest[BATCH]
+    Py_ssize_t homes[BATCH]  # the node that each query searched first
+
+
+cdef inline double margin(Py_ssize_t d) noexcept nogil:
+    return (d + 8) / <double>(1 << 22)
+
+
+cdef inline double squared_distance(
+    const double* a, const double* b, Py_ssize_t d
+) noexcept nogil:
+    cdef Py_ssize_t j, v
+    cdef double total
+    cdef vec difference
+    cdef vec totals[2]
+    totals[0] = totals[1] = splat(0)
+    for j in range(d // (2 * LANES)):
+        for v in range(2):
+            difference = load(a + (2 * j + v) * LANES) - load(b + (2 * j + v) * LANES)
+            totals[v] += difference * difference
+    total = lane_sum(totals[0] + totals[1])
+    for j in range(d - d % (2 * LANES), d):
+        total += (a[j] - b[j]) * (a[j] - b[j])
+    return total
+
+
+cdef inline double enter_frame(
+    const double* query, const double* frame, Py_ssize_t d, float* framed
+) noexcept nogil:
+    """Write u, and return its shrunken squared norm; -inf lets every point pass."""
+    cdef Py_ssize_t j
+    cdef double scale = frame[d]
+    cdef double norm = squared_distance(query, frame, d) * scale * scale
+    if not norm < 1e30:  # too far for float32
+        for j in range(d):
+            framed[j] = 0
+        return -INFINITY
+    for j in range(d):
+        framed[j] = <float>((query[j] - frame[j]) * scale)
+    return norm * (1 - margin(d))
+
+
+cdef inline float threshold(double bound, double scale, double norm) noexcept nogil:
+    # The floor covers underflow, in float32 and in the squares of `norm`.
+    return <float>min(0.5 * (bound * scale * scale - norm) + 1e-20, 1e38)
+
+
+cdef inline bint multiply(
+    const float* panel,
+    const float* framed,
+    Py_ssize_t d,
+    const float* thresholds,
+    uint64_t* passed,
+) noexcept nogil:
+    """Return whether any point passes; if so, set their bits for each query."""
+    cdef Py_ssize_t g, j, v
+    cdef fvec u
+    cdef fvec points[PANEL_VECTORS]
+    cdef fvec sums[GROUP][PANEL_VECTORS]
+    cdef mask below = fless(fsplat(0), fsplat(0))
+    for g in range(GROUP):
+        for v in range(PANEL_VECTORS):
+            sums[g][v] = fload(panel + v * FLOATS)
+    for j in range(d):
+        for v in range(PANEL_VECTORS):
+            points[v] = fload(panel + (j + 1) * PANEL + v * FLOATS)
+        for g in range(GROUP):
+            u = fsplat(framed[g * d + j])
+            for v in range(PANEL_VECTORS):
+                sums[g][v] -= u * points[v]
+    for g in range(GROUP):
+        for v in range(PANEL_VECTORS):
+            below |= fless(sums[g][v], fsplat(thresholds[g]))
+    if not fbits(below):
+        return False
+    for g in range(GROUP):
+        passed[g] = 0
+        for v in range(PANEL_VECTORS):
+            below = fless(sums[g][v], fsplat(thresholds[g]))
+            passed[g] |= <uint64_t>fbits(below) << (v * FLOATS)
+    return True
+
+
+cdef inline int measure(
+    const Space* space,
+    const double* query,
+    Py_ssize_t first,
+    uint64_t passed,
+    Nearest* nearest,
+) except -1 nogil:
+    """Offer the points of a panel that passed the filter."""
+    cdef Py_ssize_t point, d = space.n_features
+    cdef uint64_t ahead = passed
+    reserve(nearest, PANEL)
+    while ahead:
+        prefetch(space.points + space.order[first + lowest_bit(ahead)] * d)
+        ahead &= ahead - 1
+    while passed:
+        point = space.order[first + lowest_bit(passed)]
+        append(nearest, squared_distance(query, space.points + point * d, d), point)
+        passed &= passed - 1
+    return 0
+
+
+cdef inline int filter_leaf(
+    const Space* space,
+    const Filter* filter,
+    const Goal* goal,
+    Batch* batch,
+    Py_ssize_t leaf,
+    uint64_t active,
+) except -1 nogil:
+    cdef Py_ssize_t g, n_members, first, d = space.n_features
+    cdef const double* frame = filter.frames + leaf * (d + 1)
+    cdef const float* panel
+    cdef const double* queries[GROUP]
+    cdef Nearest* lists[GROUP]
+    cdef double norms[GROUP]
+    cdef float thresholds[GROUP]
+    cdef uint64_t passed[GROUP]
+    while active:
+        n_members = 0
+        for g in range(GROUP):
+            thresholds[g] = -INFINITY
+            if active:
+                queries[g] = batch.queries + lowest_bit(active) * d
+                lists[g] = &batch.nearest[lowest_bit(active)]
+                norms[g] = enter_frame(queries[g], frame, d, batch.framed + g * d)
+                thresholds[g] = threshold(lists[g].bound, frame[d], norms[g])
+                active &= active - 1
+                n_members += 1
+        panel = filter.panels + filter.first_panels[leaf] * (d + 1) * PANEL
+        first = space.nodes[leaf].start
+        while first < space.nodes[leaf].stop:
+            if multiply(panel, batch.framed, d, thresholds, passed):
+                for g in range(n_members):
+                    if not passed[g]:
+                        continue
+                    measure(space, queries[g], first, passed[g], lists[g])
+                    if lists[g].size >= lists[g].settle_at:
+                        settle(lists[g], goal)
+                        thresholds[g] = threshold(lists[g].bound, frame[d], norms[g])
+            first += PANEL
+            panel += (d + 1) * PANEL
+    return 0
+
+
+cdef inline Py_ssize_t find_home(
+    const Space* space, const double* query, Py_ssize_t n_points
+) noexcept nogil:
+    """Descend towards the query, to the last node that has `n_points`."""
+    cdef Py_ssize_t child, node = 0, d = space.n_features
+    while space.nodes[node].child:
+        child = space.nodes[node].child
+        child += box_distance(query, space.boxes + (child + 1) * 2 * d, d) < (
+            box_distance(query, space.boxes + child * 2 * d, d)
+        )
+        if space.nodes[child].stop - space.nodes[child].start < n_points:
+            break
+        node = child
+    return node
+
+
+cdef inline Py_ssize_t walk_together(
+    const Space* space,
+    const Filter* filter,
+    const Goal* goal,
+    Batch* batch,
+    Py_ssize_t root,
+    uint64_t active,
+) except -1 nogil:
+    """Search below `root` for the `active` queries; return the pairs filtered."""
+    cdef Py_ssize_t c, q, node, child, d = space.n_features
+    cdef Py_ssize_t n_waiting = 1, n_pairs = 0
+    cdef Py_ssize_t waiting[MAX_WAITING]
+    cdef uint64_t actives[MAX_WAITING]
+    cdef uint64_t wanted[2]
+    cdef double totals[2]
+    cdef double distance
+    waiting[0], actives[0] = root, active
+    while n_waiting:
+        n_waiting -= 1
+        node, active = waiting[n_waiting], actives[n_waiting]
+        child = space.nodes[node].child
+        if not child:
+            filter_leaf(space, filter, goal, batch, node, active)
+            n_pairs += batch.size * (space.nodes[node].stop - space.nodes[node].start)
+            continue
+        for c in range(2):
+            wanted[c], totals[c] = 0, 0
+        while active:
+            q = lowest_bit(active)
+            active &= active - 1
+            for c in range(2):
+                distance = box_distance(
+                    batch.queries + q * d, space.boxes + (child + c) * 2 * d, d
+                )
+                totals[c] += distance
+                wanted[c] |= <uint64_t>(
+                    (distance <= batch.nearest[q].bound) & (batch.homes[q] != child + c)
+                ) << q
+        c = totals[0] <= totals[1]  # the nearer child goes on top
+        for _ in range(2):
+            waiting[n_waiting], actives[n_waiting] = child + c, wanted[c]
+            n_waiting += wanted[c] != 0
+            c = 1 - c
+    return n_pairs

@@ -1,0 +1,44 @@
+"""Pack the leaves of a tree into the float32 panels that filter.pxd multiplies."""
+
+from filter cimport PANEL, margin
+from libc.math cimport INFINITY
+
+PANEL_SIZE = PANEL
+
+
+def pack(
+    const double[:, ::1] columns,
+    const Py_ssize_t[:, ::1] nodes,
+    const double[:, :, ::1] boxes,
+    const Py_ssize_t[::1] leaves,
+    const Py_ssize_t[::1] first_panels,
+    double[:, ::1] frames,
+    float[:, :, ::1] panels,
+):
+    """Fill the frames and the panels of `leaves`."""
+    cdef Py_ssize_t i, j, k, leaf, first, size, panel, d = columns.shape[0]
+    cdef double value, radius
+    cdef double norms[PANEL]
+    with nogil:
+        for k in range(leaves.shape[0]):
+            leaf, radius = leaves[k], 1e-140
+            for j in range(d):
+                frames[leaf, j] = 0.5 * boxes[leaf, 0, j] + 0.5 * boxes[leaf, 1, j]
+                radius = max(radius, boxes[leaf, 1, j] - frames[leaf, j])
+            frames[leaf, d] = 1 / radius
+            first, panel = nodes[leaf, 0], first_panels[leaf]
+            while first < nodes[leaf, 1]:
+                size = min(<Py_ssize_t>PANEL, nodes[leaf, 1] - first)
+                for i in range(PANEL):
+                    norms[i] = 0 if i < size else INFINITY  # padding never passes
+                for j in range(d):
+                    for i in range(size):
+                        value = columns[j, first + i] - frames[leaf, j]
+                        value *= frames[leaf, d]
+                        panels[panel, j + 1, i] = <float>value
+                        norms[i] += value * value
+                    for i in range(size, PANEL):
+                        panels[panel, j + 1, i] = 0
+                for i in range(PANEL):
+                    panels[panel, 0, i] = <float>(0.5 * (1 - margin(d)) * norms[i])
+                first, panel = first + PANEL, panel + 1

@@ -1,0 +1,220 @@
+"""Turn lists of neighbours into rows, votes or balls.
+
+Query i has the neighbours from `starts[i]` up to `starts[i + 1]`, nearest first,
+and its result goes to row `rows[i]`. A shell is a run of equal distances.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, log
+from nearest cimport prefetch
+from simd cimport (
+    LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax, vmin
+)
+
+
+cdef inline Py_ssize_t shell_end(
+    const double* distances, Py_ssize_t first, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t end = first + 1
+    while end < stop and distances[end] == distances[first]:
+        end += 1
+    return end
+
+
+cdef inline Py_ssize_t entry(const Py_ssize_t[::1] table, Py_ssize_t i) noexcept nogil:
+    return i if table is None else table[i]
+
+
+cdef inline double weight_of(const double[::1] weights, Py_ssize_t i) noexcept nogil:
+    return 1 if weights is None else weights[i]
+
+
+def list_rows(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    *,
+    const Py_ssize_t[::1] member_starts,
+    const Py_ssize_t[::1] members,
+    bint skip_own,
+    Py_ssize_t[:, ::1] out_rows,
+    double[:, ::1] out_distances,
+):
+    """List the rows of the nearest points, ties by index."""
+    cdef Py_ssize_t i, e, m, row, first, end, place, n_fixed, size
+    cdef Py_ssize_t k = out_rows.shape[1]
+    cdef Py_ssize_t* listed
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = rows[min(i + 6, rows.shape[0] - 1)]
+            for place in range(0, k + 7, 8):
+                prefetch(&out_rows[row, min(place, k - 1)])
+                prefetch(&out_distances[row, min(place, k - 1)])
+            listed, size, first = &out_rows[rows[i], 0], 0, starts[i]
+            while size < k and first < starts[i + 1]:
+                end, n_fixed = shell_end(&distances[0], first, starts[i + 1]), size
+                for e in range(first, end):
+                    for m in range(
+                        entry(member_starts, points[e]),
+                        entry(member_starts, points[e] + 1),
+                    ):
+                        row = entry(members, m)
+                        if skip_own and row == rows[i]:
+                            continue
+                        if size < k:
+                            out_distances[rows[i], size] = distances[first]
+                            size += 1
+                        elif row > listed[k - 1]:
+                            break
+                        place = size - 1
+                        while place > n_fixed and listed[place - 1] > row:
+                            listed[place] = listed[place - 1]
+                            place -= 1
+                        listed[place] = row
+                first = end
+
+
+def count_votes(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    *,
+    const Py_ssize_t[::1] ballot_starts,
+    const Py_ssize_t[::1] classes,
+    const double[::1] weights,
+    double k,
+    double reach,
+    bint by_distance,
+    double[:, ::1] out,
+):
+    """Add each class's share of the `k` votes to `out`, which starts at 0."""
+    cdef Py_ssize_t i, e, b, c, first, end, sweep
+    cdef double cast, shell, granted, say, total
+    cdef double[::1] tally = np.zeros(out.shape[1])
+    with nogil:
+        for i in range(rows.shape[0]):
+            for e in range(starts[min(i + 2, rows.shape[0])], starts[
+                min(i + 3, rows.shape[0])
+            ]):
+                prefetch(&classes[entry(ballot_starts, points[e])])
+            first, cast = starts[i], 0
+            while cast < reach and first < starts[i + 1]:
+                end, shell, say = shell_end(&distances[0], first, starts[i + 1]), 0, 1
+                if by_distance and first > starts[i]:
+                    say = distances[starts[i]] / distances[first]
+                # A shell is tallied before it is shared out, so that the order of
+                # its points cannot round equal votes apart.
+                for sweep in range(2):
+                    granted = min(shell, k - cast)
+                    for e in range(first, end):
+                        for b in range(
+                            entry(ballot_starts, points[e]),
+                            entry(ballot_starts, points[e] + 1),
+                        ):
+                            c = classes[b]
+                            if sweep == 0:
+                                tally[c] += weight_of(weights, b)
+                                shell += weight_of(weights, b)
+                            else:
+                                out[rows[i], c] += share(tally[c], shell, granted, say)
+                                tally[c] = 0
+                first, cast = end, cast + shell
+            total = 0
+            for c in range(out.shape[1]):
+                total += out[rows[i], c]
+            for c in range(out.shape[1]):
+                out[rows[i], c] /= total
+
+
+cdef inline double share(
+    double tally, double shell, double granted, double say
+) noexcept nogil:
+    # Volatile, so that no CPU fuses the product with the caller's sum.
+    cdef volatile double votes = tally * say
+    if granted < shell:
+        votes = tally / shell * granted * say
+    return votes
+
+
+def measure_balls(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    *,
+    const double[::1] weights,
+    const double[::1] removed,
+    double k,
+    double reach,
+    bint grow,
+    double lone_radius,
+    double[::1] out_radii,
+    double[::1] out_weights,
+    Py_ssize_t[::1] out_nearest,
+):
+    """Find the ball that reaches a weight of `k`, less `removed` at its centre."""
+    cdef Py_ssize_t i, e, first, end, stop
+    cdef double inside, radius
+    with nogil:
+        for i in range(rows.shape[0]):
+            first, stop = starts[i], starts[i + 1]
+            inside = weight_of(weights, points[first])
+            if removed is not None:
+                inside -= removed[rows[i]]
+            if inside <= 0:
+                first += 1
+                inside = weight_of(weights, points[first])
+            end = first + 1
+            while end < stop and inside < reach:
+                inside += weight_of(weights, points[end])
+                end += 1
+            radius = distances[end - 1]
+            if grow and end == first + 1 and (k > 1 or radius == 0) and (
+                shell_end(&distances[0], first, stop) == end
+            ):
+                if end == stop:
+                    radius = max(radius, lone_radius)
+                else:
+                    radius = distances[end]
+                    for e in range(end, shell_end(&distances[0], end, stop)):
+                        inside += weight_of(weights, points[e])
+            elif inside >= reach:
+                inside = k
+            out_radii[rows[i]], out_weights[rows[i]] = radius, inside
+            out_nearest[rows[i]] = points[first]
+
+
+def log_bumps(
+    const double[:, ::1] X,
+    const double[:, ::1] centres,
+    const double[::1] inverse_scales,
+    const double[::1] log_heights,
+    double[::1] out,
+):
+    """Write the log of the sum of height (1 + |x - centre|^2 / scale^2)^-(1 + d/2).
+
+    `centres` has a row for each column of `X`, of a multiple of LANES values.
+    """
+    cdef Py_ssize_t i, j, b, v, d = X.shape[1], n_bumps = centres.shape[1]
+    cdef double[::1] terms = np.empty(n_bumps)
+    cdef double peak
+    cdef vec z, total, highest
+    with nogil:
+        for i in range(X.shape[0]):
+            highest = splat(-INFINITY)
+            for v in range(n_bumps // LANES):
+                b, total = v * LANES, splat(1)
+                for j in range(d):
+                    z = (X[i, j] - load(&centres[j, b])) * load(&inverse_scales[b])
+                    total += z * z
+                total = vlog(vmin(total, splat(1e308)))
+                total = load(&log_heights[b]) - (1 + 0.5 * d) * total
+                store(&terms[b], total)
+                highest = vmax(highest, total)
+            peak, total = lane_max(highest), splat(0)
+            for v in range(n_bumps // LANES):
+                total += vexp(load(&terms[v * LANES]) - peak)
+            out[i] = peak + log(lane_sum(total))

@@ -1,0 +1,33 @@
+"""Plain versions of the neighbour computations, and data that strain them."""
+
+import numpy as np
+
+DATA = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "cauchy": lambda rng, shape: rng.standard_cauchy(shape) ** 3,
+    "identical": lambda rng, shape: np.full(shape, 0.1),
+    "lattice": lambda rng, shape: rng.integers(-1, 2, shape) * 1.0,
+    "rounded": lambda rng, shape: rng.normal(0, 0.2, shape).round(1),
+    "copies": lambda rng, shape: rng.normal(size=(7, shape[1]))[
+        rng.integers(7, size=shape[0])
+    ],
+    "offset": lambda rng, shape: 1.7e9 + rng.normal(size=shape),
+    "far clusters": lambda rng, shape: (
+        1e9 * rng.integers(40, size=(shape[0], 1)) + rng.normal(size=shape)
+    ),
+    "below float32": lambda rng, shape: (
+        rng.integers(2, size=shape) + 1e-8 * rng.normal(size=shape)
+    ),
+}
+
+
+def distances(queries, X):
+    """Return all distances, from sums of squares in column order."""
+    columns = zip(queries.T, X.T, strict=True)
+    return np.sqrt(sum((a[:, None] - b) ** 2 for a, b in columns))
+
+
+def kth_distance(row_distances, weights, k):
+    order = np.argsort(row_distances)
+    reached = weights[order].cumsum() >= min(k, weights.sum()) - 1e-10
+    return row_distances[order][reached][0]
