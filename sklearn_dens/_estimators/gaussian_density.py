@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike
 from .._checks import check_integer, check_number, check_option, check_per_column
 from .._fitting.floor import floor_covariance
 from .._fitting.moments import Moments, column_variances, merge, summarize
-from .._fitting.weights import total_weight
 from .._persistence import public
 from .._typing import FloatArray
 from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_covariance
@@ -114,11 +113,8 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         if self.step_size is not None:
             check_number("step_size", self.step_size, 0, 1, above=True, below=True)
 
-    def _decay(self, n_rows: int, weight: float) -> float:
-        """Return the rate of forgetting per unit of weight, given the totals so far."""
-        if self.step_size is None:
-            return 0.0
-        return -math.log1p(-self.step_size) * max(1.0, n_rows / weight)
+    def _decay(self) -> float:
+        return -math.log1p(-(self.step_size or 0.0))
 
     def _summarize(
         self, X: FloatArray, weights: FloatArray | None, past: Moments | None = None
@@ -129,11 +125,14 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
                 f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
                 f"'full', got {X.shape[1]}. 'diag' and 'spherical' have no limit."
             )
-        n_rows, weight = len(X), total_weight(weights, len(X))
-        if past is not None:
-            n_rows, weight = n_rows + past["n_rows"], weight + past["weight"]
-        decay = self._decay(n_rows, weight)
-        return summarize(X, weights, self._workers(), diagonal=diagonal, decay=decay)
+        return summarize(
+            X,
+            weights,
+            self._workers(),
+            diagonal=diagonal,
+            decay=self._decay(),
+            past=past,
+        )
 
     def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
         past = self._summary
@@ -145,9 +144,7 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
                 "covariance_type cannot change to or from 'full' between calls of "
                 f"partial_fit, got {self.covariance_type!r}. Call fit to start again."
             )
-        n_rows = earlier["n_rows"] + later["n_rows"]
-        decay = self._decay(n_rows, earlier["weight"] + later["weight"])
-        return merge(earlier, later, decay=decay)
+        return merge(earlier, later, decay=self._decay())
 
     def _fit_summary(self, summary: Moments) -> None:
         shape = self._covariance(summary)
@@ -166,25 +163,21 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
             {**summary, "covariance": covariance}, constant_scale
         )
         if self.covariance_type == "full":
-            return floor_covariance(covariance * (1 - self.shrinkage), variances)
-        if self.covariance_type == "spherical":
-            varying = summary["extent"] > 0
-            variances = np.sum(variances / d, where=varying if varying.any() else True)
-        return check_covariance("the variance of X", variances, d)
+            return floor_covariance(covariance * (1 - float(self.shrinkage)), variances)
+        if self.covariance_type == "diag":
+            return check_covariance("the variance of X", variances, d)
+        # One variance for all is exact as it stands, unless no column varies.
+        varying = summary["extent"] > 0
+        shared = np.sum(variances[varying if varying.any() else ~varying] / d)
+        return check_covariance("the variance of X", shared, d)
 
     def _bias_correction(self, summary: Moments) -> float:
         """Return N / (N - ddof), where N is the effective number of observations."""
-        n_observations = max(summary["weight"], summary["n_rows"])
-        if self.step_size is not None:
+        n = max(summary["weight"], summary["n_rows"])
+        if half_decay := self._decay() / 2:
             # The squared sum of the geometric weights, over the sum of their squares.
-            half_rate = -math.log1p(-self.step_size) / 2
-            n_observations = math.tanh(half_rate * n_observations) / math.tanh(
-                half_rate
-            )
-        # One observation has no spread to correct.
-        return (
-            n_observations / (n_observations - self.ddof) if n_observations > 1 else 1
-        )
+            n = math.tanh(half_decay * summary["duration"]) / math.tanh(half_decay)
+        return n / (n - self.ddof) if n > 1 else 1.0  # one row has no spread to correct
 
     def _log_density(self, X: FloatArray) -> FloatArray:
         return self.distribution_._log_density(X, self._workers())

@@ -67,6 +67,7 @@ def check_rows(
     n_features: int | None = None,
     workers: Workers | None = None,
     name: str = "X",
+    rows_name: str = "n_samples",
 ) -> FloatArray:
     """Return finite rows; a flat array is one column, or one row of several."""
     given = check_array(name, X, (0, 1, 2), workers)
@@ -75,7 +76,7 @@ def check_rows(
         rows = given.reshape((-1, 1) if n_features in (None, 1) else (1, -1))
     if not rows.shape[1] or n_features not in (None, rows.shape[1]):
         raise ValueError(
-            f"{name} must have shape (n_samples, {n_features or 'n_features'}), "
+            f"{name} must have shape ({rows_name}, {n_features or 'n_features'}), "
             f"got {given.shape}."
         )
     return rows

@@ -116,7 +116,8 @@ class DiagonalCovariance(Covariance):
         return FullCovariance(np.diag(self.variances), np.diag(self.root))
 
     def inverse(self) -> Covariance:
-        return DiagonalCovariance(np.asarray(1 / self.values), self.whitening)
+        with np.errstate(over="ignore"):
+            return check_covariance("the inverse", 1 / self.values, len(self.root))
 
     def whiten(self, rows: FloatArray) -> FloatArray:
         return rows / self.root
@@ -252,5 +253,5 @@ def diagonal_of(values: FloatArray) -> FloatArray:
 
 def _triangulate(factor: FloatArray) -> FloatArray:
     """Return the lower Cholesky factor of ``factor @ factor.T``."""
-    upper = np.linalg.qr(factor.T, mode="r")
+    upper = np.asarray(np.linalg.qr(factor.T, mode="r"))
     return np.multiply(upper.T, np.copysign(1.0, upper.diagonal()), order="C")

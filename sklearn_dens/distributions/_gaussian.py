@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from .._checks import check_integer, check_number
 from .._kernels.gaussian import log_mixture_density
@@ -126,7 +126,11 @@ class Gaussian(GaussianFamily):
         axes : ndarray of shape (n_features, n_features)
             One unit vector a row, whose largest entry is positive.
         """
-        vectors, lengths, _ = np.linalg.svd(self._shape.full().root)
+        # Only Jacobi's SVD finds the short axes when the columns' scales differ widely.
+        lengths, _, vectors, scaling, _, _ = lapack.dgejsv(
+            self._shape.full().root.T, joba=0, jobu=3, jobr=0, jobp=0
+        )
+        lengths *= scaling[0] / scaling[1]
         largest = np.abs(vectors).argmax(axis=0)
         signs = np.sign(vectors[largest, np.arange(self.n_features)])
         return lengths * lengths, (vectors * signs).T
@@ -227,9 +231,10 @@ class Gaussian(GaussianFamily):
         """
         A, mean = self._map_mean(A, b)
         factor = self._shape.mapped_root(A)
-        sizes = np.abs(A) @ np.sqrt(self.variance)  # so that units do not matter
-        unitless = A * np.sqrt(self.variance) / np.where(sizes > 0, sizes, 1)[:, None]
-        rank = np.linalg.matrix_rank(unitless)
+        # Judge the rank free of the units of both the inputs and the outputs.
+        effects = A * np.sqrt(self.variance)
+        sizes = np.abs(effects).max(axis=1, keepdims=True)
+        rank = np.linalg.matrix_rank(effects / np.where(sizes > 0, sizes, 1))
         if rank < len(A):
             raise ValueError(
                 f"A must have independent rows, got {len(A)} rows of rank {rank}. "
@@ -317,14 +322,14 @@ class Gaussian(GaussianFamily):
         system = np.vstack([outputs, np.eye(d, d + 1)])
         # QR keeps the digits of the small rows only if the large ones come first.
         order = np.argsort(-np.abs(system[:, :d]).max(axis=1))
-        upper = np.linalg.qr(system[order], mode="r")
+        upper = np.asarray(np.linalg.qr(system[order], mode="r"))
         factor = self._shape.color(solve_triangular(upper[:d, :d], np.eye(d)).T).T
         mean = self.mean + factor @ upper[:d, d]
         return self._from_shape(mean, FullCovariance.from_factor(factor))
 
     def _map_mean(self, A: ArrayLike, b: ArrayLike) -> tuple[FloatArray, FloatArray]:
         """Return `A` as a checked matrix, and ``A @ mean + b``."""
-        matrix = check_rows(A, self.n_features, name="A")
+        matrix = check_rows(A, self.n_features, name="A", rows_name="n_outputs")
         offset = check_array("b", b)
         if not len(matrix) or offset.shape not in ((), (len(matrix),)):
             raise ValueError(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -123,9 +123,11 @@ class GaussianFamily(ExponentialFamily):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         draws = np.empty((n_samples, self.n_features))
         step = max(_CACHED_VALUES // self.n_features, 256)
+        # NumPy is slow along very short rows, so these go a column at a time.
+        order: Literal["C", "F"] = "F" if self.n_features < 6 else "C"
         for start in range(0, n_samples, step):
             block = rng.standard_normal(out=draws[start : start + step])
-            np.add(self._shape.color(block), self.mean, out=block)
+            np.add(self._shape.color(block), self.mean, out=block, order=order)
         return draws
 
     @property
@@ -226,7 +228,7 @@ class GaussianFamily(ExponentialFamily):
         diagonal = covariance_type != "full"
         origin, offset, values = mean_and_covariance(X, shares, diagonal, Workers())
         if covariance_type == "spherical":
-            values = np.sum(values / len(values))
+            values = np.asarray(np.sum(values / len(values)))
         shape = check_covariance("the covariance of X", values, X.shape[1])
         return cls._from_shape(origin + offset, shape)
 
@@ -273,7 +275,7 @@ class GaussianFamily(ExponentialFamily):
             )
             squares = gap @ gap + np.sum(excess * excess)
             divergence = squares / 2 + np.sum(stretch - log_ratios)
-        return math.inf if math.isnan(divergence) else divergence
+        return math.inf if math.isnan(divergence) else float(divergence)
 
 
 def _split(

@@ -99,6 +99,12 @@ class Mixture(Distribution):
         return self._responsibilities(check_rows(X, self.n_features, workers), workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        # Shuffling is several times quicker in blocks that stay in the cache.
+        step = max(_BLOCK_VALUES // 8 // self.n_features, 256 * len(self.weights))
+        sizes = np.diff([0, *range(step, n_samples, step), n_samples])
+        return np.concatenate([self._draw_block(size, rng) for size in sizes])
+
+    def _draw_block(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         counts = rng.multinomial(n_samples, self.weights)
         parts = [
             component._draw(count, rng)
