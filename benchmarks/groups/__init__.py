@@ -12,15 +12,16 @@ from . import (
     scaling,
     untuned,
     wide,
+    wide_algebra,
     wide_distributions,
 )
 
 MODULES = [
     *(kernel_sums, bandwidths, neighbors, parametric, one_row, limit),
-    *(untuned, kernels, scaling, catalogue, wide, wide_distributions),
+    *(untuned, kernels, scaling, catalogue, wide, wide_distributions, wide_algebra),
 ]
 
 
 def all_rows():
     rows = [row for module in MODULES for row in module.rows()]
-    return dict(sorted(rows, key=lambda row: not row[0].startswith("S")))
+    return dict(sorted(rows, key=lambda row: not row[0].startswith("S")))  # S1-S9 first
