@@ -16,14 +16,15 @@ class Bessel(NamedTuple):
     log_scaled: FloatArray  # log(I0(k) / e^k)
     length: FloatArray  # A(k) = I1(k) / I0(k), the mean resultant length
     dispersion: FloatArray  # 1 - A(k)
-    slope: FloatArray  # A'(k)
+    slope: FloatArray  # A'(k), the variance of the cosine
+    sine_variance: FloatArray  # A(k) / k
 
 
 def bessel_functions(concentration: FloatArray) -> Bessel:
     """Evaluate at finite, non-negative concentrations, of any shape."""
-    out = np.empty((4, concentration.size))
+    out = np.empty((5, concentration.size))
     compiled("angles").bessel_functions(concentration.ravel(), out)
-    return Bessel(*out.reshape(4, *concentration.shape))
+    return Bessel(*out.reshape(5, *concentration.shape))
 
 
 def solve_concentration(length: FloatArray, dispersion: FloatArray) -> FloatArray:

@@ -22,6 +22,7 @@ class Resultant(TypedDict):
     is kept instead, and is never found by subtraction from 1.
     """
 
+    period: FloatArray
     weight: float
     direction: FloatArray  # within half a period of 0, where floats are densest
     dispersion: FloatArray  # 1 - R
@@ -41,7 +42,7 @@ def check_period(period: ArrayLike, n_features: int) -> FloatArray:
     return periods
 
 
-def versine(arc: FloatArray, period: FloatArray) -> FloatArray:
+def versine_of(arc: FloatArray, period: FloatArray) -> FloatArray:
     """Return 1 - cos of short or long arcs."""
     return 2 * np.sin(arc / period * np.pi) ** 2
 
@@ -49,6 +50,13 @@ def versine(arc: FloatArray, period: FloatArray) -> FloatArray:
 def turn(direction: FloatArray, radians: FloatArray, period: FloatArray) -> FloatArray:
     """Return `direction` moved by `radians`, within half a period of 0."""
     return angles.arcs(0.0, direction + radians / FULL_TURN * period, period)
+
+
+def recentre(versine: FloatArray, sine: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Turn the means of 1 - cos and sin into the mean's angle in radians, and 1 - R."""
+    cosine = 1 - versine
+    dispersion = (versine * (1 + cosine) - sine**2) / (1 + np.hypot(sine, cosine))
+    return np.arctan2(sine, cosine), np.minimum(np.maximum(dispersion, 0), 1)
 
 
 def summarize_angles(
@@ -59,29 +67,28 @@ def summarize_angles(
     direction = np.fmod(X[0], period)
     for _ in range(2):
         sums = angles.deviation_sums(X, weights, total, period, direction, workers)
-        cosine = 1 - sums.versine
-        direction = turn(direction, np.arctan2(sums.sine, cosine), period)
-        one_less_squared = sums.versine * (1 + cosine) - sums.sine**2
-        dispersion = one_less_squared / (1 + np.hypot(sums.sine, cosine))
-        # Any centre near the mean will do. If the first row was far out, that
-        # difference cancelled, and the sums are taken again about the mean.
+        radians, dispersion = recentre(sums.versine, sums.sine)
+        direction = turn(direction, radians, period)
+        # Any centre near the mean will do. If the first row was far out, digits
+        # cancelled, and the sums are taken again about the mean.
         if (sums.versine <= 64 * dispersion).all():
             break
     return {
+        "period": period,
         "weight": total,
         "direction": direction,
-        "dispersion": np.minimum(np.maximum(dispersion, 0), 1),
+        "dispersion": dispersion,
         "varies": sums.longest > 0,
         "low": sums.low,
         "high": sums.high,
     }
 
 
-def merge_resultants(a: Resultant, b: Resultant, period: FloatArray) -> Resultant:
+def merge_resultants(a: Resultant, b: Resultant) -> Resultant:
     """Return the summary of two sets of rows together."""
     if a["weight"] < b["weight"]:
         a, b = b, a  # so that the direction moves the least
-    total = a["weight"] + b["weight"]
+    period, total = a["period"], a["weight"] + b["weight"]
     share_a, share_b = a["weight"] / total, b["weight"] / total
     length_a, length_b = (
         share_a * (1 - a["dispersion"]),
@@ -92,9 +99,10 @@ def merge_resultants(a: Resultant, b: Resultant, period: FloatArray) -> Resultan
     along, across = length_a + length_b * np.cos(radians), length_b * np.sin(radians)
     # The law of cosines gives 1 - R^2 as a sum of terms that are not negative.
     within = share_a * a["dispersion"] + share_b * b["dispersion"]
-    between = 2 * length_a * length_b * versine(arc, period)
+    between = 2 * length_a * length_b * versine_of(arc, period)
     dispersion = (within * (2 - within) + between) / (1 + np.hypot(along, across))
     return {
+        "period": period,
         "weight": total,
         "direction": turn(a["direction"], np.arctan2(across, along), period),
         "dispersion": np.minimum(dispersion, 1),
@@ -136,8 +144,8 @@ def circular_mean(
     >>> round(circular_mean([23, 0, 1, 2], period=24), 6)
     0.5
     """
-    resultant, periods = _checked_resultant(x, period, sample_weight)
-    return _shaped_for(x, angles.on_circle(resultant["direction"], periods))
+    resultant = _checked_resultant(x, period, sample_weight)
+    return _shaped_for(x, angles.on_circle(resultant["direction"], resultant["period"]))
 
 
 def resultant_length(
@@ -170,13 +178,13 @@ def resultant_length(
     >>> round(resultant_length([300, 60], period=360), 6)
     0.5
     """
-    resultant, _ = _checked_resultant(x, period, sample_weight)
+    resultant = _checked_resultant(x, period, sample_weight)
     return _shaped_for(x, 1 - resultant["dispersion"])
 
 
 def _checked_resultant(
     x: ArrayLike, period: ArrayLike, sample_weight: ArrayLike | None
-) -> tuple[Resultant, FloatArray]:
+) -> Resultant:
     workers = Workers()
     rows = check_rows(x, workers=workers, name="x")
     if not len(rows):
@@ -185,7 +193,7 @@ def _checked_resultant(
     shares = None
     if sample_weight is not None:
         shares = check_weights("sample_weight", sample_weight, len(rows))
-    return summarize_angles(rows, shares, periods, workers), periods
+    return summarize_angles(rows, shares, periods, workers)
 
 
 def _shaped_for(x: ArrayLike, per_column: FloatArray) -> float | FloatArray:

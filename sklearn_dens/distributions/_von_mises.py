@@ -20,7 +20,7 @@ from .._kernels.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._arrays import check_vector
-from ._circular import FULL_TURN, check_period, summarize_angles, versine
+from ._circular import FULL_TURN, check_period, summarize_angles, versine_of
 from ._exponential_family import ExponentialFamily
 
 if TYPE_CHECKING:
@@ -132,12 +132,10 @@ class VonMises(ExponentialFamily):
     @property
     def statistics_covariance(self) -> FloatArray:
         """The covariance of the cosines and sines: a 2 x 2 block for each column."""
-        kappa, along = self.concentration, self._unit_vectors()
+        along = self._unit_vectors()
         across = along[:, ::-1] * [-1, 1]
-        sine_variance = np.full(self.n_features, 0.5)
-        np.divide(self._bessel.length, kappa, out=sine_variance, where=kappa > 1e-8)
         blocks = np.einsum("j,ja,jb->jab", self._bessel.slope, along, along)
-        blocks += np.einsum("j,ja,jb->jab", sine_variance, across, across)
+        blocks += np.einsum("j,ja,jb->jab", self._bessel.sine_variance, across, across)
         return block_diag(*blocks)
 
     @classmethod
@@ -203,7 +201,7 @@ class VonMises(ExponentialFamily):
         own, arc = self._bessel, angles.arcs(self._centre, other._centre, self.period)
         terms = other._bessel.log_scaled - own.log_scaled
         terms += (other.concentration - self.concentration) * own.dispersion
-        terms += other.concentration * own.length * versine(arc, self.period)
+        terms += other.concentration * own.length * versine_of(arc, self.period)
         return float(terms.sum())
 
     def _unit_vectors(self) -> FloatArray:

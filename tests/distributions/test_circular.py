@@ -61,7 +61,7 @@ def test_one_less_the_length_keeps_its_digits(
     assert_allclose(whole["dispersion"], want, rtol=1e-12, atol=1e-40)
     cut = n_rows // 2
     halves = summarize(x[:cut], weights[:cut]), summarize(x[cut:], weights[cut:])
-    merged = merge_resultants(*halves, PERIOD)
+    merged = merge_resultants(*halves)
     # Each half's direction is rounded, as the angles themselves were.
     rounding = 4 * np.spacing(min(abs(centre) + spread, 360)) / spread
     assert_allclose(merged["dispersion"], want, rtol=1e-12 + 10 * rounding, atol=1e-30)

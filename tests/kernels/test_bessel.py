@@ -13,14 +13,15 @@ def exact(kappa):
         k = mpmath.mpf(kappa)
         i0 = mpmath.besseli(0, k)
         a = mpmath.besseli(1, k) / i0
-        return [float(v) for v in (mpmath.log(i0) - k, a, 1 - a, 1 - a / k - a * a)]
+        values = mpmath.log(i0) - k, a, 1 - a, 1 - a / k - a * a, a / k
+        return [float(value) for value in values]
 
 
 EXACT = np.array([exact(kappa) for kappa in KAPPAS]).T
 
 
 def test_functions_match_mpmath(cpu_target):
-    tolerances = (5e-15, 2e-15, 5e-14, 2e-12)
+    tolerances = (5e-15, 2e-15, 5e-14, 2e-12, 2e-15)
     for got, want, rtol in zip(
         bessel_functions(KAPPAS), EXACT, tolerances, strict=True
     ):
@@ -28,7 +29,7 @@ def test_functions_match_mpmath(cpu_target):
 
 
 def test_the_uniform_limit(cpu_target):
-    assert_array_equal(np.ravel(bessel_functions(np.zeros(1))), [0, 0, 1, 0.5])
+    assert_array_equal(np.ravel(bessel_functions(np.zeros(1))), [0, 0, 1, 0.5, 0.5])
     assert solve_concentration(np.zeros(1), np.ones(1)) == 0
 
 

@@ -54,7 +54,7 @@ def bessel_functions(const double[::1] concentrations, double[:, ::1] out):
     for i in range(concentrations.shape[0]):
         at = bessel(concentrations[i])
         out[0, i], out[1, i] = at.log_scaled, at.length
-        out[2, i], out[3, i] = at.dispersion, at.slope
+        out[2, i], out[3, i], out[4, i] = at.dispersion, at.slope, at.sine_variance
 
 
 def solve_concentrations(

@@ -8,7 +8,8 @@ cdef struct Bessel:
     double log_scaled  # log(I0(k) / e^k)
     double length  # A(k) = I1(k) / I0(k), the mean resultant length
     double dispersion  # 1 - A(k)
-    double slope  # A'(k)
+    double slope  # A'(k), the variance of the cosine
+    double sine_variance  # A(k) / k
 
 
 cdef inline Bessel _power_series(double k) noexcept nogil:
@@ -20,9 +21,8 @@ cdef inline Bessel _power_series(double k) noexcept nogil:
         first += term / (n + 1)
     cdef double per_k = first / (2 + 2 * beyond_one)
     cdef double length = k * per_k
-    return Bessel(
-        log1p(beyond_one) - k, length, 1 - length, (1 - length) * (1 + length) - per_k
-    )
+    cdef double slope = (1 - length) * (1 + length) - per_k
+    return Bessel(log1p(beyond_one) - k, length, 1 - length, slope, per_k)
 
 
 cdef inline Bessel _asymptotic_series(double k) noexcept nogil:
@@ -43,6 +43,7 @@ cdef inline Bessel _asymptotic_series(double k) noexcept nogil:
         1 - dispersion,
         dispersion,
         (gap_rate - dispersion * total_rate) / (k * total),
+        (1 - dispersion) / k,
     )
 
 
