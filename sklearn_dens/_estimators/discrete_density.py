@@ -148,19 +148,18 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             self._check_fitted()
         summary = None if reset else vars(self).get("_summary")
         if (summary["family"] if summary else self.family) != "categorical":
+            if type(X) is np.ndarray and X.dtype.kind in "biu":
+                X = X.astype(np.float64, order="C")  # which is validated far faster
             return super()._check_rows(X, reset=reset)
-        rows = as_label_rows(X)
+        rows: Any = as_label_rows(X)
         if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size):
-            rows = check_array(
-                rows, dtype=None, ensure_all_finite=False, estimator=self
-            )
-        # scikit-learn's validation takes longer than scoring a small array.
-        if (
-            rows is not X
-            or rows.shape[1] != vars(self).get("n_features_in_")
-            or "feature_names_in_" in vars(self)
-        ):
+            rows = check_array(rows, dtype=None, ensure_all_finite=False)
+        if type(X) is not np.ndarray or "feature_names_in_" in vars(self):
             validate_data(self, X, reset=reset, skip_check_array=True)
+        elif reset:
+            self.n_features_in_ = rows.shape[1]
+        elif rows.shape[1] != self.n_features_in_:
+            validate_data(self, rows, reset=False, skip_check_array=True)  # raises
         return rows
 
     def _summarize(self, X: np.ndarray, weights: FloatArray | None) -> Summary:
@@ -175,7 +174,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             return summary
         limit: Any = 1 if self.family == "bernoulli" else MAX_COUNT
         if self.family == "binomial":
-            limit = check_trials("n_trials", self.n_trials, X.shape[1])  # type: ignore[arg-type]
+            limit = check_trials("n_trials", self.n_trials, X.shape[1])
             summary["n_trials"] = np.full(X.shape[1], limit, dtype=np.int64).tolist()
         totals = count_totals(X, weights, limit, self._workers())
         if self.family == "multinomial":
@@ -212,7 +211,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
                     )
             return counts + float(self.alpha)
 
-        vars(self).pop("categories_", None)
+        self.__dict__.pop("categories_", None)
         self.distribution_: Any
         if family == "categorical":
             self.categories_ = [labels.copy() for labels, _ in summary["counts"]]
@@ -250,14 +249,11 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             ]
         )
 
-    def _encode(self, X: np.ndarray) -> FloatArray:
+    def _encode(self, X: np.ndarray) -> np.ndarray:
         """Return rows for the distribution; a new label gets the index past the end."""
         if self._summary["family"] != "categorical":
             return X
-        indices = np.empty(X.shape)
-        for j, places in enumerate(self._places):
-            indices[:, j] = find_labels(X[:, j], places)
-        return indices
+        return _side_by_side(list(map(find_labels, X.T, self._places)))
 
     def _log_density(self, X: np.ndarray) -> FloatArray:
         return self.distribution_._log_density(self._encode(X), self._workers())
@@ -270,7 +266,11 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         if self._summary["family"] != "categorical":
             return draws
         columns = zip(with_common_dtype(self.categories_), draws.T, strict=True)
-        return np.column_stack([labels.take(places) for labels, places in columns])
+        return _side_by_side([labels.take(places) for labels, places in columns])
+
+
+def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
+    return np.column_stack(columns) if len(columns) > 1 else columns[0].reshape(-1, 1)
 
 
 def _check_unchanged(name: str, earlier: Any, later: Any) -> None:

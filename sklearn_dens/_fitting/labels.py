@@ -1,15 +1,14 @@
 """Counts of labels. Two labels are the same if Python finds them equal."""
 
-from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from copy import deepcopy
-from itertools import count
 from numbers import Real
 from typing import Any
 
 import joblib
 import numpy as np
 
+from .._kernels.discrete import number_labels
 from .._typing import FloatArray, IndexArray
 
 
@@ -95,29 +94,22 @@ def _factorize(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
         low, high = column.min().item(), column.max().item()
         # Whole numbers in a short range are their own indices, and need no sort.
         if high - low < min(len(column), 2**16) and max(-low, high) < 2**53:
-            codes = column.astype(np.intp)
+            codes = column.astype(np.intp, copy=False)
             if column.dtype.kind != "f" or np.array_equal(codes, column):
-                codes -= int(low)
-                return np.arange(int(low), int(high) + 1).astype(column.dtype), codes
+                labels = np.arange(int(low), int(high) + 1).astype(column.dtype)
+                return labels, codes - int(low) if low else codes
     labels, codes = np.unique(column, return_inverse=True)
     _check_labels(labels[[0, -1]])  # the sort puts infinity, NaN and NaT at the ends
     return labels, codes
 
 
 def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
-    def index(keys: list) -> tuple[IndexArray, int]:
-        places: dict[Hashable, int] = defaultdict(count().__next__)
-        codes = np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
-        return codes, len(places)
-
     try:
-        codes, n_labels = index(column.tolist())
+        firsts, codes = number_labels(column)
+        labels = column[firsts]
     except TypeError:
-        column = deepcopy(column)  # unhashable labels are mutable
-        codes, n_labels = index([_key(label) for label in column])
-    rows = np.empty(n_labels, dtype=np.intp)
-    rows[codes] = np.arange(len(codes))
-    labels = column[rows]
+        firsts, codes = number_labels(np.fromiter(map(_key, column), dtype=object))
+        labels = deepcopy(column[firsts])  # unhashable labels are mutable
     if labels.dtype == object:
         _check_labels(labels)
     return labels, codes

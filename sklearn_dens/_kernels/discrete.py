@@ -68,14 +68,14 @@ def binomial_log_mass(
 
 
 def table_log_mass(
-    X: FloatArray, table: FloatArray, edges: IndexArray, workers: Workers
+    X: FloatArray | IndexArray, table: FloatArray, edges: IndexArray, workers: Workers
 ) -> FloatArray:
     """Sum the entries that each row indexes; any other value counts as ``-inf``."""
     return _by_rows(compiled("discrete").table_log_mass, X, (table, edges), 2, workers)
 
 
 def _by_rows(
-    loop: Callable, X: FloatArray, arguments: tuple, cost: float, workers: Workers
+    loop: Callable, X: np.ndarray, arguments: tuple, cost: float, workers: Workers
 ) -> FloatArray:
     out = np.empty(len(X))
     workers.map(
@@ -102,7 +102,7 @@ def sum_counts(
 
     parts: list[Any] = workers.map(sum_rows, len(X), 0.7 * X.shape[1])
     with np.errstate(over="ignore"):
-        return None if any(part is None for part in parts) else sum(parts)
+        return None if any(part is None for part in parts) else np.sum(parts, axis=0)
 
 
 def draw_from_tables(
@@ -120,29 +120,28 @@ def draw_from_tables(
     return out
 
 
-def binary_cross_entropy(
-    logits: FloatArray, targets: FloatArray, gradient: bool
+def number_labels(column: np.ndarray) -> tuple[IndexArray, IndexArray]:
+    """Return the first row with each distinct label, and each row's label number."""
+    loop = compiled("discrete").number_labels
+    places: dict[Any, int] = {}
+    codes = np.empty(len(column), dtype=np.intp)
+
+    def number(rows: slice) -> IndexArray:
+        firsts = loop(column[rows].tolist(), places, codes[rows])
+        return np.array(firsts, dtype=np.intp) + rows.start
+
+    return np.concatenate(Workers(1).map(number, len(column), 30)), codes
+
+
+def elementwise_loss(
+    name: str, predictions: FloatArray, targets: FloatArray, gradient: bool
 ) -> FloatArray:
-    """Return the loss or its gradient, for two vectors of one length."""
-    loop = compiled("discrete").binary_cross_entropy
-    out = np.empty(len(logits))
-    Workers().map(lambda i: loop(logits[i], targets[i], gradient, out[i]), len(out), 3)
-    return out
-
-
-def poisson_loss(
-    log_rate: FloatArray, counts: FloatArray, gradient: bool
-) -> FloatArray:
-    """Return the loss or its gradient, for two vectors of one length."""
-    loop = compiled("discrete").poisson_loss
-    out = np.empty(len(log_rate))
-
-    def compute(i: slice) -> None:
-        with np.errstate(over="ignore"):
-            np.exp(log_rate[i], out=out[i])
-        loop(log_rate[i], counts[i], gradient, out[i])
-
-    Workers().map(compute, len(out), 10)
+    """Return "binary_cross_entropy" or "poisson_loss", or its gradient, for vectors."""
+    loop = getattr(compiled("discrete"), name)
+    out = np.empty(len(targets))
+    Workers().map(
+        lambda i: loop(predictions[i], targets[i], gradient, out[i]), len(out), 5
+    )
     return out
 
 

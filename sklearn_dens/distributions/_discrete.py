@@ -49,7 +49,7 @@ def check_parameters(
     return array.reshape(-1)
 
 
-def check_trials(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
+def check_trials(name: str, value: Any, size: int | None = None) -> FloatArray:
     """Return numbers of trials: one that all columns share, or `size` of them."""
     trials = check_vector(name, value)
     if not np.all(is_count(trials) & (trials <= MAX_TRIALS)):

@@ -1,6 +1,7 @@
 """Draws of counts: by table when that is faster, and right at any size."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -39,12 +40,17 @@ def draw_from_windows(
     return draws
 
 
+def _unwrapped(parameter: np.ndarray) -> Any:
+    """Return a lone parameter as a number, which NumPy's samplers take faster."""
+    return parameter.item() if parameter.size == 1 else parameter
+
+
 def draw_poisson(
     rate: FloatArray, shape: tuple[int, ...], rng: np.random.Generator
 ) -> np.ndarray:
     """Draw Poisson counts, with `rate` broadcast to `shape`."""
-    if np.all(rate <= _SAFE_RATE):
-        return rng.poisson(rate.item() if rate.size == 1 else rate, shape)
+    if rate.max(initial=0) <= _SAFE_RATE:
+        return rng.poisson(_unwrapped(rate), shape)
     # Skip to an event that is all but sure to come in time, at a gamma-distributed
     # moment. What is left is a Poisson count with about the square root of the rate.
     skipped = np.where(rate > _SAFE_RATE, np.floor(rate - 12 * np.sqrt(rate)), 0)
@@ -58,7 +64,7 @@ def draw_binomial(
     """Draw binomial counts for p up to a half, with both broadcast to `shape`."""
     rare = (p > 0) & (p < SAFE_PROBABILITY)
     if not rare.any():
-        return rng.binomial(n, p, shape)
+        return rng.binomial(_unwrapped(n), _unwrapped(p), shape)
     # The Poisson limit is within p of the binomial in total variation.
     limit = np.minimum(draw_poisson(n * p * rare, shape, rng), n)
     return limit + rng.binomial(n, p * ~rare, shape)

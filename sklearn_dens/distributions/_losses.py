@@ -5,7 +5,6 @@ Each has the same gradient, the prediction minus the target.
 
 import math
 import sys
-from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -166,7 +165,7 @@ def poisson_loss_gradient(log_rate: ArrayLike, counts: ArrayLike) -> FloatArray:
 
 def _binary(logits: ArrayLike, targets: ArrayLike, gradient: bool) -> FloatArray:
     return _elementwise(
-        discrete.binary_cross_entropy,
+        "binary_cross_entropy",
         gradient,
         logits=check_range("logits", logits, -math.inf, math.inf),
         targets=check_range("targets", targets, 0, 1),
@@ -175,14 +174,14 @@ def _binary(logits: ArrayLike, targets: ArrayLike, gradient: bool) -> FloatArray
 
 def _poisson(log_rate: ArrayLike, counts: ArrayLike, gradient: bool) -> FloatArray:
     return _elementwise(
-        discrete.poisson_loss,
+        "poisson_loss",
         gradient,
         log_rate=check_range("log_rate", log_rate, -math.inf, math.inf),
         counts=check_range("counts", counts, 0, MAX_COUNT),
     )
 
 
-def _elementwise(loss: Callable, gradient: bool, **arrays: FloatArray) -> FloatArray:
+def _elementwise(name: str, gradient: bool, **arrays: FloatArray) -> FloatArray:
     first, second = arrays.values()
     if first.shape != second.shape:
         try:
@@ -193,7 +192,8 @@ def _elementwise(loss: Callable, gradient: bool, **arrays: FloatArray) -> FloatA
                 f"{first.shape} and {second.shape}."
             ) from None
         first, second = first.copy(), second.copy()
-    return loss(first.ravel(), second.ravel(), gradient).reshape(first.shape)[()]
+    result = discrete.elementwise_loss(name, first.ravel(), second.ravel(), gradient)
+    return result.reshape(first.shape)[()]
 
 
 def _categorical(logits: ArrayLike, targets: ArrayLike, gradient: bool) -> FloatArray:

@@ -188,12 +188,13 @@ class Multinomial(Choices):
             places += np.arange(0, n_samples * size, size)[:, None]
             counts = np.bincount(places.ravel(), minlength=n_samples * size)
             return counts.reshape(n_samples, size)
+        # NumPy gives the last category whatever its rounding errors leave over.
+        if n * SAFE_PROBABILITY < 1 and self._p[-1] > 0:
+            return rng.multinomial(n, self._p, n_samples)
         # Each count is binomial, given those before it. The likeliest comes last
         # and takes the trials that are left.
         order = np.argsort(self._p)
         p = self._p[order]
-        if n * SAFE_PROBABILITY < 1:
-            return rng.multinomial(n, p, n_samples).take(np.argsort(order), axis=1)
         draws = np.empty((n_samples, size), dtype=np.int64)
         left = np.full(n_samples, n)
         shares = p / np.cumsum(p[::-1])[::-1]

@@ -130,3 +130,8 @@ def test_shapes():
 def test_bad_input(loss, first, second, message):
     with pytest.raises(ValueError, match=message):
         loss(first, second)
+
+
+def test_the_rate_is_right_to_rounding_up_to_overflow():
+    z = np.linspace(-707, 709.78, 2001)
+    assert_allclose(poisson_loss_gradient(z, 0), np.exp(z), rtol=1e-15)

@@ -279,3 +279,11 @@ def test_a_batch_that_does_not_fit_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match="X times sample_weight must have a sum below"):
         fitted.fit([[1e15, 0]], sample_weight=[1e300])
     assert_array_equal(fitted.distribution_.mean, [1, 3])
+
+
+def test_many_labels_in_many_rows():
+    X = np.random.default_rng(0).integers(0, 20_000, (50_000, 1)).astype(str)
+    labels, places, counts = np.unique(X[:, 0], return_inverse=True, return_counts=True)
+    fitted = DiscreteDensity().fit(X)
+    assert_array_equal(fitted.categories_[0], labels)
+    assert_allclose(fitted.score_samples(X), np.log(counts[places] / len(X)))

@@ -17,7 +17,7 @@ a SIMD lane of its own, so its result does not depend on its neighbours.
 """
 
 from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, M_PI, exp, log, pow, tgamma
+from libc.math cimport INFINITY, M_LOG2E, M_PI, exp, log, pow, tgamma
 from libc.stdint cimport int64_t
 from simd cimport (
     LANES,
@@ -36,11 +36,17 @@ from simd cimport (
     vabs,
     vec,
     vexp,
+    vexp2,
     vlog,
     vmax,
     vmin,
+    vround,
     where,
 )
+
+ctypedef fused index_t:
+    double
+    Py_ssize_t
 
 cdef enum:
     SERIES_FROM = 16  # six terms of Stirling's series are exact from here on
@@ -88,6 +94,14 @@ cdef inline vec times(vec weight, vec value) noexcept nogil:
 cdef inline vec vlog1p(vec x) noexcept nogil:
     cdef vec rounded = 1.0 + x
     return vlog(rounded) + (x - (rounded - 1.0)) / rounded
+
+
+cdef inline vec exact_exp(vec x) noexcept nogil:
+    """Return e^x to rounding, for any x; log 2 comes in two parts for that."""
+    x = vmin(vmax(x, splat(-750)), splat(710))
+    cdef vec power = vround(x * M_LOG2E)
+    x = (x - power * 0.693145751953125) - power * 1.4286068203094173e-06
+    return 2.0 * vexp(x) * vexp2(power - 1.0)
 
 
 cdef double small_remainder(double k) noexcept nogil:
@@ -225,14 +239,15 @@ def binomial_log_mass(
 
 
 def table_log_mass(
-    const double[:, ::1] X,
+    const index_t[:, ::1] X,
     const double[::1] table,
     const Py_ssize_t[::1] edges,
     double[::1] out,
 ):
     """Sum table entries; column j indexes ``table[edges[j]:edges[j + 1]]``."""
     cdef Py_ssize_t i, j
-    cdef double x, total
+    cdef index_t x
+    cdef double total
     with nogil:
         for i in range(X.shape[0]):
             total = 0
@@ -276,6 +291,20 @@ def sum_counts(
     return bits(~valid) == 0
 
 
+def number_labels(list labels, dict places, Py_ssize_t[::1] codes):
+    """Write each label's place, adding new ones; list where those first appear."""
+    cdef Py_ssize_t i
+    cdef list firsts = []
+    for i in range(len(labels)):
+        label = labels[i]
+        place = places.get(label)
+        if place is None:
+            places[label] = place = len(places)
+            firsts.append(i)
+        codes[i] = place
+    return firsts
+
+
 def invert_cumulative(
     const double[:, ::1] uniform,
     const double[::1] cumulative,
@@ -301,19 +330,19 @@ def invert_cumulative(
 def poisson_loss(
     const double[::1] log_rate, const double[::1] counts, bint gradient, double[::1] out
 ):
-    """Write the negative log mass or its gradient; `out` comes holding the rates."""
+    """Write the negative log mass or its gradient."""
     cdef Py_ssize_t group, i, n = out.shape[0]
-    cdef vec k, rate, result
+    cdef vec k, z, rate, result
     with nogil:
         for group in range(n_groups(n)):
             i = group * LANES
             k = read(&counts[i], 1, n - i)
-            rate = read(&out[i], 1, n - i)
+            z = read(&log_rate[i], 1, n - i)
+            rate = exact_exp(z)
             if gradient:
                 result = rate - k
             else:
-                result = deviance(k, rate, splat(0), read(&log_rate[i], 1, n - i))
-                result += stirling_remainder(k)
+                result = deviance(k, rate, splat(0), z) + stirling_remainder(k)
             write(&out[i], 1, n - i, result)
 
 
