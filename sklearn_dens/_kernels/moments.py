@@ -45,20 +45,20 @@ def mean_and_covariance(
         not finite if it overflows.
     """
     heaviest = 0 if weights is None else weights.argmax()
-    if weights is not None:
-        weights = weights / weights[heaviest]
+    # In this unit the sums stay within range, as they do without weights.
+    unit = 1.0 if weights is None else weights[heaviest]
     with np.errstate(over="ignore", invalid="ignore"):
         # With the heaviest row in it, the pilot loses at most a factor len(X).
         pilot = slice(None, None, len(X) // _PILOT_ROWS + 1)
         gaps = X[pilot] - X[heaviest]
-        shares = np.ones(len(gaps)) if weights is None else weights[pilot]
+        shares = np.ones(len(gaps)) if weights is None else weights[pilot] / unit
         origin = X[heaviest] + shares @ gaps / (shares.sum() + 1)
 
-        offset, covariance = _about(origin, X, weights, diagonal, workers)
+        offset, covariance = _about(origin, X, weights, unit, diagonal, workers)
         variances = covariance if diagonal else covariance.diagonal()
         if (offset * offset > _MAX_LOSS * variances).any():
             origin = origin + offset
-            offset, covariance = _about(origin, X, weights, diagonal, workers)
+            offset, covariance = _about(origin, X, weights, unit, diagonal, workers)
     return origin, offset, covariance
 
 
@@ -66,17 +66,18 @@ def _about(
     origin: FloatArray,
     X: FloatArray,
     weights: FloatArray | None,
+    unit: float,
     diagonal: bool,
     workers: Workers,
 ) -> tuple[FloatArray, FloatArray]:
     """Return the mean's offset from `origin`, and the covariance."""
     n_rows, d = X.shape
-    total = n_rows if weights is None else weights.sum()
+    total = n_rows if weights is None else weights.sum() / unit
 
     def average(loop: str, shape: tuple[int, int], row_cost: float) -> FloatArray:
         def add_up(rows: slice) -> FloatArray:
             sums = np.zeros(shape)
-            chunk_weights = None if weights is None else weights[rows]
+            chunk_weights = None if weights is None else weights[rows] / unit
             getattr(compiled("moments"), loop)(X[rows], chunk_weights, origin, sums)
             return sums
 
@@ -89,16 +90,17 @@ def _about(
     if d < _MANY_COLUMNS:
         products = average("product_sums", (d + 1, d + 1), d / 2 + d * d / 30)
     else:
-        products = _blas_products(origin, X, weights, total)
+        roots = None if weights is None else np.sqrt(weights / unit)
+        products = _blas_products(origin, X, roots) / total
     offset = products[d, :d]
     covariance = products[:d, :d] - offset[:, None] * offset
     return offset, covariance.diagonal().copy() if diagonal else covariance
 
 
 def _blas_products(
-    origin: FloatArray, X: FloatArray, weights: FloatArray | None, total: float
+    origin: FloatArray, X: FloatArray, roots: FloatArray | None
 ) -> FloatArray:
-    """Return the weighted mean of z z^T, where z = (x - origin, 1)."""
+    """Return the sum of z z^T, where z = root * (x - origin, 1)."""
     n_rows, d = X.shape
     products = np.zeros((d + 1, d + 1))
     buffer = np.empty((min(n_rows, _BLAS_ROWS), d + 1))
@@ -107,7 +109,7 @@ def _blas_products(
         z = buffer[: n_rows - start]
         np.subtract(X[rows], origin, out=z[:, :d])
         z[:, d] = 1
-        if weights is not None:
-            z *= np.sqrt(weights[rows, None])
+        if roots is not None:
+            z *= roots[rows, None]
         products += z.T @ z
-    return products / total
+    return products

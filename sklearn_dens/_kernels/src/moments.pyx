@@ -4,9 +4,13 @@ from cython.view cimport array
 from libc.math cimport sqrt
 from simd cimport LANES, lane_sum, load, load_strided, splat, store, vec, vsqrt
 
+cdef extern from *:
+    void prefetch "__builtin_prefetch" (const void* address) nogil
+
 cdef enum:
     ROWS = 192  # in a tile
     STRIDE = ROWS + 8  # between the tile's columns, so that they spread over the cache
+    CACHE_LINE = 8
     SIDE = 3  # SIDE * SIDE sums and their factors fill the 16 vector registers
 
 
@@ -68,7 +72,8 @@ def product_sums(
     """Add up weight * z z^T in `sums`, where z = (x - origin, 1)."""
     cdef Py_ssize_t n = X.shape[0], d = X.shape[1]
     cdef Py_ssize_t n_squares = d // SIDE + 1
-    cdef Py_ssize_t start = 0, n_rows, p, q, a, b
+    cdef Py_ssize_t start = 0, n_rows, p, q, a, b, ahead, stop
+    cdef Py_ssize_t share = 2 * ROWS * d // (n_squares * (n_squares + 1))
     cdef bint weighted = weights is not None
     cdef vec totals[SIDE * SIDE]
     cdef double[:, ::1] tile = array((n_squares * SIDE, STRIDE), sizeof(double), "d")
@@ -84,8 +89,14 @@ def product_sums(
                 d,
                 &tile[0, 0],
             )
+            # The next rows arrive from memory while these are multiplied.
+            ahead = (start + n_rows) * d
             for p in range(n_squares):
                 for q in range(p + 1):
+                    stop = min(ahead + share, n * d)
+                    while ahead < stop:
+                        prefetch(&X[0, 0] + ahead)
+                        ahead += CACHE_LINE
                     add_square(&tile[p * SIDE, 0], &tile[q * SIDE, 0], n_rows, totals)
                     for a in range(SIDE):
                         for b in range(SIDE):
