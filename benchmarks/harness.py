@@ -101,7 +101,7 @@ def measure(case: Case, quick: bool, earlier_peers: dict[str, dict]) -> dict:
     }
 
     origin = peers[case.error_origin]["error"] if case.error_origin else 0.0
-    right = error - origin <= case.tolerance
+    right = bool(error - origin <= case.tolerance)
     comparisons = []
     for name, target in case.targets.items():
         if name == FASTEST and peers:
