@@ -154,7 +154,7 @@ class Counts(Plain):
         self.mean = np.average(X, axis=0, weights=weights)
 
     def score_samples(self, X):
-        terms = self.family.logpmf(X, *self.parameters(self.mean))
+        terms = self.family.logpmf(np.asarray(X), *self.parameters(self.mean))
         return terms.reshape(len(X), -1).sum(axis=1)
 
     def sample(self, n, seed):
