@@ -1,0 +1,83 @@
+"""A sample of bounded size, for the choices that need to see rows side by side.
+
+This is priority sampling: a row's priority is its weight over a uniform number,
+and the highest are kept. Samples merge, heavy rows are kept for certain, and sums
+over the sample estimate those over all rows. The uniform number follows from the
+row's position, so the chunks do not matter. Each column's least and greatest rows
+are always kept, which makes ranges and constant columns exact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import FloatArray
+from ._partitions import Batch, CountedPartitions
+
+MAX_ROWS = 2**17
+_MIN_ROWS = 2**12
+_MAX_VALUES = 2**22
+
+
+def sample_size(n_features: int) -> int:
+    """Return how many rows may meet in one process."""
+    return min(MAX_ROWS, max(_MIN_ROWS, _MAX_VALUES // n_features))
+
+
+class _Draw(NamedTuple):
+    rows: FloatArray
+    weights: FloatArray
+    importance: FloatArray
+    log_priorities: FloatArray
+
+
+def draw_sample(
+    data: CountedPartitions,
+    size: int,
+    importance: Callable[[FloatArray], FloatArray] | None = None,
+) -> tuple[FloatArray, FloatArray]:
+    """Return about `size` rows, with weights that stand for all the rows.
+
+    If there are no more than `size`, these are all of them. `importance` gives each
+    row a factor of at least 1 on its chance, and its weight is lower to match.
+    """
+    draw = data.reduce(partial(_draw, size, importance), partial(_merge, size))
+    rows, weights = draw.rows, draw.weights
+    if data.n_rows <= size:
+        return rows, weights
+    least = np.exp(np.sort(draw.log_priorities)[-size] - np.log(draw.importance))
+    weights = np.where(_is_extreme(rows), weights, np.maximum(weights, least))
+    return rows, weights / weights.sum() * data.weight
+
+
+def _draw(
+    size: int, importance: Callable[[FloatArray], FloatArray] | None, batch: Batch
+) -> _Draw:
+    rows, weights = batch.rows, batch.row_weights
+    factors = np.ones(len(rows)) if importance is None else importance(rows)
+    # Each number takes one step of the stream.
+    rng = np.random.Generator(np.random.PCG64(0).advance(batch.rows_before))
+    log_priorities = np.log(weights) + np.log(factors / (1 - rng.random(len(rows))))
+    return _thin(size, _Draw(rows, weights, factors, log_priorities))
+
+
+def _merge(size: int, earlier: _Draw, later: _Draw) -> _Draw:
+    return _thin(size, _Draw(*map(np.concatenate, zip(earlier, later, strict=True))))
+
+
+def _thin(size: int, draw: _Draw) -> _Draw:
+    if len(draw.rows) <= size:
+        return draw
+    kept = _is_extreme(draw.rows)
+    kept[np.argpartition(draw.log_priorities, -size)[-size:]] = True
+    return _Draw(*(field[kept] for field in draw))
+
+
+def _is_extreme(rows: FloatArray) -> np.ndarray:
+    extreme = np.zeros(len(rows), dtype=bool)
+    extreme[rows.argmin(axis=0)] = extreme[rows.argmax(axis=0)] = True
+    return extreme
