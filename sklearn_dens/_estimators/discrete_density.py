@@ -239,9 +239,10 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     @derived
     def _proper(self) -> Any:
         """The distribution behind `score`, which the class's Notes describe."""
-        if self._summary["family"] != "categorical":
-            return self._match_moments(np.where(self._counts > 0, self._counts, 0.5))
         n = self._n_observations
+        if self._summary["family"] != "categorical":
+            seen = self._counts > 1e-300 * n  # a smaller share could underflow
+            return self._match_moments(np.where(seen, self._counts, 0.5))
         return Categorical(
             [
                 (n * np.append(p, 0) + 1 / (len(p) + 1)) / (n + 1)

@@ -287,3 +287,9 @@ def test_many_labels_in_many_rows():
     fitted = DiscreteDensity().fit(X)
     assert_array_equal(fitted.categories_[0], labels)
     assert_allclose(fitted.score_samples(X), np.log(counts[places] / len(X)))
+
+
+@pytest.mark.parametrize("family", ["bernoulli", "categorical", "poisson"])
+def test_a_share_that_underflows_scores_finitely(family):
+    fitted = DiscreteDensity(family).fit([[0], [1]], sample_weight=[1e299, 1e-300])
+    assert np.isfinite(fitted.score([[1]]))
