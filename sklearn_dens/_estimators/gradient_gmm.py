@@ -8,21 +8,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import (
+    as_generator,
     check_flag,
     check_integer,
     check_number,
     check_option,
     check_per_column,
 )
-from .._fitting.gaussian_mixture import (
+from .._fitting.gaussian_forms import (
     FullComponents,
-    GaussianComponents,
     cluster_widths,
     gaussian_components,
 )
+from .._fitting.gaussian_mixture import GaussianComponents
 from .._fitting.mixture import Objective, Parameters, Rows, log_shares
-from .._fitting.mixture_search import Settings
+from .._fitting.mixture_search import Settings, start_from
 from .._fitting.moments import merge, summarize
+from .._fitting.seeding import nearest_labels, partitions
 from .._persistence import public
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_array, check_weights
@@ -221,6 +223,68 @@ class GradientGMM(MixtureDensity):
 
     def _fitted_family(self) -> GaussianComponents:
         return gaussian_components(**self._family_arguments)
+
+    def _given_start(self, objective: Objective) -> Parameters | None:
+        fitted = "_parameters" in vars(self) and self._early_rows is None
+        if self.warm_start and fitted:
+            n_components = self.n_components
+            if n_components == "auto":
+                n_components = self.n_components_
+            old = *self.means_.shape, self._covariance_type
+            new = n_components, self.n_features_in_, self.covariance_type
+            if new != old:
+                raise ValueError(
+                    "With warm_start=True, n_components, the number of columns and "
+                    f"covariance_type must stay {old}, got {new}."
+                )
+            return self._parameters
+        if self.weights_init is None and self.means_init is None:
+            return None
+        return self._start_from_inits(objective, int(self.n_components))
+
+    def _start_from_inits(self, objective: Objective, n_components: int) -> Parameters:
+        rows, embed = objective.rows, objective.family.embed
+        if self.means_init is None:
+            rng = as_generator(self.random_state)
+            (labels,) = partitions(
+                embed(rows.X), rows.weights, n_components, 1, rng, rows.workers
+            )
+            start = start_from(objective, labels, n_components)
+        else:
+            means = np.array(check_array("means_init", self.means_init))
+            if means.shape != (n_components, self.n_features_in_):
+                raise ValueError(
+                    f"means_init must have shape {n_components, self.n_features_in_}, "
+                    f"got {means.shape}."
+                )
+            labels = nearest_labels(embed(rows.X), embed(means), rows.workers)
+            labels = np.unique(labels, return_inverse=True)[1]
+            start = start_from(objective, labels, n_components)
+            start.update(means=means, log_weights=log_shares(np.ones(n_components)))
+        if self.weights_init is not None:
+            weights = check_weights("weights_init", self.weights_init, n_components)
+            start["log_weights"] = log_shares(weights + objective.prior)
+        return start
+
+    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
+        if self._early_rows is not None:
+            super()._update(X, weights)
+            return
+        # A column that was constant or collinear so far may stop being so.
+        before, past = self._fitted_family(), self._family_arguments["moments"]
+        diagonal = past["covariance"].ndim == 1
+        moments = merge(past, summarize(X, weights, self._workers(), diagonal=diagonal))
+        self._family_arguments = {**self._family_arguments, "moments": moments}
+        family = self._fitted_family()
+        if self.n_components_ == 1:
+            start = family.start(X, np.ones(1), np.zeros(1, dtype=np.intp))
+            self._adopt({**self._parameters, **start})
+            self.n_iter_ += 1
+            return
+        scales = np.sqrt(family.variances) / np.sqrt(before.variances)
+        factors = np.where(before.constant, scales, 1.0)
+        self._parameters = family.rescaled(self._parameters, factors)
+        super()._update(X, weights)
 
     def _publish(self, parameters: Parameters) -> None:
         kind = self._family_arguments["covariance_type"]

@@ -14,7 +14,12 @@ from .._checks import as_generator, check_integer
 from .._fitting.ascent import Ascent
 from .._fitting.mixture import Family, Objective, Parameters, Rows
 from .._fitting.mixture_search import MixtureSearch, Settings, n_parameters
-from .._fitting.weights import as_frequencies, drop_weightless, merge_duplicates
+from .._fitting.weights import (
+    as_frequencies,
+    drop_weightless,
+    merge_duplicates,
+    total_weight,
+)
 from .._typing import FloatArray, IndexArray, RandomStateLike
 from .criteria import ParametricDensity
 from .streaming import StreamingDensity
@@ -32,6 +37,8 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
 
     n_components: int | str
     random_state: RandomStateLike
+    n_components_: int
+    n_iter_: int
     _parameters: Parameters
     _n_rows_seen: int
     _weight_seen: float
@@ -73,12 +80,13 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
 
     def _fit(self, X: np.ndarray, weights: FloatArray | None) -> None:
         X, weights = drop_weightless(X, weights)
-        n_samples = self._fit_rows(X, weights)
-        if n_samples * (1 + 1e-9) < self.n_components_:
+        n_samples = max(len(X), total_weight(weights, len(X)))
+        if not isinstance(self.n_components, str) and n_samples < self.n_components:
             raise ValueError(
                 f"n_components must be at most n_samples={n_samples:g}, "
                 f"got {self.n_components}."
             )
+        self._fit_rows(X, weights)
 
     def _start(self, X: np.ndarray, weights: FloatArray | None) -> None:
         self._fit_rows(X, weights)
@@ -98,16 +106,14 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         batch = Rows(X, weights / weight, 1.0, self._workers())
         n_observations = max(self._weight_seen, self._n_rows_seen)
         objective = Objective(self._fitted_family(), batch, n_observations)
-        # One component has no start to forget: its steps are a running mean.
-        decay = _STEP_DECAY if self.n_components_ > 1 else 1.0
-        rate = max(weight / self._weight_seen, 1e-100) ** decay
+        rate = max(weight / self._weight_seen, 1e-100) ** _STEP_DECAY
         self._adopt(objective.step(self._parameters, rate))
         self.n_iter_ += 1
 
-    def _fit_rows(self, X: FloatArray, weights: FloatArray | None) -> float:
-        """Fit rows of positive weight; return the number of observations."""
+    def _fit_rows(self, X: FloatArray, weights: FloatArray | None) -> None:
+        """Fit rows of positive weight."""
         self._n_rows_seen = len(X)
-        self._weight_seen = float(len(X) if weights is None else weights.sum())
+        self._weight_seen = total_weight(weights, len(X))
         # Merged and sorted, the rows give a fit that ignores order and repeats.
         X, weights, _ = merge_duplicates(X, as_frequencies(weights))
         n_observations = float(weights.sum())
@@ -115,20 +121,21 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         with workers.held():
             rows = Rows(X, weights / n_observations, 1.0, workers)
             self._optimize(rows, n_observations)
-        return n_observations
 
     def _optimize(self, rows: Rows, n_observations: float) -> None:
         """Fit `rows`, which may be partitioned, and set the fitted attributes."""
         settings = self._settings()
-        objective = Objective(self._choose_family(rows), rows, n_observations)
-        search = MixtureSearch(objective, settings, as_generator(self.random_state))
+        family, rng = self._choose_family(rows), as_generator(self.random_state)
         vars(self).pop("bic_path_", None)
-        if (start := self._given_start(objective)) is not None:
-            ascent = search.finish(Ascent(objective, start))
-        elif isinstance(self.n_components, str):
-            ascent, self.bic_path_ = search.select()
-        else:
-            ascent = search.fit(int(self.n_components))
+        with rows.workers.progress("Fitting passes") as bar:
+            objective = Objective(family, rows, n_observations, bar.update)
+            search = MixtureSearch(objective, settings, rng)
+            if (start := self._given_start(objective)) is not None:
+                ascent = search.finish(Ascent(objective, start))
+            elif isinstance(self.n_components, str):
+                ascent, self.bic_path_ = search.select()
+            else:
+                ascent = search.fit(int(self.n_components))
         self._early_rows = None
         self._adopt(ascent.point.parameters)
         self.n_parameters_ = n_parameters(objective, self.n_components_)

@@ -7,6 +7,8 @@ the few flat directions from the steps that it takes.
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 
 from .._typing import FloatArray
@@ -15,7 +17,7 @@ from .mixture import Objective, Parameters, Point, Rows
 _MEMORY = 30
 _MEMORY_NUMBERS = 2**22  # fewer steps are kept if they would hold more than this
 _LONGEST_STEP = 1.0
-_PATIENCE = 5
+_FAST = 0.3  # a ratio of successive gains
 
 
 class Curvature:
@@ -26,8 +28,8 @@ class Curvature:
 
     def __init__(self, n_parameters: int) -> None:
         size = min(_MEMORY, max(5, _MEMORY_NUMBERS // n_parameters))
-        self._steps = np.zeros((size, n_parameters))
-        self._changes = np.zeros((size, n_parameters))
+        self._steps = np.empty((size, n_parameters))
+        self._changes = np.empty((size, n_parameters))
         self._products = np.zeros(size)
         # The inverse of the matrix of s_i . y_j, for pairs i no newer than j.
         self._inverse = np.zeros((size, size))
@@ -36,11 +38,14 @@ class Curvature:
 
     def direction(self, point: Point) -> FloatArray:
         """Return the quasi-Newton step."""
-        shares = self._inverse @ (self._steps @ point.gradient)
-        step = (point.gradient - shares @ self._changes) * point.inverse_fisher
+        used = slice(self.n_pairs)
+        steps, changes = self._steps[used], self._changes[used]
+        inverse = self._inverse[used, used]
+        shares = inverse @ (steps @ point.gradient)
+        step = (point.gradient - shares @ changes) * point.inverse_fisher
         step *= self._scale
-        shares = (self._products * shares - self._changes @ step) @ self._inverse
-        return step + shares @ self._steps
+        shares = (self._products[used] * shares - changes @ step) @ inverse
+        return step + shares @ steps
 
     def learn(self, step: FloatArray, length: float, old: Point, new: Point) -> None:
         """Remember a step that was `length` times the `direction` at `old`."""
@@ -53,7 +58,8 @@ class Curvature:
             product = 0.2 * expected
         slot = self.n_pairs % len(self._steps)
         self._inverse[slot] = 0
-        self._inverse[:, slot] = self._inverse @ (self._steps @ change) / -product
+        overlaps = self._steps[: self.n_pairs] @ change
+        self._inverse[:, slot] = self._inverse[:, : self.n_pairs] @ overlaps / -product
         self._inverse[slot, slot] = 1 / product
         self._steps[slot], self._changes[slot] = step, change
         self._products[slot] = product
@@ -65,15 +71,17 @@ class Curvature:
 class Ascent:
     """One climb of an objective, which can be stopped and taken up again."""
 
-    def __init__(
-        self,
-        objective: Objective,
-        parameters: Parameters,
-        curvature: Curvature | None = None,
-    ) -> None:
+    def __init__(self, objective: Objective, parameters: Parameters) -> None:
         self.objective = objective
-        self.point = objective.at(parameters)
-        self.curvature = curvature or Curvature(len(self.point.gradient))
+        with np.errstate(all="ignore"):
+            self.point = objective.at(parameters)
+        if not np.isfinite(self.point.value + self.point.gradient.sum()):
+            raise ValueError(
+                "X must have a finite likelihood at the start of the fit, got "
+                f"{self.point.log_likelihood}. Rows that lie 1e150 standard deviations "
+                "from every component cannot be fitted."
+            )
+        self.curvature = Curvature(len(self.point.gradient))
         self.values = [self.point.value]
         self.converged = False
 
@@ -86,19 +94,15 @@ class Ascent:
         """Carry on from other parameters."""
         self.point = self.objective.at(parameters)
         self.curvature = Curvature(len(self.point.gradient))
-        self.values[-1] = self.point.value
+        self.values.append(self.point.value)
         return self
 
-    def climb(self, tol: float, max_iter: int) -> Ascent:
+    def climb(self, tol: float, max_iter: int, patience: int) -> Ascent:
         """Take L-BFGS steps until less than `tol` is left to gain."""
         self.converged = False
-        with (
-            np.errstate(all="ignore"),  # a step that overflows is refused
-            self.objective.rows.workers.progress("Fitting") as bar,
-        ):
+        with np.errstate(all="ignore"):  # a step that overflows is refused
             while self.n_iter < max_iter and not self.converged:
-                self.converged = self._iterate(tol)
-                bar.update()
+                self.converged = self._iterate(tol, patience)
         return self
 
     def run_epochs(
@@ -121,35 +125,43 @@ class Ascent:
             self._arrive(point if point.value > self.point.value else self.point)
         return self
 
-    def _iterate(self, tol: float) -> bool:
+    def _iterate(self, tol: float, patience: int) -> bool:
         """Take a step, unless there is no need; return whether the top is reached."""
         point = self.point
         natural = point.gradient * point.inverse_fisher
         if self.n_iter and np.abs(natural).max() < _LONGEST_STEP:
             direction = self.curvature.direction(point)
-            if self._has_levelled(point.gradient @ direction / 2, tol):
+            predicted_gain = point.gradient @ direction / 2
+            if self._has_levelled(predicted_gain, tol, patience):
                 return True
-            if self._search_line(direction):
-                return False
-            self.curvature = Curvature(len(natural))
-        # Far from the top, or where the quadratic model fails, EM's step is safe.
+            if self.curvature.n_pairs or predicted_gain > 0.1 * self._last_gains(1)[0]:
+                if self._search_line(direction):
+                    return False
+                self.curvature = Curvature(len(natural))
+        # EM's step is best far from the top, where the quadratic model fails, and
+        # for as long as each gain is a small part of the last.
         new = self.objective.at(self.objective.blend(point.parameters, point.sums))
         gained = new.value > point.value + 1e-15 * (1 + abs(point.value))
         self._arrive(new if gained else point)
         return not gained
 
-    def _has_levelled(self, predicted_gain: float, tol: float) -> bool:
+    def _has_levelled(self, predicted_gain: float, tol: float, patience: int) -> bool:
         """Return whether less than `tol` is left to gain.
 
-        One small gain may be a plateau. So several steps must gain little in all,
+        One small gain may be a plateau. So `patience` steps must gain little in all,
         unless the gains have been falling as fast as they do only at a summit.
         """
         if not predicted_gain < tol:
             return False
         values = self.values
-        if len(values) > _PATIENCE and values[-1] - values[-1 - _PATIENCE] < tol:
+        if len(values) > patience and values[-1] - values[-1 - patience] < tol:
             return True
-        return predicted_gain < 1e-3 * min(tol, 30 * (values[-1] - values[-2]))
+        gains = [*self._last_gains(3), predicted_gain]
+        falls = [new < _FAST * old for old, new in pairwise(gains)]
+        return len(falls) > 1 and all(falls)
+
+    def _last_gains(self, n_steps: int) -> list[float]:
+        return [new - old for old, new in pairwise(self.values[-n_steps - 1 :])]
 
     def _search_line(self, direction: FloatArray) -> bool:
         """Backtrack until a step gains enough; return whether one did."""

@@ -34,7 +34,7 @@ class Family(Protocol):
     """
 
     def embed(self, X: FloatArray) -> FloatArray:
-        """Return coordinates for k-means: free of units, and centred on the data."""
+        """Return coordinates for k-means: free of units, centred on all the data."""
 
     def n_parameters(self, n_components: int) -> int:
         """Count the free parameters of the components, without their weights."""
@@ -127,7 +127,14 @@ def log_shares(counts: FloatArray) -> FloatArray:
 class Objective:
     """The penalised mean log-likelihood of `rows`, out of `n_observations` in all."""
 
-    def __init__(self, family: Family, rows: Rows, n_observations: float) -> None:
+    def __init__(
+        self,
+        family: Family,
+        rows: Rows,
+        n_observations: float,
+        on_pass: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._on_pass = on_pass
         self.family = family
         self.rows = rows
         self.n_observations = n_observations
@@ -136,12 +143,13 @@ class Objective:
 
     def on(self, rows: Rows) -> Objective:
         """Return the estimate of this objective from a sample of its rows."""
-        return Objective(self.family, rows, self.n_observations)
+        return Objective(self.family, rows, self.n_observations, self._on_pass)
 
     def _average(self, parameters: Parameters) -> Statistics:
         """Return the statistics of one pass, for each unit of weight."""
         total = self.rows.total_weight
         value, sums = self.rows.add_up(partial(self.family.statistics, parameters))
+        self._on_pass()
         return value / total, sums / total
 
     def at(self, parameters: Parameters) -> Point:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +12,11 @@ import numpy as np
 from .._typing import FloatArray, IndexArray
 from .ascent import Ascent
 from .mixture import Objective, Parameters, Rows, log_shares
-from .seeding import partitions, subsample
+from .seeding import Sampler, partitions
 
 _ROWS_PER_COMPONENT = 500
 _ROWS_PER_FEATURE = 20  # and per component
+_GROWTH = 4
 _TRIAL_ITERATIONS = 100
 
 
@@ -47,30 +50,35 @@ class MixtureSearch:
         settings = self._settings
         if settings.batch_size is not None:
             ascent.run_epochs(settings.batch_size, settings.max_iter, self._rng)
-        return _summit(ascent, settings.tol, settings.max_iter)
+        return _summit(ascent, settings.tol, settings.max_iter, patience=5)
 
     def fit(self, n_components: int) -> Ascent:
-        """Try each start on a subsample, and finish the best on all the rows."""
+        """Race the starts over ever larger subsamples; finish the best on all rows."""
         objective, settings = self._objective, self._settings
         if n_components == 1:
             labels = np.zeros(len(objective.rows.X), dtype=np.intp)
-            return self.finish(Ascent(objective, _start(objective, labels, 1)))
-        trial, points = self._sample(n_components)
-        # A sample cannot tell apart fits that differ by much less than this.
-        tol = max(settings.tol, 0.05 / len(points))
-        best, best_merit = None, -math.inf
-        rows = trial.rows
-        for labels in partitions(
-            points, rows.weights, n_components, settings.n_init, self._rng, rows.workers
-        ):
-            ascent = Ascent(trial, _start(trial, labels, n_components))
-            _summit(ascent, tol, min(settings.max_iter, _TRIAL_ITERATIONS))
-            merit = trial.merit(ascent.point)
-            if best is None or merit > best_merit + tol:
-                best, best_merit = ascent, merit
-        assert best is not None
-        if trial is not objective:
-            best = Ascent(objective, best.point.parameters, best.curvature)
+            return self.finish(Ascent(objective, start_from(objective, labels, 1)))
+
+        n_free = n_parameters(objective, n_components)
+        max_iter = min(settings.max_iter, _TRIAL_ITERATIONS)
+        field: list[Ascent] = []
+        for stage in self._stages(n_components):
+            starts: Iterable[Parameters] = [each.point.parameters for each in field]
+            starts = starts or self._starts(stage, n_components)
+            # A fit to n rows overfits them by n_free / 2n a row, give or take `noise`.
+            # Steps that gain a small part of that tell nothing about the other rows.
+            n_rows = len(stage.rows.X)
+            noise = math.sqrt(n_free) / n_rows
+            part = 0.002 if stage is objective else 0.02
+            tol = max(settings.tol, part * n_free / n_rows)
+            ascents = (
+                _summit(Ascent(stage, start), tol, max_iter, patience=2)
+                for start in starts
+            )
+            field = _leaders(ascents, noise, tol)
+        best = field[0]
+        if best.objective is not objective:
+            best = Ascent(objective, best.point.parameters)
         return self.finish(best)
 
     def select(self) -> tuple[Ascent, FloatArray]:
@@ -89,20 +97,52 @@ class MixtureSearch:
                 break
         return best, np.array(path)
 
-    def _sample(self, n_components: int) -> tuple[Objective, FloatArray]:
-        """Return the objective on a subsample, and that sample's coordinates."""
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._objective.rows, self._objective.family.embed)
+
+    def _stages(self, n_components: int) -> Iterator[Objective]:
+        """Yield the objective on growing subsamples; on all the rows, if few."""
         objective, rows = self._objective, self._objective.rows
-        points = objective.family.embed(rows.X)
-        size = max(_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE * points.shape[1])
-        size *= n_components
-        if type(rows) is Rows and len(points) <= 2 * size:
-            return objective, points
-        chosen, weights = subsample(points, rows.weights, size, self._rng)
-        sample = Rows(rows.X[chosen], weights, weights.sum(), rows.workers)
-        return objective.on(sample), points[chosen]
+        n_rows, d = rows.X.shape
+        size = n_components * max(_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE * d)
+        if n_rows < 2 * size:
+            # The rows of a subclass are a sample, and cheaper than its passes.
+            sample = Rows(rows.X, rows.weights, rows.weights.sum(), rows.workers)
+            yield objective if type(rows) is Rows else objective.on(sample)
+        while 2 * size <= n_rows:
+            yield objective.on(self._sampler.draw(size, self._rng))
+            size *= _GROWTH
+
+    def _starts(self, stage: Objective, n_components: int) -> Iterator[Parameters]:
+        rows, n_runs = stage.rows, self._settings.n_init
+        points = stage.family.embed(rows.X)
+        for labels in partitions(
+            points, rows.weights, n_components, n_runs, self._rng, rows.workers
+        ):
+            yield start_from(stage, labels, n_components)
 
 
-def _start(objective: Objective, labels: IndexArray, n_components: int) -> Parameters:
+def _leaders(field: Iterable[Ascent], noise: float, tol: float) -> list[Ascent]:
+    """Return the best ascent, then the different ones that are within noise of it."""
+    waiting = [(ascent.objective.merit(ascent.point), ascent) for ascent in field]
+    top = max(merit for merit, _ in waiting)
+    # Near ties go to the earlier start, so that rounding does not decide.
+    waiting.sort(key=lambda entry: max(top - entry[0], 1e-3 * tol))
+    leaders: list[Ascent] = []
+    profiles: list[FloatArray] = []
+    for merit, ascent in waiting:
+        profile = np.sort(ascent.point.parameters["log_weights"])
+        is_new = all(np.abs(profile - other).max() > 0.05 for other in profiles)
+        if not leaders or (is_new and merit > top - 2 * noise):
+            leaders.append(ascent)
+            profiles.append(profile)
+    return leaders[: (len(waiting) + 1) // 2 + 1]
+
+
+def start_from(
+    objective: Objective, labels: IndexArray, n_components: int
+) -> Parameters:
     """Return a component for each label; with too few, copies share the weight."""
     rows = objective.rows
     start = objective.family.start(rows.X, rows.weights, labels)
@@ -113,11 +153,13 @@ def _start(objective: Objective, labels: IndexArray, n_components: int) -> Param
     return {**start, "log_weights": log_shares(counts[copies])}
 
 
-def _summit(ascent: Ascent, tol: float, max_iter: int) -> Ascent:
+def _summit(ascent: Ascent, tol: float, max_iter: int, patience: int) -> Ascent:
     """Climb, and climb on if the prior turns out to hold a real cluster back."""
     objective = ascent.objective
-    ascent.climb(tol, max_iter)
+    ascent.climb(tol, max_iter, patience)
     relaxed = objective.family.relax(ascent.point, objective)
-    if relaxed is not None:
-        ascent.restart({**ascent.point.parameters, **relaxed}).climb(tol, max_iter)
+    if relaxed is not None and ascent.n_iter < max_iter:
+        ascent.restart({**ascent.point.parameters, **relaxed}).climb(
+            tol, max_iter, patience
+        )
     return ascent

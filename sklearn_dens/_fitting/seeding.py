@@ -1,35 +1,46 @@
 """Where a mixture starts: a subsample of the rows, and k-means partitions of it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from .._kernels.kmeans import PointTiles
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
+from .mixture import Rows
 
-_LLOYD_ITERATIONS = 20
+_LLOYD_ITERATIONS = 12
 
 
-def subsample(
-    points: FloatArray, weights: FloatArray, size: int, rng: np.random.Generator
-) -> tuple[IndexArray, FloatArray]:
-    """Return up to `size` indices, with weights that stand for all the points.
+class Sampler:
+    """Weighted subsamples that stand for all the rows.
 
-    A quarter of the draws go by squared distance from the origin, so that a small,
+    A quarter of the draws go by squared distance from the centre, so that a small,
     far cluster is not missed; their weights are lower to match.
     """
-    if len(points) <= size:
-        return np.arange(len(points)), weights
-    chances = weights / weights.sum()
-    far = chances * np.einsum("ij,ij->i", points, points)
-    chances = 3 * chances + (far / far.sum() if far.any() else chances)
-    ends = np.cumsum(chances)
-    strata = (np.arange(size) + rng.random(size)) * (ends[-1] / size)
-    chosen, counts = np.unique(ends[:-1].searchsorted(strata), return_counts=True)
-    kept = weights[chosen] / chances[chosen] * counts
-    return chosen, kept * (weights.sum() / kept.sum())
+
+    def __init__(self, rows: Rows, embed: Callable[[FloatArray], FloatArray]) -> None:
+        def squared_distances(part: slice) -> FloatArray:
+            points = embed(rows.X[part])
+            return np.einsum("ij,ij->i", points, points)
+
+        n_rows, d = rows.X.shape
+        far = np.concatenate(rows.workers.map(squared_distances, n_rows, 10 + 2 * d))
+        shares = rows.weights / rows.weights.sum()
+        self._rows = rows
+        self._boosts = 3 + far / (np.sum(shares * far) or 1.0)
+        self._ends = np.cumsum(shares * self._boosts)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Rows:
+        """Return up to `size` rows, one from each equal stretch of the sorted data."""
+        strata = (np.arange(size) + rng.random(size)) * (self._ends[-1] / size)
+        draws = self._ends[:-1].searchsorted(strata)
+        firsts = np.flatnonzero(np.diff(draws, prepend=-1))
+        chosen = draws[firsts]
+        weights = np.diff(firsts, append=size) / self._boosts[chosen]
+        X = self._rows.X.take(chosen, axis=0)
+        return Rows(X, weights / weights.sum(), 1.0, self._rows.workers)
 
 
 def partitions(
@@ -57,6 +68,16 @@ def partitions(
         if (key := labels.tobytes()) not in seen:
             seen.add(key)
             yield labels
+
+
+def nearest_labels(
+    points: FloatArray, centres: FloatArray, workers: Workers
+) -> IndexArray:
+    """Return the index of each point's nearest centre."""
+    tiles = PointTiles(points, np.ones(len(points)), workers)
+    labels = np.full(tiles.size, -1, dtype=np.intp)
+    tiles.assign(centres, labels)
+    return labels[: len(points)]
 
 
 def _spread_centres(

@@ -104,3 +104,12 @@ def test_mismatched_shapes_are_refused():
     X, model = problem(5, 3, 2, False)
     with pytest.raises(ValueError, match="2 components in 2 dimensions"):
         gaussian.log_mixture_density(X[:, :2], *model, Workers())
+
+
+@pytest.mark.parametrize("d", [1, 2, 7, 33])
+def test_factors_match_lapack(cpu_target, d):
+    halves = np.random.default_rng(d).normal(size=(3, d, 2 * d))
+    matrices = halves @ halves.transpose(0, 2, 1)
+    roots, inverses = gaussian.cholesky_and_inverse(matrices)
+    assert_allclose(roots, np.linalg.cholesky(matrices), atol=1e-12)
+    assert_allclose(inverses, np.linalg.inv(roots), atol=1e-12)
