@@ -17,6 +17,7 @@ from .mixture import Objective, Parameters, Point, Rows
 _MEMORY = 30
 _MEMORY_NUMBERS = 2**22  # fewer steps are kept if they would hold more than this
 _LONGEST_STEP = 1.0
+_MANY_ROWS = 50_000
 _FAST = 0.3  # a ratio of successive gains
 
 
@@ -97,12 +98,12 @@ class Ascent:
         self.values.append(self.point.value)
         return self
 
-    def climb(self, tol: float, max_iter: int, patience: int) -> Ascent:
-        """Take L-BFGS steps until less than `tol` is left to gain."""
+    def climb(self, tol: float, max_iter: int, *, rough: bool = False) -> Ascent:
+        """Take L-BFGS steps until less than `tol` is left to gain, or about that."""
         self.converged = False
         with np.errstate(all="ignore"):  # a step that overflows is refused
             while self.n_iter < max_iter and not self.converged:
-                self.converged = self._iterate(tol, patience)
+                self.converged = self._iterate(tol, rough)
         return self
 
     def run_epochs(
@@ -125,14 +126,14 @@ class Ascent:
             self._arrive(point if point.value > self.point.value else self.point)
         return self
 
-    def _iterate(self, tol: float, patience: int) -> bool:
+    def _iterate(self, tol: float, rough: bool) -> bool:
         """Take a step, unless there is no need; return whether the top is reached."""
         point = self.point
         natural = point.gradient * point.inverse_fisher
         if self.n_iter and np.abs(natural).max() < _LONGEST_STEP:
             direction = self.curvature.direction(point)
             predicted_gain = point.gradient @ direction / 2
-            if self._has_levelled(predicted_gain, tol, patience):
+            if self._has_levelled(predicted_gain, tol, rough):
                 return True
             if self.curvature.n_pairs or predicted_gain > 0.1 * self._last_gains(1)[0]:
                 if self._search_line(direction):
@@ -145,17 +146,20 @@ class Ascent:
         self._arrive(new if gained else point)
         return not gained
 
-    def _has_levelled(self, predicted_gain: float, tol: float, patience: int) -> bool:
+    def _has_levelled(self, predicted_gain: float, tol: float, rough: bool) -> bool:
         """Return whether less than `tol` is left to gain.
 
-        One small gain may be a plateau. So `patience` steps must gain little in all,
+        One small gain may be a plateau. So several steps must gain little in all,
         unless the gains have been falling as fast as they do only at a summit.
         """
         if not predicted_gain < tol:
             return False
-        values = self.values
+        values, patience = self.values, 2 if rough else 5
         if len(values) > patience and values[-1] - values[-1 - patience] < tol:
             return True
+        # The fewer the rows, the less a pass costs, and the more digits are due.
+        if not rough and predicted_gain > tol * len(self.objective.rows.X) / _MANY_ROWS:
+            return False
         gains = [*self._last_gains(3), predicted_gain]
         falls = [new < _FAST * old for old, new in pairwise(gains)]
         return len(falls) > 1 and all(falls)

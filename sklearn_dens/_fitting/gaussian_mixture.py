@@ -200,6 +200,7 @@ class GaussianComponents(Family):
             return None
         shift, scatter = self._scatter(parameters, point.sums)
         free &= self._eigenvalues(scatter).min(axis=1) > 1e-13
+        scatter = scatter * np.ones(self.n_features)
         scatter[~free] = self.identity
         narrow = {**parameters, **self._moved(parameters, shift, scatter)}
         # The spread of a spike on tied rows comes from its neighbours, and is now gone.

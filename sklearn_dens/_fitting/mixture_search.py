@@ -50,7 +50,7 @@ class MixtureSearch:
         settings = self._settings
         if settings.batch_size is not None:
             ascent.run_epochs(settings.batch_size, settings.max_iter, self._rng)
-        return _summit(ascent, settings.tol, settings.max_iter, patience=5)
+        return _summit(ascent, settings.tol, settings.max_iter)
 
     def fit(self, n_components: int) -> Ascent:
         """Race the starts over ever larger subsamples; finish the best on all rows."""
@@ -72,7 +72,7 @@ class MixtureSearch:
             part = 0.002 if stage is objective else 0.02
             tol = max(settings.tol, part * n_free / n_rows)
             ascents = (
-                _summit(Ascent(stage, start), tol, max_iter, patience=2)
+                _summit(Ascent(stage, start), tol, max_iter, rough=True)
                 for start in starts
             )
             field = _leaders(ascents, noise, tol)
@@ -153,13 +153,15 @@ def start_from(
     return {**start, "log_weights": log_shares(counts[copies])}
 
 
-def _summit(ascent: Ascent, tol: float, max_iter: int, patience: int) -> Ascent:
+def _summit(
+    ascent: Ascent, tol: float, max_iter: int, *, rough: bool = False
+) -> Ascent:
     """Climb, and climb on if the prior turns out to hold a real cluster back."""
     objective = ascent.objective
-    ascent.climb(tol, max_iter, patience)
+    ascent.climb(tol, max_iter, rough=rough)
     relaxed = objective.family.relax(ascent.point, objective)
     if relaxed is not None and ascent.n_iter < max_iter:
         ascent.restart({**ascent.point.parameters, **relaxed}).climb(
-            tol, max_iter, patience
+            tol, max_iter, rough=rough
         )
     return ascent

@@ -52,7 +52,7 @@ def test_gradient_matches_finite_differences(cpu_target, kind):
 @each_type
 def test_the_top_is_a_fixed_point_of_stochastic_steps(kind):
     objective, start = problem(kind)
-    top = Ascent(objective, start).climb(1e-14, 1000, 5).point.parameters
+    top = Ascent(objective, start).climb(1e-14, 1000).point.parameters
     for rate in (0.1, 1.0):
         for name, values in objective.step(top, rate).items():
             assert_allclose(values, top[name], atol=1e-5)
@@ -68,7 +68,7 @@ def test_passes_may_be_summed_over_partitions():
             return a[0] + b[0], a[1] + b[1]
 
     whole, halves = (Ascent(*problem("full", kind)) for kind in (Rows, Halves))
-    assert_allclose(whole.climb(0, 8, 5).values, halves.climb(0, 8, 5).values, 1e-12)
+    assert_allclose(whole.climb(0, 8).values, halves.climb(0, 8).values, 1e-12)
 
 
 @pytest.mark.parametrize("n_steps", [1, 4, 37])
