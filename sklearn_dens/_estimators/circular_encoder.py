@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import check_array
 
 from .._kernels import angles
 from .._persistence import public
 from .._typing import FloatArray
+from ..distributions._arrays import check_rows
 from ..distributions._circular import FULL_TURN, check_period
 from .base import Estimator, atomic
 
@@ -120,14 +120,9 @@ class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
             The direction of each pair, in ``[0, period)``; 0 for the origin.
         """
         self._check_fitted()
-        points = check_array(X, dtype=np.float64, input_name="X")
-        if points.shape[1] != 2 * self.n_features_in_:
-            raise ValueError(
-                f"X must have {2 * self.n_features_in_} columns, a cosine and a sine "
-                f"for each angle, got {points.shape[1]}."
-            )
-        points = np.require(points, requirements=["C", "A"])
-        return angles.decode(points, self.period_, self._workers())
+        workers = self._workers()
+        points = check_rows(X, 2 * self.n_features_in_, workers)
+        return angles.decode(points, self.period_, workers)
 
     def get_feature_names_out(
         self, input_features: ArrayLike | None = None

@@ -51,7 +51,7 @@ def test_bad_points():
     with pytest.raises(NotFittedError):
         CircularEncoder().inverse_transform([[1, 0]])
     encoder = CircularEncoder().fit([[0.0]])
-    with pytest.raises(ValueError, match="must have 2 columns"):
+    with pytest.raises(ValueError, match=r"shape \(n_samples, 2\)"):
         encoder.inverse_transform([[1, 0, 0]])
-    with pytest.raises(ValueError, match="NaN"):
+    with pytest.raises(ValueError, match="must be finite"):
         encoder.inverse_transform([[1, np.nan]])

@@ -1,0 +1,16 @@
+"""Pictures of fitted densities, as scikit-learn's Display objects.
+
+Drawing needs matplotlib, which ``pip install sklearn-dens[plot]`` brings.
+"""
+
+from ._density import DensityDisplay
+from ._ellipse import EllipseDisplay
+from ._polar import PolarDensityDisplay
+from ._selection import SelectionCurveDisplay
+
+__all__ = [
+    "DensityDisplay",
+    "EllipseDisplay",
+    "PolarDensityDisplay",
+    "SelectionCurveDisplay",
+]

@@ -1,0 +1,211 @@
+"""The ellipses of a Gaussian, or of each component of a mixture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+
+from .._checks import check_integer
+from .._persistence import public
+from .._typing import FloatArray, IndexArray
+from ..distributions._gaussian import Gaussian
+from ..distributions._mixture import Mixture
+from . import _style
+from ._view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from typing_extensions import Self
+
+PROBABILITIES = (0.5, 0.95)
+_LONGEST_LEGEND = 10
+
+
+@public("sklearn_dens.plot")
+class EllipseDisplay:
+    """The ellipses that hold given shares of each Gaussian component, with the data.
+
+    Make one with :meth:`from_estimator`.
+
+    Parameters
+    ----------
+    mixture : Mixture
+        Gaussian components of two columns.
+    labels : list of two str
+        The name of each axis.
+    X : ndarray of shape (n_samples, 2), default=None
+        Rows to draw.
+    assignments : ndarray of shape (n_samples,), default=None
+        The component whose colour each row takes.
+
+    Attributes
+    ----------
+    ellipses_ : list of lists of matplotlib Polygon
+        For each component, one outline for each probability, the smallest first.
+    data_ : matplotlib PathCollection or None
+        The markers of at most 5,000 rows.
+    ax_ : matplotlib Axes
+    figure_ : matplotlib Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn_dens import GradientGMM
+    >>> from sklearn_dens.plot import EllipseDisplay
+    >>> X = load_iris().data
+    >>> mixture = GradientGMM(3, random_state=0).fit(X)
+    >>> display = EllipseDisplay.from_estimator(mixture, X, features=(0, 2))
+    >>> len(display.ellipses_)
+    3
+    """
+
+    def __init__(
+        self,
+        *,
+        mixture: Mixture,
+        labels: Sequence[str],
+        X: FloatArray | None = None,
+        assignments: IndexArray | None = None,
+    ) -> None:
+        self.mixture = mixture
+        self.labels = labels
+        self.X = X
+        self.assignments = assignments
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: ArrayLike | None = None,
+        *,
+        features: Sequence[int | str] = (0, 1),
+        probabilities: ArrayLike = PROBABILITIES,
+        ax: Axes | None = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the components of a fitted model, on two of its columns.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted `GaussianDensity`, `GradientGMM` or mixture of scikit-learn's,
+            alone or in a pipeline or a search. Given `X`, steps that only shift and
+            scale columns are undone; otherwise the axes are the columns that the
+            model sees.
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows to draw, each in the colour of its most likely component.
+        features : pair of int or str, default=(0, 1)
+            The columns to draw, by position or name. The rest are integrated out.
+        probabilities : array-like, default=(0.5, 0.95)
+            The share of a component inside each of its ellipses.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs
+            Passed to matplotlib's ``fill``.
+
+        Returns
+        -------
+        display : EllipseDisplay
+        """
+        view = View(estimator, X)
+        mixture = _gaussian_mixture(view.model)
+        pair = _positions(features, view.labels)
+        to_axes = np.diag(view.scale[pair]), view.offset[pair]
+        marginal = mixture.marginal(pair)._gaussians("EllipseDisplay")
+        drawn = Mixture(mixture.weights, [each.affine(*to_axes) for each in marginal])
+        rows = assignments = None
+        if view.rows is not None:
+            shares = mixture.responsibilities((view.rows - view.offset) / view.scale)
+            rows, assignments = view.rows[:, pair], shares.argmax(axis=1)
+        labels = [view.labels[j] for j in pair]
+        display = cls(mixture=drawn, labels=labels, X=rows, assignments=assignments)
+        return display.plot(ax, probabilities=probabilities, **kwargs)
+
+    def plot(
+        self,
+        ax: Axes | None = None,
+        *,
+        probabilities: ArrayLike = PROBABILITIES,
+        **kwargs: Any,
+    ) -> Self:
+        """Draw the stored values.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        probabilities : array-like, default=(0.5, 0.95)
+            The share of a component inside each of its ellipses.
+        **kwargs
+            Passed to matplotlib's ``fill``.
+
+        Returns
+        -------
+        display : EllipseDisplay
+        """
+        from matplotlib.colors import to_rgba, to_rgba_array
+
+        masses = _style.check_probabilities(probabilities)
+        components = self.mixture._gaussians("EllipseDisplay")
+        self.ax_ = ax = _style.axes_or_new(ax)
+        self.figure_ = ax.figure
+        colors = to_rgba_array([f"C{k}" for k in range(len(components))])
+        self.ellipses_ = []
+        for component, color in zip(components, colors, strict=True):
+            style = {"edgecolor": color, "facecolor": to_rgba(color, 0.1)} | kwargs
+            outlines = [component.ellipse(mass, 200).T for mass in masses]
+            self.ellipses_.append([ax.fill(*xy, **style)[0] for xy in outlines])
+            ax.plot(*component.mean, "+", color="0.1", markersize=8, zorder=3)
+        self.data_ = None
+        if self.X is not None:
+            shades = "0.2" if self.assignments is None else colors[self.assignments]
+            self.data_ = _style.scatter_rows(ax, self.X, shades)
+        if len(components) <= _LONGEST_LEGEND:
+            weights = enumerate(self.mixture.weights)
+            ax.legend(
+                [outlines[0] for outlines in self.ellipses_],
+                [f"Component {k}, weight {weight:.2g}" for k, weight in weights],
+                title=", ".join(map(_style.percent, masses)) + " ellipses",
+                fontsize="small",
+                title_fontsize="small",
+            )
+        _style.label_axes(ax, self.labels)
+        return self
+
+
+def _gaussian_mixture(model: Any) -> Mixture:
+    if isinstance(model, GaussianMixture | BayesianGaussianMixture):
+        covariances = model.covariances_
+        if model.covariance_type == "tied":
+            covariances = [covariances] * len(model.means_)
+        return Mixture(model.weights_, map(Gaussian, model.means_, covariances))
+    fitted: Any = getattr(model, "distribution_", None)
+    if isinstance(fitted, Gaussian):
+        return Mixture([1.0], [fitted])
+    if isinstance(fitted, Mixture) and isinstance(fitted.components[0], Gaussian):
+        return fitted
+    raise TypeError(
+        "estimator must be a Gaussian or a mixture of Gaussians, got "
+        f"{type(model).__name__}. DensityDisplay draws any density."
+    )
+
+
+def _positions(features: Sequence[int | str], labels: list[str]) -> list[int]:
+    message = f"features must be two different columns of {labels}, got {features!r}."
+    if np.shape(features) != (2,) or len(labels) < 2:
+        raise ValueError(message)
+    if any(isinstance(feature, str) and feature not in labels for feature in features):
+        raise ValueError(message)
+    first, second = (
+        labels.index(feature)
+        if isinstance(feature, str)
+        else check_integer("features", feature, 0, len(labels) - 1)
+        for feature in features
+    )
+    if first == second:
+        raise ValueError(message)
+    return [first, second]

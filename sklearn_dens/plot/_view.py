@@ -1,0 +1,130 @@
+"""A fitted density as it is drawn: its axes, their names, and the rows on them."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._estimators.knn_density import KNNDensity
+from .._estimators.validation import check_sample_weight
+from .._fitting.weights import drop_weightless
+from .._typing import FloatArray
+
+_ROUNDING = 1e-6  # of a column's range; transformers may work in float32
+
+
+def unwrap(estimator: Any, stop_at_search: bool = False) -> tuple[list[Any], Any]:
+    """Return the preprocessing and the model within searches and pipelines."""
+    if isinstance(estimator, BaseEstimator) and not isinstance(estimator, Pipeline):
+        check_is_fitted(estimator)
+    if hasattr(estimator, "best_estimator_") and not stop_at_search:
+        return unwrap(estimator.best_estimator_)
+    if not isinstance(estimator, Pipeline):
+        return [], estimator
+    steps, model = unwrap(estimator[-1], stop_at_search)
+    return ([estimator[:-1]] if len(estimator) > 1 else []) + steps, model
+
+
+def column_names(X: Any, estimator: Any) -> list[str] | None:
+    """Return the names of a frame's columns, or else those seen in `fit`."""
+    names = getattr(X, "columns", getattr(estimator, "feature_names_in_", None))
+    return None if names is None else [str(name) for name in names]
+
+
+class View:
+    """The model within `estimator`, on axes ``offset + scale * (the model's input)``.
+
+    Steps that only shift and scale each column are undone, so the axes are the
+    caller's. After other steps, the axes are the columns that the model sees:
+    only there is its density known to integrate to 1.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        X: ArrayLike | None,
+        sample_weight: ArrayLike | None = None,
+    ) -> None:
+        steps, self.model = unwrap(estimator)
+        if not hasattr(self.model, "score_samples"):
+            raise TypeError(
+                "estimator must be a density with score_samples, "
+                f"got {type(self.model).__name__}."
+            )
+        self.rows: FloatArray | None = None
+        self.weights: FloatArray | None = None
+        if X is not None:
+            seen = X
+            for step in steps:
+                seen = step.transform(seen)
+            self.rows = check_array(seen, dtype=np.float64, copy=True, input_name="X")
+            if isinstance(self.model, BaseEstimator):
+                validate_data(self.model, seen, reset=False, skip_check_array=True)
+        d = self.model.n_features_in_ if self.rows is None else self.rows.shape[1]
+        self.offset, self.scale = np.zeros(d), np.ones(d)
+        names = column_names(X, estimator)
+        if steps and not self._undo_scaling(X):
+            names = _transformed_names(steps, names, d)
+        self.labels = names or [f"x{j}" for j in range(d)]
+        if self.rows is not None:
+            weights = check_sample_weight(sample_weight, len(self.rows))
+            self.rows, self.weights = drop_weightless(self.rows, weights)
+
+    def _undo_scaling(self, X: ArrayLike | None) -> bool:
+        """Adopt the columns of `X`, if each is a straight line in the model's."""
+        given, seen = np.asarray(X), self.rows
+        if seen is None or given.shape != seen.shape or given.dtype.kind not in "iuf":
+            return False
+        # Any two values lie on a line.
+        if any(len(np.unique(column)) < 3 for column in seen.T):
+            return False
+        given, columns = given.astype(np.float64), np.arange(seen.shape[1])
+        low, high = (seen.argmin(axis=0), columns), (seen.argmax(axis=0), columns)
+        scale = (given[high] - given[low]) / (seen[high] - seen[low])
+        offset = given[low] - scale * seen[low]
+        error = np.abs(offset + scale * seen - given)
+        if not np.all(error < _ROUNDING * np.ptp(given, axis=0)):
+            return False
+        self.offset, self.scale, self.rows = offset, scale, given
+        return True
+
+    def density(self, points: FloatArray) -> FloatArray:
+        """Return the density at points on the axes, per unit of the axes."""
+        score = self.model.score_samples
+        if isinstance(self.model, KNNDensity):
+            score = self.model._proper_log_density  # K / (N V) has no finite integral
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            log_density = score((points - self.offset) / self.scale)
+        return np.exp(log_density - np.log(np.abs(self.scale)).sum())
+
+    def bounds(self) -> FloatArray:
+        """Return the (low, high) of each axis, which are infinite where open."""
+        ends = np.full((2, len(self.scale)), [[-np.inf], [np.inf]])
+        if (domain := getattr(self.model, "_domain", None)) is not None:
+            ends = np.where(domain.periodic, ends, [domain.low, domain.high])
+        return np.sort(self.offset + self.scale * ends, axis=0).T
+
+    def periods(self) -> FloatArray:
+        """Return the period of each axis, or 0 if it has none."""
+        periods = getattr(self.model, "period_", 0.0)
+        if (domain := getattr(self.model, "_domain", None)) is not None:
+            periods = np.where(domain.periodic, domain.high - domain.low, 0.0)
+        return periods * np.abs(self.scale)
+
+
+def _transformed_names(steps: list[Any], given: list[str] | None, d: int) -> list[str]:
+    """Name the columns that `steps` return, so that none passes for an input."""
+    inputs = given or [f"x{j}" for j in range(d)]
+    try:
+        names = [str(name) for name in steps[-1].get_feature_names_out()]
+    except AttributeError:  # scikit-learn's sign of a step that names nothing
+        names = inputs if len(inputs) == d else [f"x{j}" for j in range(d)]
+    return [f"{name} (transformed)" if name in inputs else name for name in names]

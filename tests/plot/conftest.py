@@ -1,0 +1,12 @@
+import pytest
+from matplotlib.figure import Figure
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+@pytest.fixture
+def polar_ax():
+    return Figure().add_subplot(projection="polar")
