@@ -18,7 +18,7 @@ def plain_cells(X, edges):
         np.searchsorted(e[1:-1], x, side="right")
         for e, x in zip(edges, X.T, strict=True)
     ]
-    inside = (X >= [e[0] for e in edges]) & (X <= [e[-1] for e in edges])
+    inside = ([e[0] for e in edges] <= X) & ([e[-1] for e in edges] >= X)
     return [
         tuple(row) if ok.all() else None
         for row, ok in zip(np.transpose(bins), inside, strict=True)

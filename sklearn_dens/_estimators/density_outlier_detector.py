@@ -1,0 +1,222 @@
+"""Flag new rows whose density is low."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
+
+from .._checks import check_number
+from .._fitting.folds import Folds
+from .._fitting.robust import sort_column, sorted_quantiles
+from .._fitting.weights import drop_weightless
+from .._persistence import public
+from .._typing import FloatArray, IndexArray
+from .base import atomic
+from .meta import (
+    DensityMetaEstimator,
+    fit_density,
+    proper_log_density,
+    take_rows,
+    weighted_rows,
+)
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+# With fewer rows a column, bandwidths tuned on them flatter leave-one-out scores.
+_LEAVE_ONE_OUT_ROWS = 100
+# This many held-out rows below the threshold fix its rate to 3% of itself.
+_ENOUGH_FLAGGED = 1000
+_TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
+_LOWEST_SCORE = -1e300
+
+
+@public("sklearn_dens")
+class DensityOutlierDetector(DensityMetaEstimator):
+    r"""Flag new rows that lie where the density of the training rows is low.
+
+    A row is an outlier if :math:`\log p(x)` is below `offset_`, which is set so that
+    fresh rows from the training distribution are flagged at the rate
+    `contamination`. It is a quantile of held-out scores, since a density overrates
+    the rows that it was fitted to. For the same reason, `predict` is meant for new
+    rows, as with ``LocalOutlierFactor(novelty=True)``.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        Any density with `fit` and `score_samples`, or a pipeline or parameter search
+        that ends in one. By default, ``ParzenKDE()``.
+    contamination : float, default=0.05
+        The share of normal rows to flag, in (0, 0.5]. From N rows, no rate below
+        1 / (N + 1) can be set.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The density, fitted to all training rows.
+    offset_ : float
+        The threshold on `score_samples`.
+    n_features_in_ : int
+        The number of columns.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, if `X` had string names.
+
+    Notes
+    -----
+    The held-out scores are leave-one-out scores if the density has them and there
+    are at least 100 distinct rows a column. Otherwise they come from up to ten more
+    fits, by cross-validation. Copies of a row are held out together, unless the
+    columns take so few values that fresh rows will coincide too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens import DensityOutlierDetector
+    >>> X = np.random.default_rng(0).normal(size=(500, 2))
+    >>> DensityOutlierDetector().fit(X).predict([[0, 0], [4, -4]])
+    array([ 1, -1])
+    """
+
+    novelty = True
+
+    def __init__(self, estimator: Any = None, contamination: float = 0.05) -> None:
+        self.estimator = estimator
+        self.contamination = contamination
+
+    def __sklearn_tags__(self) -> Tags:
+        # OutlierMixin would set this too, but brings a fit_predict.
+        tags = super().__sklearn_tags__()
+        tags.estimator_type = "outlier_detector"
+        return tags
+
+    @atomic
+    def fit(
+        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Estimate the density of normal rows, and the threshold.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Normal rows.
+        y : None
+            Ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row was seen; 0 removes a row. A density that takes no
+            weights gets repeated rows, and so needs whole numbers.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator. If the fit fails, it is left as it was.
+        """
+        rate = check_number("contamination", self.contamination, 0, 0.5, above=True)
+        density = self._new_density()
+        table = self._check_table(X, density, reset=True)
+        table, weights, _ = weighted_rows(table, sample_weight)
+        self.estimator_ = fit_density(density, table, weights)
+
+        folds = Folds(np.asarray(table), weights)
+        if folds.n_parts.sum() < 2:
+            raise ValueError(
+                "X must hold at least 2 observations, so that one can be held out, "
+                "got n_samples=1."
+            )
+        if hasattr(density, "_proper_leave_one_out") and _can_leave_one_out(
+            folds, self.n_features_in_
+        ):
+            scores = self.estimator_._proper_leave_one_out()[folds.rows]
+            score_weights = folds.weights
+        else:
+            scores, score_weights = _cross_validate(
+                density, table, folds, rate, repeat=weights is None
+            )
+        self.offset_ = _threshold(scores, score_weights, rate)
+        return self
+
+    def score_samples(self, X: ArrayLike) -> FloatArray:
+        """Compute the log density of each row; the lower, the more abnormal.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        log_density : ndarray of shape (n_samples,)
+            For this package's densities, of the proper version that `score` uses.
+        """
+        self._check_fitted()
+        table = self._check_table(X, self.estimator_)
+        return proper_log_density(self.estimator_, table)
+
+    def decision_function(self, X: ArrayLike) -> FloatArray:
+        """Compute each row's log density minus `offset_`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        margin : ndarray of shape (n_samples,)
+            Negative for an outlier.
+        """
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: ArrayLike) -> IndexArray:
+        """Tell outliers from normal rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            New rows.
+
+        Returns
+        -------
+        is_inlier : ndarray of shape (n_samples,)
+            -1 for an outlier and 1 for a normal row.
+        """
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def _can_leave_one_out(folds: Folds, n_features: int) -> bool:
+    """Return whether a row with one observation removed is as good as a fresh one."""
+    enough_rows = len(folds.rows) >= _LEAVE_ONE_OUT_ROWS * n_features
+    return enough_rows and bool(np.all(folds.weights <= folds.n_parts))
+
+
+def _cross_validate(
+    density: Any, X: Any, folds: Folds, rate: float, *, repeat: bool
+) -> tuple[FloatArray, FloatArray]:
+    """Return held-out scores and their weights; `repeat` writes weights as copies."""
+    scores, weights = [], []
+    for training, held_out in folds:
+        if repeat:
+            rows = folds.rows.repeat(training.astype(np.intp))
+            fitted = fit_density(density, take_rows(X, rows), None)
+        else:
+            rows, kept = drop_weightless(folds.rows, training)
+            fitted = fit_density(density, take_rows(X, rows), kept)
+        tested = held_out > 0
+        scores.append(proper_log_density(fitted, take_rows(X, folds.rows[tested])))
+        weights.append(held_out[tested])
+        if rate * sum(map(len, scores)) >= _ENOUGH_FLAGGED:
+            break
+    return np.concatenate(scores), np.concatenate(weights)
+
+
+def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
+    """Return the score that a fresh one falls below at the given rate.
+
+    It falls below the k-th lowest of N with probability k / (N + 1).
+    """
+    total = float(weights.sum())
+    level = max(rate * (total + 1) - 1, 0) / max(total - 1, 1)
+    ascending = sort_column(np.maximum(scores, _LOWEST_SCORE), weights)
+    return float(sorted_quantiles(*ascending, [level])[0]) - _TIE

@@ -1,0 +1,191 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
+from scipy.stats import kstest, multivariate_normal, norm
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.mixture import GaussianMixture
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from sklearn_dens import (
+    DensityClassifier,
+    DiscreteDensity,
+    GaussianDensity,
+    HistogramDensity,
+    KNNDensity,
+    ParzenKDE,
+)
+
+X, y = load_iris(return_X_y=True)
+DENSITIES = {
+    "default": None,
+    "gaussian": GaussianDensity(),
+    "neighbours": KNNDensity(),
+    "histogram": HistogramDensity(2),
+    "foreign": KernelDensity(bandwidth=0.3),
+    "no weights": GaussianMixture(),
+    "pipeline": make_pipeline(StandardScaler(), ParzenKDE()),
+    "pipeline, no weights": make_pipeline("passthrough", GaussianMixture()),
+    "search": GridSearchCV(ParzenKDE(), {"bandwidth": [0.3, 30]}, cv=2),
+}
+each_density = pytest.mark.parametrize("density", DENSITIES.values(), ids=DENSITIES)
+
+
+@pytest.mark.parametrize("load", [load_digits, load_wine])
+def test_the_default_is_accurate_on_unscaled_real_data(load):
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    scores = cross_val_score(DensityClassifier(), *load(return_X_y=True), cv=folds)
+    assert scores.mean() >= 0.95
+
+
+@pytest.mark.parametrize("priors", [None, [0.7, 0.2, 0.1]])
+def test_bayes_rule(priors):
+    model = DensityClassifier(GaussianDensity(), priors).fit(X[30:], y[30:])
+    classes = [X[30:50], X[50:100], X[100:]]
+    joint = np.log(priors or [2 / 12, 5 / 12, 5 / 12]) + np.transpose(
+        [multivariate_normal(c.mean(0), np.cov(c.T, ddof=0)).logpdf(X) for c in classes]
+    )
+    evidence = logsumexp(joint, axis=1)
+    assert_allclose(model.score_samples(X), evidence)
+    assert_allclose(model.predict_log_proba(X), joint - evidence[:, None], atol=1e-10)
+    assert_allclose(model.predict_proba(X), softmax(joint, axis=1))
+    assert_array_equal(model.predict(X), joint.argmax(axis=1))
+
+
+@each_density
+def test_weights_equal_repeats(density):
+    counts = np.random.default_rng(0).integers(0, 4, len(X))
+    weighted = DensityClassifier(density).fit(X, y, counts)
+    repeated = DensityClassifier(density).fit(X.repeat(counts, 0), y.repeat(counts))
+    assert weighted.score(X, y) > 0.9
+    assert_allclose(weighted.score_samples(X), repeated.score_samples(X), atol=1e-6)
+
+
+@each_density
+def test_samples_are_seeded_and_resemble_their_class(density):
+    model = DensityClassifier(density).fit(X, y)
+    drawn, labels = model.sample(600, 0, return_y=True)
+    assert_array_equal(drawn, model.sample(600, 0))
+    assert not np.isin(model.sample(600, 1), drawn).any()
+    for label in range(3):
+        assert_allclose(drawn[labels == label].mean(0), X[y == label].mean(0), atol=0.3)
+    assert model.sample(0).shape == (0, 4)
+
+
+def test_samples_follow_the_priors_in_any_stretch():
+    model = DensityClassifier(GaussianDensity(), [0.2, 0.8])
+    drawn = model.fit([[-1], [1], [4], [6]], [0, 0, 1, 1]).sample(9000, 0)[:3000, 0]
+    assert (
+        kstest(drawn, lambda x: 0.2 * norm.cdf(x) + 0.8 * norm.cdf(x, 5)).pvalue > 0.01
+    )
+
+
+def test_a_row_that_no_class_can_produce_gets_the_priors():
+    density = KernelDensity(kernel="tophat")
+    model = DensityClassifier(density, [0.25, 0.75, 0]).fit([[0], [5], [9]], [0, 1, 2])
+    rows = [[0], [9], [99]]
+    assert_allclose(model.predict_proba(rows), [[1, 0, 0]] + [[0.25, 0.75, 0]] * 2)
+    assert_allclose(model.score_samples(rows), [np.log(0.125), -np.inf, -np.inf])
+
+
+def test_priors_survive_huge_log_densities():
+    model = DensityClassifier(GaussianDensity(), [0.25, 0.75])
+    model.fit([[-1], [1]] * 2, [0, 0, 1, 1])
+    assert_allclose(model.predict_proba([[1e100]]), [[0.25, 0.75]])
+
+
+def test_a_gap_in_the_histograms_goes_to_the_nearer_class():
+    model = DensityClassifier(HistogramDensity()).fit(
+        [[0], [1], [8], [9]], list("aabb")
+    )
+    assert model.predict([[3], [6]]).tolist() == ["a", "b"]
+
+
+@pytest.mark.parametrize("name", ["default", "gaussian", "histogram", "pipeline"])
+def test_constant_columns_and_tiny_classes_do_not_depend_on_units(name):
+    rows = np.vstack([X[:, :3], [[9, 9, 9]], [[0, 0, 0], [0, 1, 0.5]]])
+    rows[:50, 1], labels = 3.4, [*y, 3, 4, 4]
+    fresh, units = rows + 0.013, np.array([1e-9, 1e6, 1])
+    model = DensityClassifier(DENSITIES[name])
+    expected = model.fit(rows, labels).predict_proba(fresh)
+    assert_array_equal(model.predict(rows[[0, -3, -2, -1]]), [0, 3, 4, 4])
+    found = model.fit(rows * units, labels).predict_proba(fresh * units)
+    assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_chosen_constant_scale_is_kept():
+    model = DensityClassifier(GaussianDensity(constant_scale=2)).fit([[0], [9]], [0, 1])
+    assert_allclose(model.estimators_[0].covariance_, 4)
+
+
+@pytest.mark.parametrize("searched", [False, True])
+def test_classes_share_the_transformers_of_a_pipeline(searched):
+    density = Pipeline([("scale", StandardScaler()), ("density", GaussianDensity())])
+    if searched:
+        density = GridSearchCV(density, {"density__ddof": [0]})
+    found = DensityClassifier(density).fit(X, y).predict_proba(X)
+    expected = DensityClassifier(GaussianDensity()).fit(X, y).predict_proba(X)
+    assert_allclose(found, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_reach_a_pipeline_with_their_names(frame):
+    table = frame({"length": X[:, 2], "width": X[:, 3], "note": ["text"] * 150})
+    select = make_column_transformer((StandardScaler(), ["length", "width"]))
+    model = DensityClassifier(make_pipeline(select, ParzenKDE())).fit(table, y)
+    assert model.score(table, y) > 0.9
+    assert model.feature_names_in_.tolist() == ["length", "width", "note"]
+
+
+@pytest.mark.parametrize("container", [list, np.array, pd.DataFrame])
+def test_labels_as_features(container):
+    rows = [["red", "round"], ["red", "long"], ["green", "long"], ["green", "long"]]
+    model = DensityClassifier(DiscreteDensity()).fit(container(rows), list("aabb"))
+    fresh = container([["red", "round"], ["green", "long"], ["blue", "round"]])
+    assert model.predict(fresh).tolist() == ["a", "b", "a"]
+    assert set(model.sample(50, 0)[:, 0]) == {"red", "green"}
+
+
+def test_a_class_of_no_weight_is_removed():
+    model = DensityClassifier(GaussianDensity()).fit(X, y, y / 150)
+    assert_array_equal(model.classes_, [1, 2])
+    assert_allclose(model.class_prior_, [1 / 3, 2 / 3])
+
+
+def test_class_weights_need_no_support_from_the_density():
+    model = DensityClassifier(GaussianMixture()).fit(X, y, y + 1.5)
+    assert_allclose(model.estimators_[0].means_[0], X[:50].mean(axis=0))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
+        ({"priors": [0.5, 0.5]}, "priors must be 3"),
+        ({"priors": [0.5, 0.5, 0.5]}, "priors.*sum to 1"),
+        ({"priors": [1.5, -0.5, 0]}, "priors"),
+        ({"priors": [np.nan, 0.5, 0.5]}, "priors"),
+        ({"priors": "equal"}, "priors.*'equal'"),
+        ({"estimator": StandardScaler()}, "estimator must be.*score_samples"),
+        ({"estimator": GaussianMixture()}, "class 0.*sample_weight must be whole"),
+        (
+            {
+                "estimator": GridSearchCV(
+                    DENSITIES["pipeline"], {"standardscaler": [None]}
+                )
+            },
+            "share the transformers.*'standardscaler'",
+        ),
+    ],
+)
+def test_a_bad_parameter_is_named_and_changes_nothing(parameters, message):
+    model = DensityClassifier(GaussianDensity()).fit(X[:, :2], y)
+    expected = model.predict_proba(X[:, :2])
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.set_params(**parameters).fit(X, y, X[:, 0])
+    assert_array_equal(model.predict_proba(X[:, :2]), expected)
