@@ -64,13 +64,13 @@ class GradientGMM(MixtureDensity):
         ``"sgd"`` takes natural-gradient steps on mini-batches, which double when
         an epoch gains little. Once one holds every row, L-BFGS finishes the fit.
     tol : float, default=1e-6
-        The fit has converged when the gain in mean log-likelihood that is
-        predicted, and that of the last several steps, are both below this.
+        The fit has converged when the predicted gain in mean log-likelihood is
+        below this, and the last several gains were too, or were falling fast.
     max_iter : int, default=1000
         The most iterations, or epochs. A fit that needs more warns.
     n_init : int, default=4
-        The number of k-means++ starts. With many rows they are compared on a
-        subsample, and the best is finished on all.
+        The number of k-means++ starts. With many rows they are compared on
+        subsamples, and the best is finished on all.
     random_state : int, RandomState, Generator or None, default=None
         Determines the starts and the mini-batches.
     weights_init : array-like of shape (n_components,), default=None

@@ -117,16 +117,17 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         # Merged and sorted, the rows give a fit that ignores order and repeats.
         X, weights, _ = merge_duplicates(X, as_frequencies(weights))
         n_observations = float(weights.sum())
+        # A lighter row could lie so many deviations away that its square overflows.
+        shares = np.maximum(weights / n_observations, 1e-100)
         workers = self._workers()
         with workers.held():
-            rows = Rows(X, weights / n_observations, 1.0, workers)
-            self._optimize(rows, n_observations)
+            self._optimize(Rows(X, shares, 1.0, workers), n_observations)
 
     def _optimize(self, rows: Rows, n_observations: float) -> None:
         """Fit `rows`, which may be partitioned, and set the fitted attributes."""
         settings = self._settings()
         family, rng = self._choose_family(rows), as_generator(self.random_state)
-        vars(self).pop("bic_path_", None)
+        self.__dict__.pop("bic_path_", None)
         with rows.workers.progress("Fitting passes") as bar:
             objective = Objective(family, rows, n_observations, bar.update)
             search = MixtureSearch(objective, settings, rng)

@@ -18,7 +18,7 @@ _MEMORY = 30
 _MEMORY_NUMBERS = 2**22  # fewer steps are kept if they would hold more than this
 _LONGEST_STEP = 1.0
 _MANY_ROWS = 50_000
-_FAST = 0.3  # a ratio of successive gains
+_FAST = 0.35  # a ratio of successive gains
 
 
 class Curvature:
@@ -64,7 +64,7 @@ class Curvature:
         self._inverse[slot, slot] = 1 / product
         self._steps[slot], self._changes[slot] = step, change
         self._products[slot] = product
-        scale = product / (change @ (change * new.inverse_fisher))
+        scale = float(product / (change @ (change * new.inverse_fisher)))
         self._scale = min(max(scale, 1.0), 100.0)
         self.n_pairs += 1
 
@@ -132,7 +132,7 @@ class Ascent:
         natural = point.gradient * point.inverse_fisher
         if self.n_iter and np.abs(natural).max() < _LONGEST_STEP:
             direction = self.curvature.direction(point)
-            predicted_gain = point.gradient @ direction / 2
+            predicted_gain = float(point.gradient @ direction) / 2
             if self._has_levelled(predicted_gain, tol, rough):
                 return True
             if self.curvature.n_pairs or predicted_gain > 0.1 * self._last_gains(1)[0]:
@@ -160,9 +160,9 @@ class Ascent:
         # The fewer the rows, the less a pass costs, and the more digits are due.
         if not rough and predicted_gain > tol * len(self.objective.rows.X) / _MANY_ROWS:
             return False
-        gains = [*self._last_gains(3), predicted_gain]
-        falls = [new < _FAST * old for old, new in pairwise(gains)]
-        return len(falls) > 1 and all(falls)
+        first, *later = [*self._last_gains(4), predicted_gain]
+        falls = [gain < first * _FAST**age for age, gain in enumerate(later, 1)]
+        return len(falls) > 1 and all(falls[-2:])
 
     def _last_gains(self, n_steps: int) -> list[float]:
         return [new - old for old, new in pairwise(self.values[-n_steps - 1 :])]

@@ -165,7 +165,7 @@ class FullComponents(GaussianComponents):
         return cholesky_and_inverse(a)
 
     def _eigenvalues(self, a: FloatArray) -> FloatArray:
-        return np.linalg.eigvalsh(a)
+        return np.asarray(np.linalg.eigvalsh(a), dtype=np.float64)
 
     def _diagonals(self, a: FloatArray) -> FloatArray:
         return a.diagonal(axis1=1, axis2=2)

@@ -245,6 +245,11 @@ def test_bad_parameters_are_named(options):
         GradientGMM(**options).fit(blobs(20))
 
 
+def test_verbose_shows_progress(capsys):
+    fit(blobs(50), 2, verbose=True)
+    assert "Fitting" in capsys.readouterr().err
+
+
 def test_a_start_beyond_reach_is_refused():
     with pytest.raises(ValueError, match="finite likelihood"):
         fit(blobs(20), 1, means_init=[[1e200, 0]])
@@ -257,7 +262,7 @@ def test_a_start_beyond_reach_is_refused():
     k=st.integers(1, 4),
     scale=st.sampled_from([1e-150, 1.0, 1e150]),
     step=st.sampled_from([1e-9, 1.0, 100.0]),
-    decades=st.sampled_from([0, 5, 100]),
+    decades=st.sampled_from([0, 5, 100, 200]),
 )
 def test_awkward_data_give_a_finite_model(kind, n, d, k, scale, step, decades):
     rng = np.random.default_rng([n, d, k])
