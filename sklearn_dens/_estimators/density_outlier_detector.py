@@ -129,11 +129,18 @@ class DensityOutlierDetector(DensityMetaEstimator):
             folds, self.n_features_in_
         ):
             scores = self.estimator_._proper_leave_one_out()[folds.rows]
-            score_weights = folds.weights
+            score_weights, tested = folds.weights, np.arange(len(scores))
         else:
-            scores, score_weights = _cross_validate(
+            scores, score_weights, tested = _cross_validate(
                 density, table, folds, rate, repeat=weights is None
             )
+        # Fresh copies of a recurring row share one score. A held-out score a
+        # shade above it would flag them all, however common they are.
+        recurring = np.flatnonzero(folds.n_parts[tested] > 1)
+        if recurring.size:
+            rows = take_rows(table, folds.rows[tested[recurring]])
+            final = proper_log_density(self.estimator_, rows)
+            scores[recurring] = np.minimum(scores[recurring], final)
         self.offset_ = _threshold(scores, score_weights, rate)
         return self
 
@@ -193,9 +200,12 @@ def _can_leave_one_out(folds: Folds, n_features: int) -> bool:
 
 def _cross_validate(
     density: Any, X: Any, folds: Folds, rate: float, *, repeat: bool
-) -> tuple[FloatArray, FloatArray]:
-    """Return held-out scores and their weights; `repeat` writes weights as copies."""
-    scores, weights = [], []
+) -> tuple[FloatArray, FloatArray, IndexArray]:
+    """Return held-out scores, their weights and their places in `folds`.
+
+    With `repeat`, the density is given copies of rows in place of weights.
+    """
+    scores, weights, places = [], [], []
     for training, held_out in folds:
         if repeat:
             rows = folds.rows.repeat(training.astype(np.intp))
@@ -203,12 +213,13 @@ def _cross_validate(
         else:
             rows, kept = drop_weightless(folds.rows, training)
             fitted = fit_density(density, take_rows(X, rows), kept)
-        tested = held_out > 0
+        tested = np.flatnonzero(held_out)
+        places.append(tested)
         scores.append(proper_log_density(fitted, take_rows(X, folds.rows[tested])))
         weights.append(held_out[tested])
         if rate * sum(map(len, scores)) >= _ENOUGH_FLAGGED:
             break
-    return np.concatenate(scores), np.concatenate(weights)
+    return np.concatenate(scores), np.concatenate(weights), np.concatenate(places)
 
 
 def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
