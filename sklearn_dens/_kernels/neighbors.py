@@ -12,9 +12,8 @@ from .threads import Workers
 from .tree import Tree, build_tree
 
 MAX_VALUE = 1e290  # distances, and long-tailed multiples of them, stay finite
-FILTER_FROM = 7  # columns; with fewer, a plain walk of the tree is faster
+FILTER_FROM = 6  # columns; with fewer, a plain walk of the tree is faster
 
-_LEAF_SIZE = 32
 _BATCH = 64  # queries that walk together; no fewer are worth sorting
 
 
@@ -61,7 +60,9 @@ class NeighborIndex:
         self.points = points
         n_features = points.shape[1]
         self._filtered = n_features >= FILTER_FROM
-        leaf_size = min(48 * n_features, 768) if self._filtered else _LEAF_SIZE
+        leaf_size = (
+            min(48 * n_features, 768) if self._filtered else 16 * (n_features + 1)
+        )
         tree = build_tree(points, leaf_size, workers)
         unit, scaled = _choose_unit(*tree.boxes[0]), points
         if unit != 1:

@@ -76,6 +76,14 @@ def test_values_whose_squares_leave_the_range(cpu_target, method, d):
         assert_allclose(found[:3], sorted(math.dist(query, x) for x in X)[:3], 1e-14)
 
 
+def test_near_ties_below_float32_precision(cpu_target, method):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 16))
+    X *= (1 + 1e-9 * rng.random((2000, 1))) / np.linalg.norm(X, axis=1, keepdims=True)
+    queries = np.outer([0, 1e-12, 1e-9, 1e-6, 1e-3, 1e3, 1e9], X[0])
+    check_lists(search(X, queries, 10), distances(queries, X), 10)
+
+
 def test_results_too_long_for_one_call(cpu_target, method):
     X = np.eye(400)  # every other point ties
     check_lists(search(X, X, 2), np.sqrt(2) * (1 - X), 2)

@@ -4,6 +4,9 @@
 
 #include "simd.h"
 
+/* Covers underflow, in float32 and in squares taken before they are scaled. */
+#define FLOOR 1e-20
+
 typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
 
 SIMD fvec fsplat(float x) { return x - (fvec){0}; }

@@ -1,19 +1,23 @@
 # The search in many dimensions, where boxes prune little but whole clusters.
 #
 # A batch of queries walks the tree together. In a leaf, a float32 matrix product
-# rules out most points, and the rest are measured in float64. With p a point and u
-# a query, both relative to the leaf's centre and in units of its radius,
+# rules out most points. With p a point and u a query, both relative to the leaf's
+# centre and in units of its radius,
 #
 #     |u - p|^2 <= bound   if and only if   |p|^2 / 2 - u.p <= (bound - |u|^2) / 2.
 #
 # Rounding u, p, the d + 1 terms of the sum and the right side to float32 moves the
 # sides by less than (d + 8) 2^-23 (|u|^2 + |p|^2). Shrinking both squared norms by
 # `margin` gives that much away, so no point within the bound is ever ruled out.
+#
+# The same product gives a point that passes a distance, too low by at most twice the
+# margin. If that is within a small tolerance, which the bound then allows for, it will
+# do until the search ends. Otherwise the point is fetched and measured in float64.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from nearest cimport (
-    MAX_WAITING, Goal, Nearest, Space, append, box_distance, prefetch, reserve, settle
+    MAX_WAITING, Goal, Nearest, Space, append, box_distance, reserve, settle
 )
 from simd cimport LANES, lane_sum, load, lowest_bit, mask, splat, vec
 
@@ -24,6 +28,7 @@ cdef extern from "filter.h" nogil:
     void fstore(float* target, fvec x)
     mask fless(fvec a, fvec b)
     unsigned fbits(mask condition)
+    const double FLOOR
 
 cdef enum:
     FLOATS = 2 * LANES
@@ -37,6 +42,14 @@ cdef struct Filter:
     const float* panels
     const Py_ssize_t* first_panels  # of each leaf
     const double* frames  # each leaf's centre, then 1 / its radius
+
+cdef struct Member:  # a query of the group
+    const double* query
+    Nearest* nearest
+    double norm
+    float threshold
+    uint64_t passed  # a bit for each point of the panel
+    float sums[PANEL]
 
 cdef struct Batch:
     Py_ssize_t size
@@ -84,19 +97,15 @@ cdef inline double enter_frame(
     return norm * (1 - margin(d))
 
 
-cdef inline float threshold(double bound, double scale, double norm) noexcept nogil:
-    # The floor covers underflow, in float32 and in the squares of `norm`.
-    return <float>min(0.5 * (bound * scale * scale - norm) + 1e-20, 1e38)
+cdef inline void set_threshold(Member* member, double scale) noexcept nogil:
+    cdef double bound = member.nearest.bound * scale * scale
+    member.threshold = <float>min(0.5 * (bound - member.norm) + FLOOR, 1e38)
 
 
 cdef inline bint multiply(
-    const float* panel,
-    const float* framed,
-    Py_ssize_t d,
-    const float* thresholds,
-    uint64_t* passed,
+    const float* panel, const float* framed, Py_ssize_t d, Member* group
 ) noexcept nogil:
-    """Return whether any point passes; if so, set their bits for each query."""
+    """Return whether any point passes; if so, tell the members which."""
     cdef Py_ssize_t g, j, v
     cdef fvec u
     cdef fvec points[PANEL_VECTORS]
@@ -114,35 +123,42 @@ cdef inline bint multiply(
                 sums[g][v] -= u * points[v]
     for g in range(GROUP):
         for v in range(PANEL_VECTORS):
-            below |= fless(sums[g][v], fsplat(thresholds[g]))
+            below |= fless(sums[g][v], fsplat(group[g].threshold))
     if not fbits(below):
         return False
     for g in range(GROUP):
-        passed[g] = 0
+        group[g].passed = 0
         for v in range(PANEL_VECTORS):
-            below = fless(sums[g][v], fsplat(thresholds[g]))
-            passed[g] |= <uint64_t>fbits(below) << (v * FLOATS)
+            below = fless(sums[g][v], fsplat(group[g].threshold))
+            group[g].passed |= <uint64_t>fbits(below) << (v * FLOATS)
+            fstore(&group[g].sums[v * FLOATS], sums[g][v])
     return True
 
 
-cdef inline int measure(
+cdef inline int offer(
     const Space* space,
-    const double* query,
+    Member* member,
+    const float* panel,
     Py_ssize_t first,
-    uint64_t passed,
-    Nearest* nearest,
+    double radius,
 ) except -1 nogil:
-    """Offer the points of a panel that passed the filter."""
-    cdef Py_ssize_t point, d = space.n_features
-    cdef uint64_t ahead = passed
-    reserve(nearest, PANEL)
-    while ahead:
-        prefetch(space.points + space.order[first + lowest_bit(ahead)] * d)
-        ahead &= ahead - 1
-    while passed:
-        point = space.order[first + lowest_bit(passed)]
-        append(nearest, squared_distance(query, space.points + point * d, d), point)
-        passed &= passed - 1
+    """Append the points of a panel that passed the filter."""
+    cdef Py_ssize_t i, point, d = space.n_features
+    cdef double distance, error, tolerance = min(256 * margin(d), 1.0 / 256)
+    reserve(member.nearest, PANEL)
+    while member.passed:
+        i = lowest_bit(member.passed)
+        member.passed &= member.passed - 1
+        point = space.order[first + i]
+        distance = 2 * <double>member.sums[i] + member.norm
+        error = 3 * margin(d) * (2 * <double>panel[i] + member.norm) + 10 * FLOOR
+        # From afar, all points would be within the tolerance of one another.
+        if 0 < error <= tolerance * distance and distance < 16 * d:
+            member.nearest.tolerance = tolerance
+            distance = distance * radius * radius
+        else:
+            distance = squared_distance(member.query, space.points + point * d, d)
+        append(member.nearest, distance, point)
     return 0
 
 
@@ -154,36 +170,33 @@ cdef inline int filter_leaf(
     Py_ssize_t leaf,
     uint64_t active,
 ) except -1 nogil:
-    cdef Py_ssize_t g, n_members, first, d = space.n_features
+    cdef Py_ssize_t g, first, d = space.n_features
     cdef const double* frame = filter.frames + leaf * (d + 1)
     cdef const float* panel
-    cdef const double* queries[GROUP]
-    cdef Nearest* lists[GROUP]
-    cdef double norms[GROUP]
-    cdef float thresholds[GROUP]
-    cdef uint64_t passed[GROUP]
+    cdef double radius = 1 / frame[d]
+    cdef Member group[GROUP]
+    cdef Member* member
     while active:
-        n_members = 0
         for g in range(GROUP):
-            thresholds[g] = -INFINITY
+            member = &group[g]
+            member.threshold = -INFINITY  # nothing passes for an empty place
             if active:
-                queries[g] = batch.queries + lowest_bit(active) * d
-                lists[g] = &batch.nearest[lowest_bit(active)]
-                norms[g] = enter_frame(queries[g], frame, d, batch.framed + g * d)
-                thresholds[g] = threshold(lists[g].bound, frame[d], norms[g])
+                member.query = batch.queries + lowest_bit(active) * d
+                member.nearest = &batch.nearest[lowest_bit(active)]
+                member.norm = enter_frame(member.query, frame, d, batch.framed + g * d)
+                set_threshold(member, frame[d])
                 active &= active - 1
-                n_members += 1
         panel = filter.panels + filter.first_panels[leaf] * (d + 1) * PANEL
         first = space.nodes[leaf].start
         while first < space.nodes[leaf].stop:
-            if multiply(panel, batch.framed, d, thresholds, passed):
-                for g in range(n_members):
-                    if not passed[g]:
-                        continue
-                    measure(space, queries[g], first, passed[g], lists[g])
-                    if lists[g].size >= lists[g].settle_at:
-                        settle(lists[g], goal)
-                        thresholds[g] = threshold(lists[g].bound, frame[d], norms[g])
+            if multiply(panel, batch.framed, d, group):
+                for g in range(GROUP):
+                    member = &group[g]
+                    if member.passed:
+                        offer(space, member, panel, first, radius)
+                        if member.nearest.size >= member.nearest.settle_at:
+                            settle(member.nearest, goal)
+                            set_threshold(member, frame[d])
             first += PANEL
             panel += (d + 1) * PANEL
     return 0

@@ -42,6 +42,7 @@ cdef struct Nearest:
     Candidate* items  # `capacity` of them, then as many for sorting
     Py_ssize_t size, capacity, n_sorted, settle_at
     double bound
+    double tolerance  # the relative error of the candidates' distances, beyond rounding
 
 
 cdef inline double box_distance(
@@ -64,7 +65,7 @@ cdef inline double box_distance(
 
 
 cdef inline void restart(Nearest* nearest, const Goal* goal) noexcept nogil:
-    nearest.size = nearest.n_sorted = 0
+    nearest.size, nearest.n_sorted, nearest.tolerance = 0, 0, 0
     nearest.settle_at, nearest.bound = goal.expected, INFINITY
 
 
@@ -138,7 +139,7 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
     """Sort the candidates, and keep those that meet the goal, with their ties."""
     cdef Py_ssize_t count = goal.expected
     cdef const Candidate* items = nearest.items
-    cdef double weight = count
+    cdef double weight = count, slack = goal.slack * (1 + nearest.tolerance)
     if nearest.size - nearest.n_sorted > 6:
         sort_roughly(nearest)
         nearest.n_sorted = 0
@@ -149,7 +150,7 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
             weight += goal.weights[items[count].point]
             count += 1
     if weight >= goal.weight and goal.n_points <= count <= nearest.size:
-        nearest.bound = min(nearest.bound, items[count - 1].distance * goal.slack)
+        nearest.bound = min(nearest.bound, items[count - 1].distance * slack)
         while count < nearest.size and items[count].distance <= nearest.bound:
             count += 1
         nearest.size = count

@@ -86,7 +86,7 @@ cdef inline Py_ssize_t walk_alone(
                 i = lowest_bit(within)
                 within &= within - 1
                 append(nearest, distances[i], space.order[first + i])
-                prefetch(space.points + space.order[first + i] * d)
+                prefetch(space.points + space.order[first + i] * d)  # for `finish`
             first += TILE
             n_tiles += 1
         if nearest.size >= nearest.settle_at:
@@ -192,6 +192,8 @@ cdef class Searcher:
         if nearest.size > nearest.n_sorted:
             settle(nearest, goal)
         for i in range(nearest.size):
+            prefetch(self.space.points + items[i].point * d)
+        for i in range(nearest.size):
             square = sum_of_squares(
                 scaled_query, self.space.points + items[i].point * d, d, 1
             )
@@ -239,7 +241,7 @@ cdef class Searcher:
         cdef Py_ssize_t size = 1
         cdef const double* query
         cdef Nearest* nearest
-        cdef Nearest found = Nearest(NULL, 0, 0, 0, 0, 0)
+        cdef Nearest found = Nearest(NULL, 0, 0, 0, 0, 0, 0)
         cdef Goal goal = Goal(
             NULL, weight, n_points, expected, 1 + 4 * (d + 4) * DBL_EPSILON
         )

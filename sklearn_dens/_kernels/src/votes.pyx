@@ -91,14 +91,13 @@ def count_votes(
     double[:, ::1] out,
 ):
     """Add each class's share of the `k` votes to `out`, which starts at 0."""
-    cdef Py_ssize_t i, e, b, c, first, end, sweep
+    cdef Py_ssize_t i, e, b, c, first, end, sweep, ahead
     cdef double cast, shell, granted, say, total
     cdef double[::1] tally = np.zeros(out.shape[1])
     with nogil:
         for i in range(rows.shape[0]):
-            for e in range(starts[min(i + 2, rows.shape[0])], starts[
-                min(i + 3, rows.shape[0])
-            ]):
+            ahead = min(i + 2, rows.shape[0] - 1)
+            for e in range(starts[ahead], starts[ahead + 1]):
                 prefetch(&classes[entry(ballot_starts, points[e])])
             first, cast = starts[i], 0
             while cast < reach and first < starts[i + 1]:
