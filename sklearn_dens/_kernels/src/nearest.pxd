@@ -7,13 +7,17 @@
 from libc.math cimport INFINITY
 from libc.stdlib cimport qsort, realloc
 from libc.string cimport memcpy, memset
-from simd cimport LANES, lane_sum, load, splat, vec, vmax, vmin
+from simd cimport (
+    LANES, lane_sum, less_equal, load, splat, store, vec, vmax, vmin, where
+)
+from tile cimport TILE, VECTORS
 
 cdef extern from *:
     void prefetch "__builtin_prefetch" (const void* address) nogil
 
 cdef enum:
     MAX_WAITING = 256  # a walk's stack: above the tree's greatest depth
+    MAX_RANKED = 32  # a multiple of TILE; longer lists are sorted by bucket
     MAX_BUCKETS = 4096
 
 cdef struct Node:
@@ -84,8 +88,48 @@ cdef inline void append(
     Nearest* nearest, double distance, Py_ssize_t point
 ) noexcept nogil:
     """Add a candidate, in reserved room, if it is within the bound."""
-    nearest.items[nearest.size] = Candidate(distance, point)
+    nearest.items[nearest.size].distance = distance
+    nearest.items[nearest.size].point = point
     nearest.size += distance <= nearest.bound
+
+
+cdef inline void count_within(
+    const double* values, Py_ssize_t n, const double* limits, vec* counts
+) noexcept nogil:
+    """Count the values that are at most each of TILE limits."""
+    cdef Py_ssize_t i, v
+    for v in range(VECTORS):
+        counts[v] = splat(0)
+    for i in range(n):
+        for v in range(VECTORS):
+            counts[v] += where(
+                less_equal(splat(values[i]), load(limits + v * LANES)),
+                splat(1),
+                splat(0),
+            )
+
+
+cdef inline void sort_by_rank(Nearest* nearest) noexcept nogil:
+    """Sort a short list by comparing all pairs, which has no branch to mispredict."""
+    cdef Py_ssize_t i, t, v, rank, size = nearest.size
+    cdef double distances[MAX_RANKED]
+    cdef double ranks[MAX_RANKED]
+    cdef Py_ssize_t points[MAX_RANKED]
+    cdef unsigned char n_placed[MAX_RANKED + 1]  # tied candidates have one rank
+    cdef vec counts[VECTORS]
+    memset(distances, 0, sizeof(distances))
+    memset(n_placed, 0, sizeof(n_placed))
+    for i in range(size):
+        distances[i], points[i] = nearest.items[i].distance, nearest.items[i].point
+    for t in range((size + TILE - 1) // TILE):
+        count_within(distances, size, distances + t * TILE, counts)
+        for v in range(VECTORS):
+            store(ranks + t * TILE + v * LANES, counts[v])
+    for i in range(size):
+        rank = <Py_ssize_t>ranks[i]
+        n_placed[rank] += 1
+        nearest.items[rank - n_placed[rank]].distance = distances[i]
+        nearest.items[rank - n_placed[rank]].point = points[i]
 
 
 cdef inline void sort_roughly(Nearest* nearest) noexcept nogil:
@@ -140,10 +184,13 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
     cdef Py_ssize_t count = goal.expected
     cdef const Candidate* items = nearest.items
     cdef double weight = count, slack = goal.slack * (1 + nearest.tolerance)
-    if nearest.size - nearest.n_sorted > 6:
+    if nearest.size - nearest.n_sorted <= 2:
+        finish_sort(nearest, nearest.n_sorted)
+    elif nearest.size <= MAX_RANKED:
+        sort_by_rank(nearest)
+    else:
         sort_roughly(nearest)
-        nearest.n_sorted = 0
-    finish_sort(nearest, nearest.n_sorted)
+        finish_sort(nearest, 1)
     if goal.weights != NULL:
         count, weight = 0, 0
         while count < nearest.size and (weight < goal.weight or count < goal.n_points):

@@ -22,21 +22,80 @@ from nearest cimport (
     Space,
     append,
     box_distance,
+    count_within,
     finish_sort,
     prefetch,
     reserve,
     restart,
     settle,
 )
-from simd cimport LANES, bits, less_equal, lowest_bit, splat, store, vec
+from simd cimport (
+    LANES, bits, lane_min, less_equal, load, lowest_bit, splat, store, vec, vmin, where
+)
 from tile cimport TILE, VECTORS, squared_distances
 
 cdef enum:
     # A call returns early after about this many nanoseconds or neighbours.
     MAX_WORK = 50_000_000
     MAX_FOUND = 1 << 17
+    SPAN = 64  # the points of one scan: a bit of a word each
 
 cdef double SMALLEST_SQUARE = 1e-290  # a smaller sum may have lost terms to underflow
+
+
+cdef inline double first_bound(
+    const double* distances, Py_ssize_t size, Py_ssize_t n_points
+) noexcept nogil:
+    """Return the least of the first TILE distances that has `n_points` within it."""
+    cdef Py_ssize_t v
+    cdef vec counts[VECTORS]
+    cdef vec bound = splat(INFINITY)
+    count_within(distances, size, distances, counts)
+    for v in range(VECTORS):
+        bound = where(
+            less_equal(splat(n_points), counts[v]),
+            vmin(bound, load(distances + v * LANES)),
+            bound,
+        )
+    return lane_min(bound)
+
+
+cdef inline int scan(
+    const Space* space,
+    const Goal* goal,
+    const double* query,
+    Py_ssize_t d,
+    Py_ssize_t first,
+    Py_ssize_t size,
+    Nearest* nearest,
+) except -1 nogil:
+    """Append those of `size` consecutive points that are within the bound."""
+    cdef Py_ssize_t i, t, v, point, n_tiles = (size + TILE - 1) // TILE
+    cdef const double* columns = space.columns + first
+    cdef double distances[SPAN]
+    cdef vec tile[VECTORS]
+    cdef vec bound
+    cdef uint64_t within = 0
+    for t in range(n_tiles):
+        squared_distances(query, columns + t * TILE, space.stride, d, NULL, tile)
+        for v in range(VECTORS):
+            store(distances + t * TILE + v * LANES, tile[v])
+    if nearest.bound == INFINITY and goal.weights == NULL and size > goal.expected:
+        nearest.bound = first_bound(distances, size, goal.expected) * goal.slack
+    bound = splat(nearest.bound)
+    for t in range(n_tiles):
+        for v in range(VECTORS):
+            i = t * TILE + v * LANES
+            within |= <uint64_t>bits(less_equal(load(distances + i), bound)) << i
+    within &= ~0ULL >> (SPAN - size)
+    reserve(nearest, size)
+    while within:
+        i = lowest_bit(within)
+        within &= within - 1
+        point = space.order[first + i]
+        append(nearest, distances[i], point)
+        prefetch(space.points + point * d)  # for `finish`
+    return 0
 
 
 cdef inline Py_ssize_t walk_alone(
@@ -46,14 +105,11 @@ cdef inline Py_ssize_t walk_alone(
     Py_ssize_t d,
     Nearest* nearest,
 ) except -1 nogil:
-    """Search depth first, nearer child first; return the number of tiles scanned."""
-    cdef Py_ssize_t i, v, node, child, first, stop, n_waiting = 1, n_tiles = 0
+    """Search depth first, nearer child first; return the number of points scanned."""
+    cdef Py_ssize_t node, child, first, stop, size, n_waiting = 1, n_scanned = 0
     cdef Py_ssize_t waiting[MAX_WAITING]
     cdef double gaps[MAX_WAITING]
-    cdef double distances[TILE]
-    cdef vec tile[VECTORS]
     cdef double left, right
-    cdef uint64_t within
     waiting[0], gaps[0] = 0, 0
     while n_waiting:
         n_waiting -= 1
@@ -72,26 +128,14 @@ cdef inline Py_ssize_t walk_alone(
         if min(left, right) > nearest.bound:
             continue
         first, stop = space.nodes[node].start, space.nodes[node].stop
-        reserve(nearest, stop - first)
+        n_scanned += stop - first
         while first < stop:
-            squared_distances(query, space.columns + first, space.stride, d, NULL, tile)
-            within = 0
-            for v in range(VECTORS):
-                store(distances + v * LANES, tile[v])
-                within |= <uint64_t>bits(less_equal(tile[v], splat(nearest.bound))) << (
-                    v * LANES
-                )
-            within &= (1ULL << min(stop - first, <Py_ssize_t>TILE)) - 1
-            while within:
-                i = lowest_bit(within)
-                within &= within - 1
-                append(nearest, distances[i], space.order[first + i])
-                prefetch(space.points + space.order[first + i] * d)  # for `finish`
-            first += TILE
-            n_tiles += 1
+            size = min(stop - first, <Py_ssize_t>SPAN)
+            scan(space, goal, query, d, first, size, nearest)
+            first += SPAN
         if nearest.size >= nearest.settle_at:
             settle(nearest, goal)
-    return n_tiles
+    return n_scanned
 
 
 cdef inline double sum_of_squares(
@@ -162,12 +206,12 @@ cdef class Searcher:
         if self.filter.panels == NULL:
             # A constant number of columns lets the compiler unroll their loops.
             if d == 1:
-                return 20 * walk_alone(space, goal, batch.queries, 1, batch.nearest)
+                return 2 * walk_alone(space, goal, batch.queries, 1, batch.nearest)
             if d == 2:
-                return 20 * walk_alone(space, goal, batch.queries, 2, batch.nearest)
+                return 2 * walk_alone(space, goal, batch.queries, 2, batch.nearest)
             if d == 3:
-                return 20 * walk_alone(space, goal, batch.queries, 3, batch.nearest)
-            return 40 * walk_alone(space, goal, batch.queries, d, batch.nearest)
+                return 2 * walk_alone(space, goal, batch.queries, 3, batch.nearest)
+            return 3 * walk_alone(space, goal, batch.queries, d, batch.nearest)
         # Each query gets a tight bound from its own part of the tree, and then all
         # walk the rest together.
         for q in range(batch.size):
