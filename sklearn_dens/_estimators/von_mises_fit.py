@@ -225,7 +225,7 @@ class VonMisesFit(MixtureDensity):
         self.n_parameters_, self.converged_, self.n_iter_ = 2 * len(kappa), True, 1
         self.loss_curve_ = np.array([kappa @ dispersion - fitted._log_peak])
         self._early_rows = None
-        vars(self).pop("bic_path_", None)
+        self.__dict__.pop("bic_path_", None)
 
     def _choose_family(self, rows: Rows) -> VonMisesComponents:
         self.period_ = period = check_period(self.period, rows.X.shape[1])

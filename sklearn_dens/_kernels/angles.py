@@ -126,7 +126,7 @@ class VonMisesLoops:
 
         parts = workers.map(add_up, len(X), 1.5 * self._row_cost, multiple=32)
         log_likelihoods, sums = zip(*parts, strict=True)
-        return sum(log_likelihoods), sum(sums)
+        return math.fsum(log_likelihoods), np.sum(sums, axis=0)
 
     def _evaluate(
         self, X: FloatArray, shares: FloatArray | None, workers: Workers

@@ -204,10 +204,8 @@ class DensityDisplay:
         enclosed = enclosing_levels(self.grid, self.density, probabilities)
         levels, field = list(enclosed), (*self.grid, self.density.T)
         self.probabilities_ = np.array(list(enclosed.values()))
-        style = {
-            "linewidths": 1.2,
-            "colors": None if "cmap" in kwargs else "C0",
-        } | kwargs
+        colors = None if "cmap" in kwargs else "C0"
+        style: dict[str, Any] = {"linewidths": 1.2, "colors": colors, **kwargs}
         self.contours_ = ax.contour(*field, levels, zorder=2, **style)
         color = np.asarray(self.contours_.get_edgecolor())[-1]
         shades = [

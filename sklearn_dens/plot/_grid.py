@@ -116,8 +116,8 @@ def _evaluate(
 ) -> tuple[list[FloatArray], FloatArray]:
     """Return axes of even steps and `landmarks`, and the density on their grid."""
     axes = [
-        np.union1d(np.linspace(*ends, n_nodes - len(marks)), marks.clip(*ends))
-        for ends, marks in zip(window, landmarks, strict=True)
+        np.union1d(np.linspace(low, high, n_nodes - len(marks)), marks.clip(low, high))
+        for (low, high), marks in zip(window, landmarks, strict=True)
     ]
     points = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
     # Just inside the window: undoing a scaler must not round a node past a bound.
