@@ -49,9 +49,10 @@ def fit(estimator: E, X: da.Array, y: Any = None, sample_weight: Any = None) -> 
     Notes
     -----
     A Gaussian, a single von Mises density and a discrete density merge the summaries
-    of `partial_fit` in one pass, and a histogram does so in the last of three. A
-    mixture takes a pass for each step of its optimiser. All of these become ordinary
-    fitted models.
+    of `partial_fit` in one pass (two with ``step_size``), and a histogram does so in
+    the last of three. A mixture takes a pass for each step of its optimiser. All of
+    these become ordinary fitted models. Chunks of unknown size cost one more pass if
+    there are labels or weights to line up.
 
     `ParzenKDE`, `KNNDensity` and `KNNClassifier` keep a reference to `X` in place of
     its rows, so `X` must stay computable and unchanged. Use them through this module:
@@ -108,6 +109,9 @@ def score_samples(estimator: Any, X: da.Array) -> da.Array:
 
     Notes
     -----
+    Partitioned training rows stay on the workers, which spill them to disk if need be,
+    until every chunk of queries has met them.
+
     A neighbour estimator whose rows are partitioned gathers the neighbours of a chunk
     of queries in one process. Chunks of known size are split so that these take about
     128 MB at most; call ``X.compute_chunk_sizes()`` first if the sizes are unknown.

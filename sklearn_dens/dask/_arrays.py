@@ -66,7 +66,7 @@ def merged(merge: Callable[[Any, Any], Any], results: Sequence[Delayed]) -> Dela
     return delayed(merge)(merged(merge, results[:half]), merged(merge, results[half:]))
 
 
-def stacked(results: Sequence[Delayed], X: da.Array, empty: np.ndarray) -> da.Array:
+def stacked(results: Sequence[Any], X: da.Array, empty: np.ndarray) -> da.Array:
     """Join one result for each block of `X`; `empty` is the result for no rows."""
     # Dask's `concatenate` would drop the empty chunks.
     name, columns = f"answers-{uuid4().hex}", empty.shape[1:]

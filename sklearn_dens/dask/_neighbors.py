@@ -109,7 +109,7 @@ def _offer(
 
 def _join(model: Model, first: _Offer, second: _Offer) -> _Offer:
     fields = map(np.concatenate, zip(first[1:], second[1:], strict=True))
-    return _thin(model, _Offer(first.queries, *fields))
+    return _thin(model, _Offer._make([first.queries, *fields]))
 
 
 def _thin(model: Model, offer: _Offer) -> _Offer:
@@ -123,9 +123,10 @@ def _thin(model: Model, offer: _Offer) -> _Offer:
     def mark(found: Neighbors) -> None:
         needed[found.points] = True
 
+    weights = np.bincount(places, frequencies).astype(np.float64, copy=False)
     # Two points at least, as a ball that holds only one grows to the next.
     NeighborIndex(points, workers).search(
-        queries, mark, workers, model.n_neighbors_, np.bincount(places, frequencies), 2
+        queries, mark, workers, model.n_neighbors_, weights, n_points=2
     )
     kept, n_classes = needed[places], classes.max() + 1
     pairs, inverse = np.unique(

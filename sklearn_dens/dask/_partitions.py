@@ -27,10 +27,11 @@ E = TypeVar("E", bound=Estimator)
 def for_tasks(estimator: E) -> E:
     """Return a copy for Dask's tasks, which already keep every core busy."""
     model = copy.copy(estimator)
-    if vars(model).get("n_threads", 1) is None:
-        vars(model)["n_threads"] = 1
-    if "verbose" in vars(model):
-        vars(model)["verbose"] = False
+    state: Any = vars(model)
+    if state.get("n_threads", 1) is None:
+        state["n_threads"] = 1
+    if "verbose" in state:
+        state["verbose"] = False
     return model
 
 
@@ -69,7 +70,7 @@ class Partitions:
         self._blocks = [(*block, (i, 0, 0.0)) for i, block in enumerate(blocks)]
 
     def lazy_reduce(
-        self, summarize: Callable[..., T], merge: Callable[[T, T], T], *shared: Delayed
+        self, summarize: Callable[..., Any], merge: Callable[..., Any], *shared: Delayed
     ) -> Delayed:
         """Merge, in order, ``summarize(batch, *shared)`` of the batches, if any."""
         task = delayed(partial(_summarize_block, self._checker, summarize))
@@ -147,7 +148,8 @@ def _summarize_block(
         y = validate_data(checker, y=y)
         check_classification_targets(y)
         y = drop_weightless(y, weights)[0]
-    batch = Batch(*drop_weightless(rows, weights), y, *place)
+    rows, weights = drop_weightless(rows, weights)
+    batch = Batch(rows, weights, y, *place)
     return summarize(batch, *shared) if len(batch.rows) else None
 
 

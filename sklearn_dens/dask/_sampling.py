@@ -51,7 +51,7 @@ def draw_sample(
         return rows, weights
     least = np.exp(np.sort(draw.log_priorities)[-size] - np.log(draw.importance))
     weights = np.where(_is_extreme(rows), weights, np.maximum(weights, least))
-    return rows, weights / weights.sum() * data.weight
+    return rows, weights * (data.weight / weights.sum())
 
 
 def _draw(

@@ -3,6 +3,7 @@
 import os
 from functools import partial
 
+import dask
 import dask.array as da
 import numpy as np
 import pytest
@@ -33,7 +34,10 @@ WEIGHTS = RNG.integers(3, size=3000) / 4096
 
 @pytest.fixture(scope="module")
 def client():
+    # With no disk to spill to, a worker that holds too much is ended.
+    remedies = [f"distributed.worker.memory.{x}" for x in ("target", "spill", "pause")]
     with (
+        dask.config.set(dict.fromkeys(remedies, False)),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,
