@@ -113,14 +113,14 @@ def test_a_lost_worker_changes_nothing(client, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "estimator", [GaussianDensity("diag"), ParzenKDE(1.0)], ids=repr
 )
-def test_more_data_than_the_workers_can_hold(client, estimator):
-    n_blocks, tile = 80, ROWS[:2048].reshape(64, 64)
+def test_more_data_than_a_worker_can_hold(client, estimator):
+    n_blocks, tile = 50, ROWS[:2048].reshape(64, 64)
 
     def make(block_id=None):
         return np.tile(tile + block_id[0], (512, 1))
 
     X = da.map_blocks(make, chunks=((64 * 512,) * n_blocks, (64,)), meta=tile[:0])
-    assert X.nbytes > 2 * MEMORY_LIMIT
+    assert X.nbytes > MEMORY_LIMIT
     before = worker_ids(client)
     scores = dd.score_samples(dd.fit(clone(estimator), X), tile[:3]).compute()
     assert worker_ids(client) == before

@@ -310,6 +310,8 @@ def test_models_with_partitioned_rows_refuse_their_own_methods(estimator):
                 getattr(model, name)(*arguments)
     with pytest.raises(NotImplementedError, match="to store it"):
         pickle.dumps(model)
+    assert "fit" in dir(model)
+    assert type(model).__name__ in model._repr_html_()
     dd.fit(model, X[:30], y[:30])
     refitted = pickle.loads(pickle.dumps(model.fit(X, y)))
     assert refitted.score(X, y) == clone(estimator).fit(X, y).score(X, y)
