@@ -102,7 +102,7 @@ def test_a_lost_worker_changes_nothing(client, tmp_path, monkeypatch):
     # Three passes count and sample; the fifth is in the middle of the ascent.
     fatal = X.map_blocks(partial(read, 5), meta=ROWS[:0])
     model = dd.fit(clone(estimator), fatal)
-    assert (tmp_path / "reads").stat().st_size > 5
+    assert (tmp_path / "reads").stat().st_size > 7
     assert len(worker_ids(client) - before) == 1
     assert_array_equal(model.covariances_, calm.covariances_)
     assert_array_equal(model.loss_curve_, calm.loss_curve_)

@@ -19,6 +19,8 @@ from sklearn.neighbors import KernelDensity
 
 import sklearn_dens.dask as dd
 from sklearn_dens import (
+    DensityClassifier,
+    DensityOutlierDetector,
     DiscreteDensity,
     GaussianDensity,
     GradientGMM,
@@ -186,6 +188,7 @@ def test_k_is_chosen_and_checked_by_all_the_rows():
     [
         GradientGMM(2, tol=1e-12),
         GradientGMM(2, "diag", "sgd", tol=1e-12),
+        GradientGMM(2, "spherical", tol=1e-12, means_init=[[0, 0], [3, 3]]),
         GradientGMM("auto", "tied", tol=1e-12, max_components=3),
         VonMisesFit(2, period=12, tol=1e-12),
     ],
@@ -324,6 +327,8 @@ def test_models_with_partitioned_rows_refuse_their_own_methods(estimator):
         (GradientGMM(2, random_state=0), "predict"),
         (GradientGMM(2, random_state=0), "predict_proba"),
         (KNNClassifier(), "predict"),
+        (DensityClassifier(), "predict_proba"),
+        (DensityOutlierDetector(), "predict"),
     ],
     ids=repr,
 )
