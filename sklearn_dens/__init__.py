@@ -1,24 +1,32 @@
 """Fast, accurate density estimation for scikit-learn."""
 
-from importlib import import_module
-from typing import Any
+from importlib.metadata import version as _version
 
-_MODULES = {
-    "CircularEncoder": "._estimators.circular_encoder",
-    "DensityClassifier": "._estimators.density_classifier",
-    "DensityOutlierDetector": "._estimators.density_outlier_detector",
-    "DiscreteDensity": "._estimators.discrete_density",
-    "GaussianDensity": "._estimators.gaussian_density",
-    "GradientGMM": "._estimators.gradient_gmm",
-    "HistogramDensity": "._estimators.histogram_density",
-    "KNNClassifier": "._estimators.knn_classifier",
-    "KNNDensity": "._estimators.knn_density",
-    "ParzenKDE": "._estimators.parzen_kde",
-    "VonMisesFit": "._estimators.von_mises_fit",
-}
+from . import distributions as distributions
+from ._estimators.circular_encoder import CircularEncoder
+from ._estimators.density_classifier import DensityClassifier
+from ._estimators.density_outlier_detector import DensityOutlierDetector
+from ._estimators.discrete_density import DiscreteDensity
+from ._estimators.gaussian_density import GaussianDensity
+from ._estimators.gradient_gmm import GradientGMM
+from ._estimators.histogram_density import HistogramDensity
+from ._estimators.knn_classifier import KNNClassifier
+from ._estimators.knn_density import KNNDensity
+from ._estimators.parzen_kde import ParzenKDE
+from ._estimators.von_mises_fit import VonMisesFit
 
+__version__ = _version("sklearn-dens")
 
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(import_module(_MODULES[name], __name__), name)
+__all__ = [
+    "CircularEncoder",
+    "DensityClassifier",
+    "DensityOutlierDetector",
+    "DiscreteDensity",
+    "GaussianDensity",
+    "GradientGMM",
+    "HistogramDensity",
+    "KNNClassifier",
+    "KNNDensity",
+    "ParzenKDE",
+    "VonMisesFit",
+]

@@ -30,6 +30,14 @@ class Persistent:
 
     _derived: dict[str, Any]
 
+    def __dir__(self) -> list[str]:
+        # Tools that list attributes also read them, which would make each of these.
+        return [
+            name
+            for name in super().__dir__()
+            if not isinstance(getattr(type(self), name, None), derived)
+        ]
+
     def __getstate__(self) -> dict[str, Any]:
         state = {**vars(self), "_format_version": FORMAT_VERSION}
         state.pop("_derived", None)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import as_generator, check_flag, check_integer
 from .._fitting.weights import drop_weightless
-from .._kernels.finite import all_finite
+from .._kernels.finite import all_finite, in_row_order
 from .._kernels.threads import Workers
 from .._persistence import Persistent, derived
 from .._typing import FloatArray, RandomStateLike
@@ -44,7 +44,7 @@ def atomic(fit: Method) -> Method:
     return cast(Method, fit_a_copy)
 
 
-class Estimator(Persistent, BaseEstimator):
+class Estimator(BaseEstimator, Persistent):
     """Validation, threads and storage for every estimator in the package."""
 
     n_features_in_: int
@@ -76,22 +76,38 @@ class Estimator(Persistent, BaseEstimator):
         """Return finite, C-ordered float64 rows, which may be the caller's array."""
         if not reset:
             self._check_fitted()
-        # scikit-learn's validation takes longer than scoring a small array.
-        if (
-            type(X) is np.ndarray
-            and X.dtype == np.float64
-            and X.ndim == 2
-            and X.size > 0
-            and X.flags.aligned
-            and (reset or X.shape[1] == self.n_features_in_)
-            and "feature_names_in_" not in vars(self)
-            and all_finite(X, self._workers())
+        workers = self._workers()
+        rows = self._clean_rows(X, reset, workers)
+        if rows is None:
+            rows = validate_data(self, X, reset=reset, dtype=np.float64)
+        return in_row_order(rows, workers)
+
+    def _clean_rows(self, X: Any, reset: bool, workers: Workers) -> FloatArray | None:
+        """Accept what plainly needs no conversion, warning or error; else give None.
+
+        scikit-learn's validation takes longer than scoring thousands of rows.
+        """
+        names = list(getattr(X, "columns", ()))
+        if {*map(type, names)} - {str} or len(set(names)) < len(names):
+            return None
+        rows = np.asarray(X) if names else X
+        if not (type(rows) is np.ndarray and rows.dtype == np.float64):
+            return None
+        if rows.ndim != 2 or not rows.size or not rows.flags.aligned:
+            return None
+        if not reset and (
+            rows.shape[1] != self.n_features_in_
+            or names != list(getattr(self, "feature_names_in_", ()))
         ):
-            if reset:
-                self.n_features_in_ = X.shape[1]
-            return np.ascontiguousarray(X)
-        X = validate_data(self, X, reset=reset, dtype=np.float64, order="C")
-        return np.require(X, requirements=["C", "A"])
+            return None
+        if not all_finite(rows, workers):
+            return None
+        if reset:
+            self.n_features_in_ = rows.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            if names:
+                self.feature_names_in_ = np.array(names, dtype=object)
+        return rows
 
 
 class DensityEstimator(DensityMixin, Estimator, ABC):

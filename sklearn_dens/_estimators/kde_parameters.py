@@ -83,7 +83,7 @@ def _pair_per_column(bounds: Any, n_features: int) -> list[Any]:
 
 
 def _check_pair(pair: Any) -> tuple[float, float]:
-    if not np.iterable(pair) or len(pair) != 2:
+    if np.shape(pair) != (2,):
         raise ValueError(f"bounds must hold (low, high) pairs, got {pair!r}.")
     low, high = (
         open_end if end is None or end == open_end else check_number("bounds", end)

@@ -196,7 +196,9 @@ class ParzenKDE(DensityEstimator):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         shares = None if self._weights is None else self._weights / self._total_weight
         centres = self._rows.take(rng.choice(len(self._rows), n_samples, p=shares), 0)
-        noise = kernel_shapes.draw_noise(self._kernel, *centres.shape, rng)
+        noise = kernel_shapes.draw_noise(
+            self._kernel, n_samples, self.n_features_in_, rng
+        )
         noise *= self._widths
         centres += noise if self.bandwidth_.ndim == 1 else noise @ self._factor.T
         return self._domain.fold(centres) if self._is_folded else centres

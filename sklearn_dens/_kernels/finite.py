@@ -1,4 +1,6 @@
-"""A threaded scan for NaN and infinity."""
+"""Threaded passes that make input fit for the loops: finite, and in row order."""
+
+import numpy as np
 
 from .._typing import FloatArray
 from .dispatch import compiled
@@ -10,3 +12,18 @@ def all_finite(array: FloatArray, workers: Workers) -> bool:
     values = array.ravel(order="K")
     scan = compiled("finite").all_finite
     return all(workers.map(lambda rows: scan(values[rows]), values.size, 0.2))
+
+
+def in_row_order(X: FloatArray, workers: Workers) -> FloatArray:
+    """Return an aligned, C-ordered array, which is `X` itself if it is one."""
+    if X.flags.c_contiguous and X.flags.aligned:
+        return X
+    result = np.empty(X.shape)
+
+    def copy(rows: slice) -> None:
+        # NumPy is slow at copying many short rows.
+        for columns in range(X.shape[1]) if X.shape[1] <= 4 else [slice(None)]:
+            result[rows, columns] = X[rows, columns]
+
+    workers.map(copy, len(X), 2.0 * X.shape[1])
+    return result

@@ -1,30 +1,40 @@
-"""Probability distributions as immutable objects."""
+"""Probability distributions as immutable objects, with no scikit-learn in them."""
 
-from importlib import import_module
-from typing import Any
+from ._bernoulli import Bernoulli
+from ._binomial import Binomial
+from ._categorical import Categorical
+from ._circular import circular_mean, resultant_length
+from ._exponential_family import ExponentialFamily
+from ._gaussian import Gaussian
+from ._losses import (
+    binary_cross_entropy,
+    binary_cross_entropy_gradient,
+    cross_entropy,
+    cross_entropy_gradient,
+    poisson_loss,
+    poisson_loss_gradient,
+)
+from ._mixture import Mixture
+from ._multinomial import Multinomial
+from ._poisson import Poisson
+from ._von_mises import VonMises
 
-_MODULES = {
-    "ExponentialFamily": "._exponential_family",
-    "Gaussian": "._gaussian",
-    "Mixture": "._mixture",
-    "VonMises": "._von_mises",
-    "circular_mean": "._circular",
-    "resultant_length": "._circular",
-    "Bernoulli": "._bernoulli",
-    "Binomial": "._binomial",
-    "Categorical": "._categorical",
-    "Multinomial": "._multinomial",
-    "Poisson": "._poisson",
-    "binary_cross_entropy": "._losses",
-    "binary_cross_entropy_gradient": "._losses",
-    "cross_entropy": "._losses",
-    "cross_entropy_gradient": "._losses",
-    "poisson_loss": "._losses",
-    "poisson_loss_gradient": "._losses",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(name)
-    return getattr(import_module(_MODULES[name], __name__), name)
+__all__ = [
+    "Bernoulli",
+    "Binomial",
+    "Categorical",
+    "ExponentialFamily",
+    "Gaussian",
+    "Mixture",
+    "Multinomial",
+    "Poisson",
+    "VonMises",
+    "binary_cross_entropy",
+    "binary_cross_entropy_gradient",
+    "circular_mean",
+    "cross_entropy",
+    "cross_entropy_gradient",
+    "poisson_loss",
+    "poisson_loss_gradient",
+    "resultant_length",
+]
