@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from sklearn.base import clone
 
 # `python -m pytest` puts the root first, where the package has no compiled code.
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,3 +27,9 @@ def cpu_target(request, monkeypatch):
     """Run the test once for each build of the kernels that this CPU can run."""
     monkeypatch.setattr(dispatch, "target", request.param)
     return request.param
+
+
+@pytest.fixture
+def model(request):
+    """An unfitted copy of an estimator; see `subjects.each`."""
+    return clone(request.param)

@@ -1,0 +1,91 @@
+"""Models to store in each format. Run this file to write the current format's."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+import sklearn_dens as dens
+from sklearn_dens import distributions
+from sklearn_dens._persistence import FORMAT_VERSION
+
+FOLDER = Path(__file__).parent / "stored"
+METHODS = [
+    "logpdf",
+    "score_samples",
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "kneighbors",
+    "transform",
+]
+
+
+def answers(model, X):
+    """Return what the model says of X, before and after it learns from X."""
+    found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    if hasattr(model, "sample"):
+        draws = model.sample(3, random_state=0)
+        found["sample shape"] = np.shape(draws[0] if type(draws) is tuple else draws)
+    if hasattr(model, "score_leave_one_out"):
+        found["score_leave_one_out"] = model.score_leave_one_out()
+    if hasattr(model, "score_samples") and not hasattr(model, "classes_"):
+        found["score"] = model.score(X) if hasattr(model, "score") else 0
+    if hasattr(model, "partial_fit"):
+        updated = pickle.loads(pickle.dumps(model)).partial_fit(X)
+        found["partial_fit"] = updated.score_samples(X)
+    return found
+
+
+def examples():
+    """Yield each model, with rows to ask it about."""
+    rng = np.random.default_rng(0)
+    y = np.arange(40) % 2
+    X = rng.uniform(0, 2, (40, 2)) + 3 * y[:, None]
+    weights = rng.integers(3, size=40) + 0.5
+    counts = rng.multinomial(4, [0.4, 0.6], 40)
+    for model in [
+        dens.ParzenKDE(),
+        dens.ParzenKDE([[1, 0.5], [0.5, 2]], "epanechnikov"),
+        dens.ParzenKDE(1, "box", bounds=[(0, 6), None], period=[None, 6]),
+        dens.KNNDensity(),
+        dens.HistogramDensity(),
+        *(dens.GaussianDensity(kind) for kind in ("full", "diag", "spherical")),
+        dens.GaussianDensity(step_size=0.1),
+        *(
+            dens.GradientGMM(2, kind, random_state=0)
+            for kind in ("full", "tied", "diag", "spherical")
+        ),
+        dens.VonMisesFit(period=6),
+        dens.VonMisesFit(2, period=6, random_state=0),
+    ]:
+        yield model.fit(X, sample_weight=weights), X[:4] + 0.01
+    yield dens.KNNClassifier().fit(X, y), X[:4] + 1.4
+    yield dens.DensityClassifier().fit(X, y), X[:4] + 1.4
+    yield dens.DensityOutlierDetector().fit(X), X[:4] + 1.4
+    yield dens.CircularEncoder(6).fit(X), X[:4]
+    labels = np.array(["a", "b", "c", "d", "e"])[counts]
+    yield dens.DiscreteDensity().fit(labels), labels[:4]
+    yield dens.DiscreteDensity("bernoulli").fit(counts > 1), counts[:4] > 1
+    for family in ("binomial", "multinomial"):
+        yield dens.DiscreteDensity(family, 4).fit(counts), counts[:4]
+    yield dens.DiscreteDensity("poisson").fit(counts), counts[:4]
+
+    gaussian = distributions.Gaussian([0, 1], [[2, 1], [1, 2]])
+    for distribution in [
+        gaussian,
+        distributions.Mixture([1, 3], [gaussian, distributions.Gaussian([4, 4], 1)]),
+        distributions.VonMises([0, 1], [2, 3], 6),
+        distributions.Bernoulli([0.3, 0.6]),
+        distributions.Binomial(4, [0.3, 0.6]),
+        distributions.Categorical([0.3, 0.7]),
+        distributions.Multinomial(4, [0.3, 0.7]),
+        distributions.Poisson([2, 3]),
+    ]:
+        yield distribution, distribution.sample(4, random_state=0)
+
+
+if __name__ == "__main__":
+    records = [(model, X, answers(model, X)) for model, X in examples()]
+    with open(FOLDER / f"format_{FORMAT_VERSION}.pickle", "xb") as file:
+        pickle.dump(records, file, protocol=4)

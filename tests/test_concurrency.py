@@ -1,0 +1,161 @@
+"""Threads, processes, interruptions and long lives."""
+
+import copy
+import gc
+import multiprocessing
+import signal
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from joblib import cpu_count
+from numpy.testing import assert_array_equal
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from subjects import PERIOD, each, rows_for
+
+from sklearn_dens import (
+    DiscreteDensity,
+    GaussianDensity,
+    GradientGMM,
+    HistogramDensity,
+    KNNDensity,
+    ParzenKDE,
+    VonMisesFit,
+)
+from sklearn_dens._kernels.threads import Workers
+
+MODELS = [
+    ParzenKDE(),
+    ParzenKDE("scott", "box"),
+    KNNDensity(10),
+    GaussianDensity(),
+    GradientGMM(2, random_state=0),
+    VonMisesFit(2, period=PERIOD, random_state=0),
+    HistogramDensity(),
+    DiscreteDensity("poisson"),
+]
+
+
+@each(MODELS)
+def test_one_model_serves_many_threads(model):
+    X = rows_for(model, 5000)
+    reference = clone(model).fit(X)
+    expected = reference.score_samples(X), reference.score(X), reference.sample(50, 0)
+    model.fit(X)  # unused so far, so the threads race to build its search structures
+    start = threading.Barrier(6, timeout=30)
+
+    def use(_):
+        start.wait()
+        return model.score_samples(X), model.score(X), model.sample(50, 0)
+
+    with ThreadPoolExecutor(6) as pool:
+        for answers in pool.map(use, range(6)):
+            for found, wanted in zip(answers, expected, strict=True):
+                assert_array_equal(found, wanted)
+
+
+@each(MODELS)
+def test_the_thread_count_changes_nothing(model):
+    X = rows_for(model, 60000)
+    one, three = (
+        clone(model).set_params(n_threads=n).fit(X).score_samples(X) for n in (1, 3)
+    )
+    assert_array_equal(one, three)
+
+
+# BLAS keeps threads of its own, and Python 3.12 warns of any at a fork.
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@each(MODELS)
+def test_a_forked_child_gets_the_parents_answer(model):
+    X = rows_for(model, 60000)
+    expected = model.set_params(n_threads=2).fit(X).score_samples(X)
+
+    def check():
+        assert_array_equal(model.score_samples(X), expected)
+        assert_array_equal(model.fit(X).score_samples(X), expected)
+
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(120)
+    assert child.exitcode == 0
+
+
+def test_a_parallel_search_does_not_oversubscribe(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    search = GridSearchCV(
+        ParzenKDE(),
+        {"bandwidth": [1]},
+        scoring=lambda model, X: model._workers().n_threads,
+        n_jobs=2,
+    )
+    assert search.fit(rows_for(None)).best_score_ == max(1, cpu_count() // 2)
+
+
+@each(MODELS)
+def test_ctrl_c_at_any_step_of_a_fit_leaves_the_earlier_model(model, monkeypatch):
+    X, others = rows_for(model), rows_for(model, 3000, seed=1) + 1
+    expected = model.fit(X).score_samples(X)
+    original, steps, fatal_step = Workers.map, [], None
+
+    def interrupting(*arguments, **options):
+        steps.append(None)
+        if len(steps) == fatal_step:
+            signal.raise_signal(signal.SIGINT)
+        return original(*arguments, **options)
+
+    monkeypatch.setattr(Workers, "map", interrupting)
+    for method in sorted({"fit", "partial_fit"} & set(dir(model))):
+        trial, fatal_step = copy.deepcopy(model), None
+        steps.clear()
+        getattr(trial, method)(others)
+        for fatal_step in {1, len(steps) // 2 + 1, len(steps)}:  # noqa: B007
+            steps.clear()
+            with pytest.raises(KeyboardInterrupt):
+                getattr(model, method)(others)
+            assert_array_equal(model.score_samples(X), expected)
+
+
+def test_ctrl_c_stops_the_other_threads_too():
+    started = []
+
+    def task(rows):
+        started.append(rows)
+        if threading.current_thread() is threading.main_thread():
+            signal.raise_signal(signal.SIGINT)
+        threading.Event().wait(0.05)
+
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        Workers(2).map(task, 1000, 1e9)
+    assert len(started) < 500
+    assert threading.active_count() == before
+
+
+@each(MODELS)
+def test_memory_stays_flat_over_ten_thousand_calls(model):
+    X = rows_for(model, 40)
+    model.fit(X).score_samples(X)
+    tracemalloc.start()
+    for _ in range(10_000):
+        model.score_samples(X[:1])
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 50_000  # a leak of one object a call would be 160,000 or more
+
+
+@each([ParzenKDE(), KNNDensity(), GradientGMM(2, random_state=0)])
+def test_progress_is_shown_only_on_request(model, capsys):
+    X = rows_for(model, 500)
+    model.fit(X).score_samples(X)
+    assert capsys.readouterr().err == ""
+    model.set_params(verbose=True).fit(X).score_samples(X)
+    assert "it/s" in capsys.readouterr().err
+
+
+def test_a_failed_allocation_is_a_memory_error():
+    with pytest.raises(MemoryError):
+        ParzenKDE(1).fit(np.zeros((1, 1))).sample(2**55)

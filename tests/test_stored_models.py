@@ -1,0 +1,73 @@
+"""A model pickled in any released format opens, whole, in this one."""
+
+import io
+import pickle
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from stored_models import FOLDER, answers, examples
+
+import sklearn_dens
+from sklearn_dens import ParzenKDE, _persistence, distributions
+
+FORMATS = range(1, _persistence.FORMAT_VERSION + 1)
+
+
+def load(version):
+    return pickle.loads((FOLDER / f"format_{version}.pickle").read_bytes())
+
+
+def assert_same_answers(model, X, expected):
+    found = answers(model, X)
+    for name, values in expected.items():
+        if np.asarray(values).dtype.kind == "f":
+            assert_allclose(found[name], values, 1e-7, 1e-9, err_msg=f"{model} {name}")
+        else:
+            assert_array_equal(found[name], values, err_msg=f"{model} {name}")
+
+
+@pytest.mark.parametrize("version", FORMATS)
+def test_stored_models_give_their_answers(version, cpu_target):
+    for record in load(version):
+        assert_same_answers(*record)
+
+
+def test_the_current_format_covers_every_class_and_attribute():
+    stored = [model for model, _, _ in load(FORMATS[-1])]
+    classes = {
+        *sklearn_dens.__all__,
+        *filter(lambda name: name[0].isupper(), distributions.__all__),
+    }
+    assert classes - {type(model).__name__ for model in stored} == {"ExponentialFamily"}
+    for old, (new, _) in zip(stored, examples(), strict=True):
+        assert set(old.__getstate__()) == set(new.__getstate__()), "Raise the format."
+
+
+def test_models_load_from_a_read_only_memory_map(tmp_path, cpu_target):
+    joblib.dump(load(FORMATS[-1]), tmp_path / "models")
+    for record in joblib.load(tmp_path / "models", mmap_mode="r"):
+        assert_same_answers(*record)
+
+
+def test_pickles_name_only_public_classes():
+    modules = set()
+
+    class Spy(pickle.Unpickler):
+        def find_class(self, module, name):
+            modules.add(module)
+            return super().find_class(module, name)
+
+    used = [(model, answers(model, X)) for model, X in examples()]
+    Spy(io.BytesIO(pickle.dumps(used))).load()
+    foreign = {module for module in modules if not module.startswith("numpy")}
+    assert foreign == {"sklearn_dens", "sklearn_dens.distributions"}
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(_persistence, "FORMAT_VERSION", 99)
+        stored = pickle.dumps(ParzenKDE(1).fit([[0]]))
+    with pytest.raises(ValueError, match=r"stored in format 99.*Upgrade sklearn_dens"):
+        pickle.loads(stored)
