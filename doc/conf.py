@@ -6,6 +6,7 @@ those lines must not depend on the plain blocks that draw.
 """
 
 import doctest
+import re
 from importlib.metadata import version as installed_version
 
 project = "sklearn_dens"
@@ -30,9 +31,6 @@ html_show_copyright = False
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
-# Also keeps a name like n_features_in_ in a shape from being read as a hyperlink.
-numpydoc_xref_param_type = True
-numpydoc_xref_ignore = {"default", "of", "or", "shape"}
 doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 plot_include_source = True
@@ -55,5 +53,11 @@ def skip_plumbing(app, what, name, obj, skip, options):
     return skip or name in inherited or name.endswith("_request")
 
 
+def escape_shapes(app, what, name, obj, options, lines):
+    """Keep the name in a shape like (n_features_in_,) from being read as a link."""
+    lines[:] = [re.sub(r"(\(n_\w+)_,", r"\1\\_,", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", escape_shapes)
     app.connect("autodoc-skip-member", skip_plumbing)
