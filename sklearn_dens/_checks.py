@@ -65,18 +65,16 @@ def check_flag(name: str, value: Any) -> bool:
 
 def check_per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray:
     """Return a new array of one positive number a column, from one or that many."""
-    message = (
+    numbers = np.asarray(value)
+    is_numeric = numbers.dtype.kind in "iuf"
+    if is_numeric and numbers.shape in ((), (n_features,)):
+        result = np.full(n_features, numbers, dtype=np.float64)
+        if all(0 < number < math.inf for number in result.tolist()):
+            return result
+    raise (ValueError if is_numeric else TypeError)(
         f"{name} must be a positive, finite number or {n_features} of them (one a "
         f"column), got {value!r}."
     )
-    numbers = np.asarray(value)
-    if numbers.dtype.kind not in "iuf":
-        raise TypeError(message)
-    if numbers.shape not in ((), (n_features,)):
-        raise ValueError(message)
-    if not np.all((numbers > 0) & (numbers < np.inf)):
-        raise ValueError(message)
-    return np.full(n_features, numbers, dtype=np.float64)
 
 
 def as_generator(random_state: RandomStateLike) -> np.random.Generator:

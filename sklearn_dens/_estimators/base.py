@@ -17,7 +17,7 @@ from .._checks import as_generator, check_flag, check_integer
 from .._fitting.weights import drop_weightless
 from .._kernels.finite import all_finite, in_row_order
 from .._kernels.threads import Workers
-from .._persistence import Persistent, derived
+from .._persistence import Persistent
 from .._typing import FloatArray, RandomStateLike
 from .validation import check_sample_weight
 
@@ -48,15 +48,6 @@ class Estimator(BaseEstimator, Persistent):
     """Validation, threads and storage for every estimator in the package."""
 
     n_features_in_: int
-
-    def __dir__(self) -> list[str]:
-        # scikit-learn reads every listed attribute, as when a notebook shows a model.
-        return [
-            name
-            for name in object.__dir__(self)
-            if not isinstance(getattr(type(self), name, None), derived)
-            and hasattr(self, name)
-        ]
 
     def _check_parameters(self) -> None:
         """Raise if a parameter is invalid, as far as that is known without data."""

@@ -213,7 +213,8 @@ class HistogramDensity(SummaryDensity):
 
     def _proper_log_density(self, X: FloatArray) -> FloatArray:
         odds = self.counts_.sum() / (1 + self.weight_outside_)
-        return mix_in(self._log_density(X), log_background(self._background, X), odds)
+        background = log_background(self._background, X, self._workers())
+        return mix_in(self._log_density(X), background, odds, self._workers())
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         lottery, tickets = self._lottery, rng.random((n_samples, 1))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import solve_triangular
+from scipy.linalg import cholesky, solve_triangular
 
 from .._checks import check_number, check_option, check_per_column
 from .._fitting import kernel_shapes
@@ -229,7 +229,7 @@ class ParzenKDE(DensityEstimator):
         """Mix in the background, cut to the domain, if the kernel leaves gaps."""
         if not kernel_shapes.is_compact(self._kernel):
             return log_density
-        domain, X = self._domain, self._domain.wrap(X)
+        domain, X, workers = self._domain, self._domain.wrap(X), self._workers()
         below, above = background_cdf(self._background, np.array(domain[:2]))
         # An angle's background is uniform, so that it has no place for a cut.
         lines = ~domain.periodic
@@ -240,9 +240,9 @@ class ParzenKDE(DensityEstimator):
         log_mass = np.log(
             np.where(lines, above - below, domain.high - domain.low)
         ).sum()
-        background = log_background(along_lines, X[:, lines]) - log_mass
+        background = log_background(along_lines, X[:, lines], workers) - log_mass
         background[~domain.contains(X)] = -np.inf
-        return mix_in(log_density, background, weight)
+        return mix_in(log_density, background, weight, workers)
 
     def _whiten(self, X: FloatArray) -> FloatArray:
         """Map rows to where the kernel of a bandwidth matrix is round."""
@@ -273,7 +273,7 @@ class ParzenKDE(DensityEstimator):
 
     @derived
     def _factor(self) -> FloatArray:
-        return np.linalg.cholesky(self.bandwidth_)
+        return cholesky(self.bandwidth_, lower=True)
 
     @derived
     def _widths(self) -> FloatArray:

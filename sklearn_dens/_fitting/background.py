@@ -6,6 +6,8 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._kernels.heavy_tails import cauchy_falls, log_add
+from .._kernels.threads import Workers
 from .._typing import FloatArray
 from .robust import median_and_scale
 
@@ -25,15 +27,12 @@ def fit_background(
     return {"centre": centre, "scale": np.where(scale > 0, scale, constant_scale)}
 
 
-def log_background(background: Background, X: FloatArray) -> FloatArray:
+def log_background(
+    background: Background, X: FloatArray, workers: Workers
+) -> FloatArray:
     """Return the log density of each row, which is finite for any finite row."""
     centre, scale = background["centre"], background["scale"]
-    with np.errstate(over="ignore"):
-        terms = X - centre
-        terms /= scale
-        np.square(terms, out=terms)
-    terms += 1
-    falls = np.einsum("ij->i", np.log(terms, out=terms))
+    falls = cauchy_falls(X, centre, scale, workers)
     far = np.flatnonzero(falls == np.inf)
     if far.size:
         # Quarters, so that neither the difference nor the hypotenuse overflows.
@@ -52,6 +51,7 @@ def mix_in(
     log_density: FloatArray,
     log_background: FloatArray,
     total_weight: float | FloatArray,
+    workers: Workers,
 ) -> FloatArray:
     """Return log (N p + b) / (N + 1): the background counts as one observation.
 
@@ -59,5 +59,5 @@ def mix_in(
     """
     with np.errstate(divide="ignore"):
         log_total = np.log(total_weight)
-    mixed = np.logaddexp(log_density + log_total, log_background)
+    mixed = log_add(log_density + log_total, log_background, workers)
     return mixed - np.log1p(total_weight)

@@ -13,6 +13,7 @@ import math
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
+from .._kernels.heavy_tails import log_add
 from .._kernels.kernel_sum import KernelSum, Queries
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -65,7 +66,7 @@ class _Likelihood:
         # More distinct rows than these cannot be told apart, however heavy they are.
         rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
 
-        columns = [_describe_ties(column) for column in rows.T]
+        columns = [describe_ties(column) for column in rows.T]
         steps, self.floor, ranges = np.transpose(columns)
         self.ceiling = np.maximum(
             np.minimum(ranges, (domain.high - domain.low) / 2), self.floor
@@ -78,7 +79,7 @@ class _Likelihood:
         held_out, self.shares = _hold_out(counts, 2**16 if n_features <= 2 else 2**12)
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
         unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
-        self.log_background = log_background(unit, self.queries.rows)
+        self.log_background = log_background(unit, self.queries.rows, self.workers)
         weights = None if np.all(counts == 1) else counts
         self.source = KernelSum(rows, weights, "gaussian", self.start)
 
@@ -101,13 +102,13 @@ class _Likelihood:
         )
         assert spreads is not None
         logs -= log_divisor
-        mixed = np.logaddexp(logs, self.log_background)
+        mixed = log_add(logs, self.log_background, self.workers)
         trust = self.shares * np.exp(logs - mixed)
         gradient = np.einsum("i,ij->j", trust, spreads) - trust.sum() / (1 - hole)
         return float(np.sum(self.shares * mixed)), gradient
 
 
-def _describe_ties(column: FloatArray) -> tuple[float, float, float]:
+def describe_ties(column: FloatArray) -> tuple[float, float, float]:
     """Return a column's rounding step, its narrowest bandwidth, and its range."""
     values, repeats = np.unique(column, return_counts=True)
     if len(values) == 1:
@@ -118,8 +119,9 @@ def _describe_ties(column: FloatArray) -> tuple[float, float, float]:
     matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
     step = common if matches >= max(2, len(gaps) / 5) else gaps.min()
     floor = _STEP_FLOOR * step
-    if repeats.max() > max(1, _ATOM_SHARE * len(column)):
-        # Rows that share a value here, but differ elsewhere, reward a collapse
+    usual = np.sort(repeats)[int(0.9 * (len(repeats) - 1))]
+    if repeats.max() > max(3 * usual, _ATOM_SHARE * len(column)):
+        # Rows that crowd on one value here, but differ elsewhere, reward a collapse
         # without limit. Keep to half of a rule of thumb for the other values.
         others = np.delete(values, repeats.argmax())[:, None]
         counts = np.delete(repeats, repeats.argmax()).astype(np.float64)

@@ -10,8 +10,8 @@ import math
 
 import numpy as np
 
+from .._kernels.heavy_tails import log_bumps
 from .._kernels.threads import Workers
-from .._kernels.votes import log_bumps
 from .._typing import FloatArray
 from .neighborhood import Neighborhood, log_ball_volume
 from .robust import quantiles

@@ -137,7 +137,9 @@ def elementwise_loss(
     name: str, predictions: FloatArray, targets: FloatArray, gradient: bool
 ) -> FloatArray:
     """Return "binary_cross_entropy" or "poisson_loss", or its gradient, for vectors."""
-    loop = getattr(compiled("discrete"), name)
+    loop = getattr(
+        compiled("discrete" if name == "poisson_loss" else "cross_entropy"), name
+    )
     out = np.empty(len(targets))
     Workers().map(
         lambda i: loop(predictions[i], targets[i], gradient, out[i]), len(out), 5
@@ -149,7 +151,7 @@ def cross_entropy(
     logits: FloatArray, targets: FloatArray, gradient: bool
 ) -> FloatArray:
     """Return a column of losses, or the gradient; one column of targets is classes."""
-    loop = compiled("discrete").cross_entropy
+    loop = compiled("cross_entropy").cross_entropy
     n_rows, n_classes = logits.shape
     out = np.empty((n_rows, n_classes if gradient else 1))
     Workers().map(

@@ -30,7 +30,7 @@ class Copies(NamedTuple):
 
 def find_distinct(X: FloatArray, workers: Workers) -> tuple[FloatArray, Copies | None]:
     """Return the distinct rows as first seen, and their copies (None if no repeats)."""
-    kernel = compiled("tree")
+    kernel = compiled("distinct")
     n_rows, n_features = X.shape
     hashes = np.empty(n_rows, dtype=np.uint64)
     workers.map(

@@ -242,9 +242,15 @@ class _WeightedTree:
                 with np.errstate(divide="ignore"):
                     own_mass = np.log2(own_mass)
 
-        leaves = np.empty(len(chosen), dtype=np.intp)
-        module.home_leaves(self.tree, queries.rows.take(chosen, axis=0), leaves)
-        by_leaf = np.argsort(self.tree.nodes[leaves, 0], kind="stable")
+        leaves = np.concatenate(
+            workers.map(
+                lambda rows: module.find_homes(self.tree, queries.rows, chosen[rows]),
+                len(chosen),
+                (5 + n_features) * len(self.tree.nodes).bit_length(),
+            )
+        )
+        # Queries that walk together should be near one another.
+        by_leaf = np.argsort(self.tree.nodes[:, 0][leaves], kind="stable")
         chosen, leaves = chosen[by_leaf], leaves[by_leaf]
 
         def walk(rows: slice) -> None:

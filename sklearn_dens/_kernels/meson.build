@@ -2,17 +2,19 @@
 # `_<kernel>_<target>`; dispatch.py chooses among them at run time.
 kernels = [
   'angles',
+  'cross_entropy',
+  'discrete',
+  'distinct',
   'finite',
   'gaussian',
   'grid',
+  'heavy_tails',
   'histogram',
-  'discrete',
   'kernel_sum',
   'kmeans',
   'moments',
   'neighbors',
-  'neighbors_brute',
-  'neighbors_line',
+  'panels',
   'tree',
   'votes',
 ]
@@ -59,9 +61,6 @@ py.extension_module(
 
 foreach target, target_flags : targets
   foreach kernel : kernels
-    if not import('fs').exists('src' / kernel + '.pyx')
-      continue
-    endif
     module = '_@0@_@1@'.format(kernel, target)
     py.extension_module(
       module,

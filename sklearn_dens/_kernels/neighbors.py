@@ -138,7 +138,7 @@ def _choose_unit(lower: FloatArray, upper: FloatArray) -> float:
 
 def _pack(tree: Tree, workers: Workers) -> dict[str, np.ndarray]:
     """Return the leaves in the form that the float32 filter reads."""
-    kernel = compiled("neighbors_brute")
+    kernel = compiled("panels")
     n_features = len(tree.columns)
     starts, stops, children = tree.nodes.T
     leaves = np.flatnonzero(children == 0)

@@ -11,7 +11,6 @@ import numpy as np
 from .._typing import FloatArray, IndexArray
 from .dispatch import compiled
 from .neighbors import Neighbors, reach
-from .threads import Workers
 
 
 class NearestRows:
@@ -138,23 +137,3 @@ class Balls:
             out_weights=self.weights,
             out_nearest=self.nearest,
         )
-
-
-def log_bumps(
-    X: FloatArray,
-    centres: FloatArray,
-    scales: FloatArray,
-    log_heights: FloatArray,
-    workers: Workers,
-) -> FloatArray:
-    """Return the log of the sum of height (1 + |x - centre|^2 / scale^2)^-(1 + d/2)."""
-    padding = -len(centres) % 8  # to whole vectors, with bumps of no height
-    bumps = (
-        np.ascontiguousarray(np.pad(centres.T, ((0, 0), (0, padding)))),
-        np.pad(1 / scales, (0, padding)),
-        np.pad(log_heights, (0, padding), constant_values=-np.inf),
-    )
-    kernel, result = compiled("votes").log_bumps, np.empty(len(X))
-    cost = len(centres) * (3 + X.shape[1] / 4)
-    workers.map(lambda rows: kernel(X[rows], *bumps, result[rows]), len(X), cost)
-    return result

@@ -13,7 +13,7 @@ try:
     import dask.array as da
 except ImportError as error:
     raise ImportError(
-        "sklearn_dens.dask needs Dask: pip install 'sklearn-dens[dask]'."
+        "sklearn_dens.dask needs Dask: pip install 'dask[array]'."
     ) from error
 
 from ._fit import FITTABLE, fit_partitions

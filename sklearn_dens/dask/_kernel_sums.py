@@ -11,7 +11,7 @@ from dask.delayed import Delayed
 from sklearn.base import clone
 
 from .._estimators.parzen_kde import ParzenKDE
-from .._fitting.bandwidth_search import _describe_ties
+from .._fitting.bandwidth_search import describe_ties
 from .._fitting.weights import merge_duplicates
 from .._typing import FloatArray
 from ._kept_rows import KeptRows
@@ -46,7 +46,7 @@ def _narrowing(fitted: ParzenKDE, share: float) -> float | FloatArray:
         standard = (rows - np.median(rows, axis=0)) / deviations
     # Nor does it go below the floor that ties set, such as a rounding step.
     columns = np.clip(standard, -1e100, 1e100).round(9).T
-    floors = [_describe_ties(x)[1] if np.ptp(x) else 0.0 for x in columns]
+    floors = [describe_ties(x)[1] if np.ptp(x) else 0.0 for x in columns]
     return np.clip(floors, factor, 1)
 
 

@@ -1,6 +1,6 @@
 """Pictures of fitted densities, as scikit-learn's Display objects.
 
-Drawing needs matplotlib, which ``pip install sklearn-dens[plot]`` brings.
+Drawing needs matplotlib, which the ``plot`` extra brings.
 """
 
 from ._density import DensityDisplay

@@ -8,24 +8,31 @@ from sklearn_dens._fitting.background import (
     log_background,
     mix_in,
 )
+from sklearn_dens._kernels.threads import Workers
 
 
-def test_background_is_a_product_of_cauchy_densities():
+def test_background_is_a_product_of_cauchy_densities(cpu_target):
     X = np.array([[0, 1, 2, 3, 1e9], [7, 7, 7, 7, 7]]).T
     background = fit_background(X, None, 3.0)
     expected = cauchy([2, 7], [2 / 1.349, 3])
-    assert_allclose(log_background(background, X), expected.logpdf(X).sum(axis=1))
+    assert_allclose(
+        log_background(background, X, Workers()), expected.logpdf(X).sum(axis=1)
+    )
     X = np.vstack([X, [-np.inf, np.inf]])
     assert_allclose(background_cdf(background, X), expected.cdf(X))
 
 
-def test_background_is_finite_at_the_ends_of_float64():
+def test_background_is_finite_at_the_ends_of_float64(cpu_target):
     background = {"centre": np.array([-1e308]), "scale": np.array([1e-150])}
     expected = np.log(1e-150 / np.pi) - 2 * (np.log(2) + np.log(1e308))
-    assert_allclose(log_background(background, np.array([[1e308]])), expected)
+    assert_allclose(
+        log_background(background, np.array([[1e308]]), Workers()), expected
+    )
 
 
-def test_background_counts_as_one_observation():
+def test_background_counts_as_one_observation(cpu_target):
     log_density = np.array([-np.inf, 0, 0])
-    mixed = mix_in(log_density, np.log([0.5, 0.5, 0.5]), np.array([4.0, 4, 0]))
+    mixed = mix_in(
+        log_density, np.log([0.5, 0.5, 0.5]), np.array([4.0, 4, 0]), Workers()
+    )
     assert_allclose(np.exp(mixed), [0.1, 0.9, 0.5])

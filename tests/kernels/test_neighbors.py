@@ -10,8 +10,8 @@ from scipy.special import logsumexp
 
 from sklearn_dens._kernels import neighbors
 from sklearn_dens._kernels.distinct import find_distinct
+from sklearn_dens._kernels.heavy_tails import log_bumps
 from sklearn_dens._kernels.threads import Workers
-from sklearn_dens._kernels.votes import log_bumps
 
 
 @pytest.fixture(params=["walk", "filter"])

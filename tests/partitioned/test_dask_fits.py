@@ -406,4 +406,4 @@ def test_dask_is_optional():
     run = subprocess.run(
         [sys.executable, "-I", "-c", script], capture_output=True, text=True
     )
-    assert "sklearn-dens[dask]" in run.stderr.splitlines()[-1]
+    assert "needs Dask" in run.stderr.splitlines()[-1]

@@ -1,4 +1,4 @@
-"""Loops over counts and categories: log masses, losses, totals and draws.
+"""Loops over counts and categories: log masses, totals and draws.
 
 The textbook Poisson log mass, k log m - m - log k!, subtracts numbers of size
 k log k to leave one of size log k. The saddle-point form has two small,
@@ -19,29 +19,10 @@ a SIMD lane of its own, so its result does not depend on its neighbours.
 from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_LOG2E, M_PI, exp, log, pow, tgamma
 from libc.stdint cimport int64_t
+from rows cimport n_groups, read, times, write
 from simd cimport (
-    LANES,
-    bits,
-    equal,
-    lane_indices,
-    lane_of,
-    lane_sum,
-    less,
-    less_equal,
-    load,
-    load_strided,
-    mask,
-    splat,
-    store,
-    vabs,
-    vec,
-    vexp,
-    vexp2,
-    vlog,
-    vmax,
-    vmin,
-    vround,
-    where,
+    LANES, bits, equal, lane_indices, lane_sum, less, less_equal, load, mask, splat,
+    store, vabs, vec, vexp, vexp2, vlog, vmax, vmin, vround, where,
 )
 
 ctypedef fused index_t:
@@ -53,47 +34,11 @@ cdef enum:
     BLOCK = 32  # groups of rows that stay in the cache while their columns are summed
 
 
-cdef inline Py_ssize_t n_groups(Py_ssize_t n_rows) noexcept nogil:
-    return (n_rows + LANES - 1) // LANES
-
-
-cdef inline vec read(
-    const double* first, Py_ssize_t stride, Py_ssize_t n_left
-) noexcept nogil:
-    """Load one value a row, with zeros in the lanes past the last row."""
-    cdef Py_ssize_t lane
-    cdef double padded[LANES]
-    if n_left >= LANES:
-        return load_strided(first, stride)
-    for lane in range(LANES):
-        padded[lane] = first[lane * stride] if lane < n_left else 0
-    return load(padded)
-
-
-cdef inline void write(
-    double* first, Py_ssize_t stride, Py_ssize_t n_left, vec values
-) noexcept nogil:
-    cdef int lane
-    for lane in range(LANES):
-        if lane < n_left:
-            first[lane * stride] = lane_of(values, lane)
-
-
 cdef inline mask is_count(vec k) noexcept nogil:
     cdef double whole = 2.0**52  # no float64 from here on has a fraction
     return less_equal(splat(0), k) & (
         equal((k + whole) - whole, k) | less_equal(splat(whole), k)
     )
-
-
-cdef inline vec times(vec weight, vec value) noexcept nogil:
-    """Multiply, taking zero times infinity to be zero."""
-    return where(equal(weight, splat(0)), splat(0), weight * value)
-
-
-cdef inline vec vlog1p(vec x) noexcept nogil:
-    cdef vec rounded = 1.0 + x
-    return vlog(rounded) + (x - (rounded - 1.0)) / rounded
 
 
 cdef inline vec exact_exp(vec x) noexcept nogil:
@@ -344,81 +289,3 @@ def poisson_loss(
             else:
                 result = deviance(k, rate, splat(0), z) + stirling_remainder(k)
             write(&out[i], 1, n - i, result)
-
-
-def binary_cross_entropy(
-    const double[::1] logits, const double[::1] targets, bint gradient, double[::1] out
-):
-    """Write the loss or its gradient, from the odds against the likelier outcome."""
-    cdef Py_ssize_t group, i, n = out.shape[0]
-    cdef vec z, odds, wrong, result
-    cdef mask positive
-    with nogil:
-        for group in range(n_groups(n)):
-            i = group * LANES
-            z = read(&logits[i], 1, n - i)
-            positive = less(splat(0), z)
-            odds = vexp(-vabs(z))
-            wrong = read(&targets[i], 1, n - i)
-            wrong = where(positive, 1.0 - wrong, wrong)
-            if gradient:
-                result = wrong - odds / (1.0 + odds)
-                result = where(positive, result, -result)
-            else:
-                result = times(wrong, vabs(z)) + vlog1p(odds)
-            write(&out[i], 1, n - i, result)
-
-
-cdef inline vec class_share(
-    const double* targets, Py_ssize_t width, Py_ssize_t j, Py_ssize_t n_left
-) noexcept nogil:
-    """Return the target probability of class j; one column holds class indices."""
-    if width > 1:
-        return read(targets + j, width, n_left)
-    return where(equal(read(targets, 1, n_left), splat(j)), splat(1), splat(0))
-
-
-def cross_entropy(
-    const double[:, ::1] logits,
-    const double[:, ::1] targets,
-    bint gradient,
-    double[:, ::1] out,
-):
-    """Write each row's loss in one column, or its gradient in all."""
-    cdef Py_ssize_t group, i, j, left, n = logits.shape[0], d = logits.shape[1]
-    cdef Py_ssize_t width = targets.shape[1]
-    cdef vec top, gap, odds, others, ties, share, loss, scale
-    cdef mask below
-    with nogil:
-        for group in range(n_groups(n)):
-            i = group * LANES
-            left = n - i
-            top = splat(-INFINITY)
-            for j in range(d):
-                top = vmax(top, read(&logits[i, j], d, left))
-            # The top class's 1 stays out of the sum, where it would swamp the rest.
-            others = loss = splat(0)
-            ties = splat(-1)
-            for j in range(d):
-                gap = top - read(&logits[i, j], d, left)
-                below = less(splat(0), gap)
-                odds = vexp(-gap)
-                others += where(below, odds, splat(0))
-                ties += where(below, splat(0), splat(1))
-                if gradient:
-                    write(&out[i, j], d, left, odds)
-                else:
-                    loss += times(class_share(&targets[i, 0], width, j, left), gap)
-            others += ties
-            if not gradient:
-                write(&out[i, 0], 1, left, loss + vlog1p(others))
-                continue
-            scale = splat(1) / (1.0 + others)
-            for j in range(d):
-                odds = read(&out[i, j], d, left)
-                share = class_share(&targets[i, 0], width, j, left)
-                write(&out[i, j], d, left, where(
-                    less(others, splat(1)) & equal(odds, splat(1)),
-                    (1.0 - share) - others * scale,
-                    odds * scale - share,
-                ))

@@ -202,22 +202,6 @@ cdef inline int filter_leaf(
     return 0
 
 
-cdef inline Py_ssize_t find_home(
-    const Space* space, const double* query, Py_ssize_t n_points
-) noexcept nogil:
-    """Descend towards the query, to the last node that has `n_points`."""
-    cdef Py_ssize_t child, node = 0, d = space.n_features
-    while space.nodes[node].child:
-        child = space.nodes[node].child
-        child += box_distance(query, space.boxes + (child + 1) * 2 * d, d) < (
-            box_distance(query, space.boxes + child * 2 * d, d)
-        )
-        if space.nodes[child].stop - space.nodes[child].start < n_points:
-            break
-        node = child
-    return node
-
-
 cdef inline Py_ssize_t walk_together(
     const Space* space,
     const Filter* filter,

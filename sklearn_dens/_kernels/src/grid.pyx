@@ -171,7 +171,8 @@ cdef class Lattice:
         if self.n_features == 1:
             return 0, 1
         top = self.first_node(0, points[chosen[0], 0]) >> TILE_SHIFT
-        bottom = self.first_node(0, points[chosen[chosen.shape[0] - 1], 0]) >> TILE_SHIFT
+        last = chosen[chosen.shape[0] - 1]
+        bottom = self.first_node(0, points[last, 0]) >> TILE_SHIFT
         stop = ((bottom + 1) << TILE_SHIFT) + self.height
         return top << TILE_SHIFT, min(stop, self.axes[0].size)
 

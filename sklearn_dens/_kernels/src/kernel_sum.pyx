@@ -22,6 +22,7 @@ from libc.math cimport INFINITY, M_LN2, exp2, log
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from nearest cimport Node, Space, find_home
 from simd cimport (
     LANES, bits, lane_max, lane_sum, less, less_equal, load, lowest_bit, splat, store,
     vabs, vec, vexp2_to, vmax, vmin, vsqrt, where,
@@ -205,7 +206,9 @@ cdef class Walker:
                     active &= ~self.living_in(node, active)
                 self.add_leaf(node, active)
 
-    cdef inline uint64_t living_in(self, Py_ssize_t leaf, uint64_t active) noexcept nogil:
+    cdef inline uint64_t living_in(
+        self, Py_ssize_t leaf, uint64_t active
+    ) noexcept nogil:
         cdef Py_ssize_t q
         cdef uint64_t found = 0
         for q in range(BLOCK):
@@ -252,7 +255,8 @@ cdef class Walker:
         cdef vec query, below, above, gap, result = splat(0)
         for j in range(self.n_features):
             query = load(&self.lanes[j, q])
-            below, above = self.boxes[node, 0, j] - query, query - self.boxes[node, 1, j]
+            below = self.boxes[node, 0, j] - query
+            above = query - self.boxes[node, 1, j]
             if farthest:
                 gap = -vmin(below, above)
             else:
@@ -300,13 +304,11 @@ cdef class Walker:
     ) noexcept nogil:
         """Fill r2; return the factor that makes it the squared scaled distance."""
         cdef const double* points = &self.columns[0, first]
-        cdef Py_ssize_t stride = self.columns.shape[1]
+        cdef Py_ssize_t stride = self.columns.shape[1], d = self.n_features
         if self.common_factor:
-            squared_distances(&self.rows[q, 0], points, stride, self.n_features, NULL, r2)
+            squared_distances(&self.rows[q, 0], points, stride, d, NULL, r2)
             return self.common_factor
-        squared_distances(
-            &self.rows[q, 0], points, stride, self.n_features, &self.scale[0], r2
-        )
+        squared_distances(&self.rows[q, 0], points, stride, d, &self.scale[0], r2)
         return 1
 
     cdef inline void add_tails(
@@ -394,7 +396,8 @@ cdef class Walker:
                 masses[v] = load(&self.leaf_mass[i + v * LANES])
             for j in range(self.n_features):
                 for v in range(VECTORS):
-                    gap = self.rows[q, j] - load(&self.columns[j, start + i + v * LANES])
+                    gap = load(&self.columns[j, start + i + v * LANES])
+                    gap -= self.rows[q, j]
                     masses[v] = where(
                         less_equal(vabs(gap), splat(self.scale[j])), masses[v], splat(0)
                     )
@@ -420,23 +423,17 @@ def node_weights(const Py_ssize_t[:, ::1] nodes, const double[::1] weights):
     return result
 
 
-def home_leaves(tree, const double[:, ::1] queries, Py_ssize_t[::1] leaves):
-    """Find a leaf near each query, by always taking the child with the nearer box."""
+def find_homes(tree, const double[:, ::1] queries, const Py_ssize_t[::1] chosen):
+    """Return a leaf near each chosen query, by always taking the nearer child."""
     cdef const Py_ssize_t[:, ::1] nodes = tree.nodes
     cdef const double[:, :, ::1] boxes = tree.boxes
-    cdef Py_ssize_t q, j, side, node, child
-    cdef double gap, x
-    cdef double gaps[2]
+    cdef Space space
+    cdef Py_ssize_t q
+    result = np.empty(chosen.shape[0], dtype=np.intp)
+    cdef Py_ssize_t[::1] leaves = result
+    space.n_features, space.boxes = queries.shape[1], &boxes[0, 0, 0]
+    space.nodes = <const Node*>&nodes[0, 0]
     with nogil:
-        for q in range(queries.shape[0]):
-            node = 0
-            while nodes[node, CHILD]:
-                child = nodes[node, CHILD]
-                gaps[0] = gaps[1] = 0
-                for j in range(queries.shape[1]):
-                    x = queries[q, j]
-                    for side in range(2):
-                        gap = max(boxes[child + side, 0, j] - x, x - boxes[child + side, 1, j])
-                        gaps[side] += max(gap, 0)
-                node = child + (gaps[1] < gaps[0])
-            leaves[q] = node
+        for q in range(chosen.shape[0]):
+            leaves[q] = find_home(&space, &queries[chosen[q], 0], 1)
+    return result

@@ -2,10 +2,9 @@
 
 from cython.view cimport array
 from libc.math cimport sqrt
-from simd cimport LANES, lane_sum, load, load_strided, splat, store, vec, vsqrt
-
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void* address) nogil
+from simd cimport (
+    LANES, lane_sum, load, load_strided, prefetch, splat, store, vec, vsqrt
+)
 
 cdef enum:
     ROWS = 192  # in a tile

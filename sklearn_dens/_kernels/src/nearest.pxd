@@ -12,9 +12,6 @@ from simd cimport (
 )
 from tile cimport TILE, VECTORS
 
-cdef extern from *:
-    void prefetch "__builtin_prefetch" (const void* address) nogil
-
 cdef enum:
     MAX_WAITING = 256  # a walk's stack: above the tree's greatest depth
     MAX_RANKED = 32  # a multiple of TILE; longer lists are sorted by bucket
@@ -66,6 +63,22 @@ cdef inline double box_distance(
         outside = query[j] - min(max(query[j], box[j]), box[d + j])
         total += outside * outside
     return total
+
+
+cdef inline Py_ssize_t find_home(
+    const Space* space, const double* query, Py_ssize_t n_points
+) noexcept nogil:
+    """Descend towards the query, to the last node that has `n_points`."""
+    cdef Py_ssize_t child, node = 0, d = space.n_features
+    while space.nodes[node].child:
+        child = space.nodes[node].child
+        child += box_distance(query, space.boxes + (child + 1) * 2 * d, d) < (
+            box_distance(query, space.boxes + child * 2 * d, d)
+        )
+        if space.nodes[child].stop - space.nodes[child].start < n_points:
+            break
+        node = child
+    return node
 
 
 cdef inline void restart(Nearest* nearest, const Goal* goal) noexcept nogil:

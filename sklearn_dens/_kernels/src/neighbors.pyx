@@ -7,7 +7,7 @@ its ties are the same for every method and CPU.
 
 import numpy as np
 
-from filter cimport BATCH, GROUP, Batch, Filter, find_home, walk_together
+from filter cimport BATCH, GROUP, Batch, Filter, walk_together
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
 from libc.stdint cimport uint64_t
@@ -23,14 +23,15 @@ from nearest cimport (
     append,
     box_distance,
     count_within,
+    find_home,
     finish_sort,
-    prefetch,
     reserve,
     restart,
     settle,
 )
 from simd cimport (
-    LANES, bits, lane_min, less_equal, load, lowest_bit, splat, store, vec, vmin, where
+    LANES, bits, lane_min, less_equal, load, lowest_bit, prefetch, splat, store, vec,
+    vmin, where,
 )
 from tile cimport TILE, VECTORS, squared_distances
 

@@ -19,6 +19,7 @@ cdef extern from "simd.h" nogil:
     mask equal(vec a, vec b)
     vec where(mask condition, vec yes, vec no)
     unsigned bits(mask condition)
+    void prefetch "__builtin_prefetch" (const void* address)
     int lowest_bit "__builtin_ctzll" (unsigned long long word)
 
     vec vmin(vec a, vec b)

@@ -6,11 +6,7 @@ and its result goes to row `rows[i]`. A shell is a run of equal distances.
 
 import numpy as np
 
-from libc.math cimport INFINITY, log
-from nearest cimport prefetch
-from simd cimport (
-    LANES, lane_max, lane_sum, load, splat, store, vec, vexp, vlog, vmax, vmin
-)
+from simd cimport prefetch
 
 
 cdef inline Py_ssize_t shell_end(
@@ -184,36 +180,3 @@ def measure_balls(
                 inside = k
             out_radii[rows[i]], out_weights[rows[i]] = radius, inside
             out_nearest[rows[i]] = points[first]
-
-
-def log_bumps(
-    const double[:, ::1] X,
-    const double[:, ::1] centres,
-    const double[::1] inverse_scales,
-    const double[::1] log_heights,
-    double[::1] out,
-):
-    """Write the log of the sum of height (1 + |x - centre|^2 / scale^2)^-(1 + d/2).
-
-    `centres` has a row for each column of `X`, of a multiple of LANES values.
-    """
-    cdef Py_ssize_t i, j, b, v, d = X.shape[1], n_bumps = centres.shape[1]
-    cdef double[::1] terms = np.empty(n_bumps)
-    cdef double peak
-    cdef vec z, total, highest
-    with nogil:
-        for i in range(X.shape[0]):
-            highest = splat(-INFINITY)
-            for v in range(n_bumps // LANES):
-                b, total = v * LANES, splat(1)
-                for j in range(d):
-                    z = (X[i, j] - load(&centres[j, b])) * load(&inverse_scales[b])
-                    total += z * z
-                total = vlog(vmin(total, splat(1e308)))
-                total = load(&log_heights[b]) - (1 + 0.5 * d) * total
-                store(&terms[b], total)
-                highest = vmax(highest, total)
-            peak, total = lane_max(highest), splat(0)
-            for v in range(n_bumps // LANES):
-                total += vexp(load(&terms[v * LANES]) - peak)
-            out[i] = peak + log(lane_sum(total))

@@ -1,0 +1,70 @@
+"""Number the distinct rows of an array, with a hash table."""
+
+import numpy as np
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
+from simd cimport prefetch
+
+
+def hash_rows(const double[:, ::1] X, uint64_t[::1] hashes):
+    """Give equal rows equal hashes."""
+    cdef Py_ssize_t i, j
+    cdef uint64_t word, total
+    cdef double value
+    with nogil:
+        for i in range(X.shape[0]):
+            total = 0
+            for j in range(X.shape[1]):
+                value = X[i, j] + 0.0  # -0.0 becomes 0.0
+                memcpy(&word, &value, 8)
+                word += <uint64_t>j * 0x9E3779B97F4A7C15ULL
+                word = (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
+                total += (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
+            hashes[i] = total ^ total >> 32
+
+
+def number_rows(
+    const double[:, ::1] X,
+    uint64_t[::1] labels,
+    uint64_t[::1] table,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+    Py_ssize_t n_distinct,
+):
+    """Replace hashes in `labels` by numbers of distinct rows; return how many.
+
+    `table` is a hash table of a power of two of slots, more than there are rows.
+    A used slot holds 1 + a row in its low bits, and the rest of that row's hash.
+    """
+    cdef Py_ssize_t i, j, other, d = X.shape[1]
+    cdef uint64_t slot, tag, low = table.shape[0] - 1
+    with nogil:
+        for i in range(start, stop):
+            prefetch(&table[labels[min(i + 24, stop - 1)] & low])
+            slot, tag = labels[i] & low, labels[i] & ~low
+            while table[slot]:
+                if table[slot] & ~low == tag:
+                    other, j = (table[slot] & low) - 1, 0
+                    while j < d and X[other, j] == X[i, j]:
+                        j += 1
+                    if j == d:
+                        labels[i] = labels[other]
+                        break
+                slot = (slot + 1) & low
+            else:
+                table[slot], labels[i] = tag | (i + 1), n_distinct
+                n_distinct += 1
+    return n_distinct
+
+
+def group_rows(const Py_ssize_t[::1] labels, Py_ssize_t[::1] starts):
+    """Return the rows by label, and turn each label's end in `starts` to its start."""
+    all_rows = np.empty(labels.shape[0], np.intp)
+    cdef Py_ssize_t[::1] rows = all_rows
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(labels.shape[0] - 1, -1, -1):
+            starts[labels[i]] -= 1
+            rows[starts[labels[i]]] = i
+    return all_rows
