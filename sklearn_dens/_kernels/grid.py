@@ -25,7 +25,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -78,6 +78,7 @@ def recipes(
     # Accept queries this many bandwidths from a lone point; it is cheap in 1-D.
     margin = 10 if n_features == 1 else 4
     reach = math.sqrt(2 * math.log(n_points) + margin**2)
+    rtol = min(rtol, 0.01)  # steeper windows would leave float64's range
     z = math.sqrt(2 * math.log(24 * n_features / rtol))  # rtol / 2 is for rounding
     step = max(4, compiled("grid").N_LANES)
     for window in range(step, _MAX_WINDOW + 1, step):
@@ -91,6 +92,9 @@ def recipes(
                 window, rho, spacing, reach, math.hypot(reach, z), rtol > 4e-11
             )
 
+        if rho == 1 / 3:
+            return
+
 
 def has_exact_nodes(recipe: Recipe, bandwidth: FloatArray, box: FloatArray) -> bool:
     """Return whether float64 can hold the position of every node in the box."""
@@ -100,10 +104,14 @@ def has_exact_nodes(recipe: Recipe, bandwidth: FloatArray, box: FloatArray) -> b
 
 
 class Grid:
-    """The smoothed points in a box, ready to answer the queries in a part of it.
+    """Points spread over a box, which serve their bandwidth and any wider one.
+
+    A wider kernel only has a smaller rho, for which the bounds are stronger.
 
     Parameters
     ----------
+    points : ndarray of shape (n_points, n_features)
+    weights : ndarray of shape (n_points,) or None
     recipe : Recipe
     bandwidth : ndarray of shape (n_features,)
     box : ndarray of shape (2, n_features)
@@ -113,104 +121,113 @@ class Grid:
     """
 
     def __init__(
-        self, recipe: Recipe, bandwidth: FloatArray, box: FloatArray, workers: Workers
+        self,
+        points: FloatArray,
+        weights: FloatArray | None,
+        recipe: Recipe,
+        bandwidth: FloatArray,
+        box: FloatArray,
+        workers: Workers,
     ) -> None:
-        self.recipe, self.workers = recipe, workers
+        self.recipe, self.bandwidth, self.workers = recipe, bandwidth, workers
         # With a spacing of 8 bits, nodes are exact, and so are offsets from them.
         fraction, exponent = np.frexp(recipe.spacing * bandwidth)
         spacing = np.ldexp(np.floor(fraction * 256) / 256, exponent)
-        self.steps = spacing / bandwidth
         first, last = np.floor(box / spacing)
-        margin = recipe.window // 2 + 1
+        margin = recipe.window // 2 + 9  # spreading widens a window by up to 8
         self.layout = Layout(
             recipe.window,
             recipe.coarse,
-            self.steps**2 / recipe.rho,
+            (spacing / bandwidth) ** 2 / recipe.rho,
             spacing,
             first - margin,
             (last - first + 2 * margin + 1).astype(np.intp),
             *box,
         )
+        self._strips = self._spread(points, weights)
 
-    def smooth(self, points: FloatArray, weights: FloatArray | None) -> None:
-        """Spread the points and convolve."""
-        taps = [self._taps(step) for step in self.steps]
-        n_rows, n_columns = [1, *self.layout.shape][-2:]
-        # A gap after each row lets the rows be convolved as one long line.
-        gap = len(taps[-1]) // 2
-        stride = n_columns + gap
-        size = n_rows * stride
-        line = np.zeros(size + 2 * gap)
-        self.values = line[gap : gap + size].reshape(n_rows, stride)
-        self._spread(points, weights)
-        if len(taps) == 1:
-            self.values = np.empty((1, stride))
-            self._convolve(line, taps[0], 1, self.values[0])
-            return
-        above = len(taps[0]) // 2 * stride
-        padded = np.zeros(size + 2 * above)
-        self._convolve(line, taps[1], 1, padded[above : above + size])
-        self._convolve(padded, taps[0], stride, self.values.reshape(-1))
-
-    def gather(
-        self, queries: FloatArray, core: FloatArray, with_spreads: bool
+    def sums(
+        self,
+        queries: FloatArray,
+        bandwidth: FloatArray,
+        core: FloatArray,
+        with_spreads: bool,
     ) -> tuple[FloatArray, FloatArray | None]:
         """Return each query's sum, or NaN if it is outside the box `core`.
 
         With spreads, also sum the terms times each axis' squared distance. By the
         heat equation that is the sum plus its second derivative along the axis.
         """
-        lattice = self._lattice(self.layout._replace(low=core[0], high=core[1]))
+        steps = self.layout.spacing / bandwidth
+        rho = self.recipe.rho * (self.bandwidth / bandwidth) ** 2
+        values = self._smooth(list(map(self._taps, steps, rho)))
+        layout = self.layout._replace(low=core[0], high=core[1])
+        lattice = compiled("grid").Lattice(layout)
         order = lattice.order(queries)
         sums = np.full(len(queries), np.nan)
         moments = np.zeros(queries.shape) if with_spreads else None
         self.workers.map(
-            lambda rows: lattice.gather(
-                self.values, queries, order[rows], sums, moments
-            ),
+            lambda rows: lattice.gather(values, queries, order[rows], sums, moments),
             len(order),
-            self.recipe.point_cost(len(self.steps)),
+            self.recipe.point_cost(len(steps)),
             label="Gathering",
         )
         if moments is None:
             return sums, None
-        rho = self.recipe.rho
-        return sums, moments * (self.steps / rho) ** 2 + sums[:, None] * (1 - 1 / rho)
+        return sums, moments * (steps / rho) ** 2 + sums[:, None] * (1 - 1 / rho)
 
-    @staticmethod
-    def _lattice(layout: Layout) -> Any:
-        return compiled("grid").Lattice(layout)
-
-    def _taps(self, step: float) -> FloatArray:
-        rho = self.recipe.rho
+    def _taps(self, step: float, rho: float) -> FloatArray:
         deviation = math.sqrt(1 - 2 * rho)
         half = math.ceil(self.recipe.cutoff * deviation / step)
         offsets = np.arange(-half, half + 1) * (step / deviation)
         return np.exp(-(offsets**2) / 2) * (step**2 / (2 * math.pi * rho * deviation))
 
-    def _spread(self, points: FloatArray, weights: FloatArray | None) -> None:
-        lattice = self._lattice(self.layout)
-        order = lattice.order(points)
-        if not len(order):
-            return
-        stride = self.values.shape[1]
+    def _spread(
+        self, points: FloatArray, weights: FloatArray | None
+    ) -> list[tuple[int, FloatArray]]:
+        """Return strips of rows, which overlap, each with the number of its first."""
+        lattice = compiled("grid").Lattice(self.layout, shared=True)
+        n_features, n_columns = points.shape[1], self.layout.shape[-1]
+        # A line is short enough for the cache, so its points need no common order.
+        order = lattice.order(points) if n_features == 2 else None
 
         def spread_on_own_strip(rows: slice) -> tuple[int, FloatArray]:
-            top, stop = lattice.rows_touched(points, order[rows])
-            strip = np.zeros((stop - top, stride))
-            lattice.spread(points, weights, order[rows], strip, top)
+            if order is None:
+                chosen = lattice.order(points[rows]) + rows.start
+            else:
+                chosen = order[rows]
+            top, stop = lattice.rows_touched(points, chosen)
+            strip = np.zeros((stop - top, n_columns))
+            lattice.spread(points, weights, chosen, strip, top)
             return top, strip
 
         # Chunks are long enough that their strips cost little time and memory.
-        strips = self.workers.map(
+        return self.workers.map(
             spread_on_own_strip,
-            len(order),
-            self.recipe.point_cost(len(self.steps)),
-            multiple=4 * stride,
+            len(points if order is None else order),
+            self.recipe.point_cost(n_features),
+            multiple=4 * n_columns,
             label="Spreading",
         )
-        for top, strip in strips:
-            self.values[top : top + len(strip)] += strip
+
+    def _smooth(self, taps: list[FloatArray]) -> FloatArray:
+        """Return the sum of the strips, convolved along each axis."""
+        n_rows, n_columns = [1, *self.layout.shape][-2:]
+        # A gap after each row lets the rows be convolved as one long line.
+        gap = len(taps[-1]) // 2
+        stride = n_columns + gap
+        size = n_rows * stride
+        line = np.zeros(size + 2 * gap)
+        values = line[gap : gap + size].reshape(n_rows, stride)
+        for top, strip in self._strips:
+            values[top : top + len(strip), :n_columns] += strip
+        above = len(taps[0]) // 2 * stride if len(taps) == 2 else 0
+        padded = np.zeros(size + 2 * above)
+        self._convolve(line, taps[-1], 1, padded[above : above + size])
+        if len(taps) == 1:
+            return padded[None]
+        self._convolve(padded, taps[0], stride, values.reshape(-1))
+        return values
 
     def _convolve(
         self, source: FloatArray, taps: FloatArray, stride: int, result: FloatArray

@@ -1,6 +1,6 @@
 """The cost model that decides whether to grid, and which part of space.
 
-It looks at a small, evenly spaced sample of the points and the queries. Heavy
+It looks at a small sample of the points and the queries. Heavy
 tails and far outliers are trimmed off the grid, and go to the tree.
 """
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from .._typing import FloatArray
 from .grid import MAX_NODES, MIN_RTOL, Recipe, has_exact_nodes, recipes
+from .histogram import column_extremes
+from .threads import Workers
 
 # Costs are rough nanoseconds; only their ratios matter.
 _PAIR_COST = 0.9
@@ -19,6 +21,7 @@ _QUERY_COST = 500
 _GRID_OVERHEAD = 500_000
 _SAMPLED_QUERIES = 64
 _SAMPLED_POINTS = 256
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 class Plan(NamedTuple):
@@ -28,10 +31,14 @@ class Plan(NamedTuple):
     box: FloatArray
     core: FloatArray
 
+    def holds(self, box: FloatArray) -> bool:
+        """Return whether the grid covers another box."""
+        return np.array_equal(_overlap(self.box, box), box)
+
 
 def bounding_box(X: FloatArray) -> FloatArray:
-    """Return the low and high corners of a few columns."""
-    return np.array([(column.min(), column.max()) for column in X.T]).T
+    """Return the low and high corners of some rows."""
+    return np.array(column_extremes(X, Workers(1)))
 
 
 def could_pay(n_points: int, queries: FloatArray, rtol: float) -> bool:
@@ -54,7 +61,7 @@ def plan_grid(
     choices = list(recipes(n_points, n_features, rtol, with_spreads))
     if not choices:
         return None
-    sample = queries[:: -(-n_queries // _SAMPLED_QUERIES)]
+    sample = _sample(queries, _SAMPLED_QUERIES)
     outward = np.array([[-1.0], [1.0]]) * bandwidth
     best_saving, best_plan = float(_GRID_OVERHEAD), None
     with np.errstate(over="ignore", invalid="ignore"):
@@ -90,6 +97,13 @@ def plan_grid(
     return best_plan
 
 
+def _sample(rows: FloatArray, size: int) -> FloatArray:
+    """Return rows at steps of the golden ratio, which no mesh can fall in step with."""
+    if len(rows) <= size:
+        return rows
+    return rows[(np.arange(size) * _GOLDEN_RATIO % 1 * len(rows)).astype(np.intp)]
+
+
 def _overlap(first: FloatArray, second: FloatArray) -> FloatArray:
     return np.array([np.maximum(first[0], second[0]), np.minimum(first[1], second[1])])
 
@@ -98,7 +112,7 @@ def _tree_costs(
     points: FloatArray, queries: FloatArray, bandwidth: FloatArray, rtol: float
 ) -> FloatArray:
     """Return the time that the tree would take for each query."""
-    sample = points[:: -(-len(points) // _SAMPLED_POINTS)]
+    sample = _sample(points, _SAMPLED_POINTS)
     squared = sum(
         np.square((queries[:, j, None] - sample[:, j]) / h)
         for j, h in enumerate(bandwidth)
@@ -115,7 +129,8 @@ def _cores(
     yield np.array([[-np.inf], [np.inf]]), total
     distances = np.abs((sample - sample[tree_costs.argmax()]) / bandwidth).max(axis=1)
     order = np.argsort(distances, kind="stable")
-    for share, growth in ((1, 4), (1, 1), (1, 0.3), (0.9, 0.3), (0.7, 0.3), (0.4, 0.3)):
+    trimmed = [(share, 0.3) for share in (1, 0.9, 0.7, 0.45, 0.3, 0.15)]
+    for share, growth in [(1, 4), (1, 1), *trimmed]:
         kept = order[: math.ceil(share * len(order))]
         low, high = bounding_box(sample[kept])
         # The sample misses the rarest queries; more growth leaves out fewer.

@@ -10,15 +10,17 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .dispatch import compiled
+from .distinct import find_distinct
 from .grid import Grid
-from .grid_plan import Plan, bounding_box, could_pay, plan_grid
+from .grid_plan import bounding_box, could_pay, plan_grid
 from .threads import Workers
-from .tree import Tree, build_tree
+from .tree import build_tree
 
-_LEAF_SIZE = 128
+_LEAF_SIZE = 256
+_PADDING = 32  # a tile of masses may be read from any point
 _MAX_GRIDS = 4  # far clusters each get their own
+_SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
 _LOG2_E = math.log2(math.e)
-_ROUNDING = 2.0**-54
 # Puts a point that is on the edge of a radial kernel, to rounding, outside it.
 _OPEN_EDGE = 1 + 2.0**-49
 
@@ -54,6 +56,21 @@ class Sums(NamedTuple):
     spreads: FloatArray | None
 
 
+class _KeptGrid(NamedTuple):
+    """A grid of all the points, kept for other bandwidths at the same queries."""
+
+    grid: Grid
+    core: FloatArray
+    rows: FloatArray
+    rtol: float
+
+    def suits(self, rows: FloatArray, bandwidth: FloatArray, rtol: float) -> bool:
+        """Return whether the grid can answer this call."""
+        ratios = bandwidth / self.grid.bandwidth
+        in_range = 1 <= ratios.min() <= ratios.max() <= _SHARED_RANGE
+        return in_range and rows is self.rows and rtol == self.rtol
+
+
 class KernelSum:
     """Weighted points, with the tree that all bandwidths share.
 
@@ -79,6 +96,7 @@ class KernelSum:
         self.total_weight = float(len(points) if weights is None else weights.sum())
         self._typical_bandwidth = typical_bandwidth
         self._tree: _WeightedTree | None = None
+        self._kept: _KeptGrid | None = None
 
     @cached_property
     def box(self) -> FloatArray:
@@ -124,13 +142,13 @@ class KernelSum:
         with_spreads = sums.spreads is not None
         places = np.arange(len(queries.rows))
         for _ in range(_MAX_GRIDS):
-            plan = plan_grid(
-                self.points, self.box, queries.rows, bandwidth, rtol, with_spreads
+            chosen = self._grid_for(
+                queries.rows, bandwidth, rtol, with_spreads, workers
             )
-            if plan is None:
+            if chosen is None:
                 return
             found, outside = self._sum_on_grid(
-                plan, queries, bandwidth, workers, with_spreads
+                *chosen, queries, bandwidth, with_spreads
             )
             sums.logs[places] = found.logs
             if sums.spreads is not None:
@@ -139,27 +157,51 @@ class KernelSum:
             if not could_pay(len(self.points), queries.rows, rtol):
                 return
 
+    def _grid_for(
+        self,
+        rows: FloatArray,
+        bandwidth: FloatArray,
+        rtol: float,
+        with_spreads: bool,
+        workers: Workers,
+    ) -> tuple[Grid, FloatArray] | None:
+        """Return a grid and the box in which it answers, or None if none pays."""
+        if self._kept is not None and self._kept.suits(rows, bandwidth, rtol):
+            return self._kept.grid, self._kept.core
+        # Only a search wants spreads, and it will soon try bandwidths near this one.
+        finest = bandwidth / _SHARED_RANGE**0.5 if with_spreads else bandwidth
+        plan = plan_grid(self.points, self.box, rows, finest, rtol, with_spreads)
+        is_whole = plan is not None and plan.holds(self.box)
+        if with_spreads and not is_whole:  # a wider kernel would reach other points
+            finest = bandwidth
+            plan = plan_grid(self.points, self.box, rows, finest, rtol, with_spreads)
+        if plan is None:
+            return None
+        weights = None if self.weights is None else self.weights / self.total_weight
+        grid = Grid(self.points, weights, plan.recipe, finest, plan.box, workers)
+        if with_spreads and is_whole:
+            self._kept = _KeptGrid(grid, plan.core, rows, rtol)
+        return grid, plan.core
+
     def _sum_on_grid(
         self,
-        plan: Plan,
+        grid: Grid,
+        core: FloatArray,
         queries: Queries,
         bandwidth: FloatArray,
-        workers: Workers,
         with_spreads: bool,
     ) -> tuple[Sums, IndexArray]:
         """Return the sums (NaN if not vouched for), and the queries off the grid."""
         unit = 1.0 if self.weights is None else self.total_weight
-        grid = Grid(plan.recipe, bandwidth, plan.box, workers)
-        grid.smooth(self.points, None if self.weights is None else self.weights / unit)
-        totals, moments = grid.gather(queries.rows, plan.core, with_spreads)
+        totals, moments = grid.sums(queries.rows, bandwidth, core, with_spreads)
         outside = np.flatnonzero(np.isnan(totals))
 
-        smallest = self.total_weight / unit * math.exp(-(plan.recipe.reach**2) / 2)
+        smallest = self.total_weight / unit * math.exp(-(grid.recipe.reach**2) / 2)
         needed: float | FloatArray = smallest
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             if queries.own is not None and queries.own_weights is not None:
                 squares = np.square(
-                    (queries.rows - self.points[queries.own]) / bandwidth
+                    (queries.rows - self.points.take(queries.own, axis=0)) / bandwidth
                 )
                 full = 1 if self.weights is None else self.weights[queries.own]
                 removed = (full - queries.own_weights) / unit
@@ -185,28 +227,46 @@ class _WeightedTree:
     def __init__(self, source: KernelSum, bandwidth: FloatArray, workers: Workers):
         self.kernel = source.kernel
         self.has_tails = source.kernel in ("gaussian", "exponential")
-        self.tree: Tree = build_tree(
-            source.points, _LEAF_SIZE, workers, bandwidth.min() / bandwidth
-        )
-        nodes = self.tree.nodes
+        points, weights = source.points, source.weights
+        self._copies = None
+        # Where a grid is not there to take the load, copies are worth merging.
+        is_gridded = self.kernel == "gaussian" and len(bandwidth) <= 2
+        if weights is None and self.has_tails and not is_gridded:
+            points, self._copies = find_distinct(points, workers)
+            if self._copies is not None:
+                weights = np.diff(self._copies.starts).astype(np.float64)
+        self.tree = build_tree(points, _LEAF_SIZE, workers, bandwidth.min() / bandwidth)
+        nodes, padded = self.tree.nodes, len(points) + _PADDING
         counts = (nodes[:, 1] - nodes[:, 0]).astype(np.float64)
-        if source.weights is None:
-            fill = np.zeros if self.has_tails else np.ones
-            self.point_mass = fill(len(source.points))
+        if weights is None:
+            self.point_mass = np.zeros(padded) if self.has_tails else np.ones(padded)
             self.node_mass = np.zeros(len(nodes)) if self.has_tails else counts
             return
-        self.point_mass = source.weights[self.tree.order]
+        self.point_mass = np.append(weights[self.tree.order], np.ones(_PADDING))
         self.node_mass = compiled("kernel_sum").node_weights(nodes, self.point_mass)
         if self.has_tails:
             self.point_mass = np.log2(self.point_mass)
             self.node_mass = np.log2(self.node_mass) - np.log2(counts)
 
     @cached_property
-    def positions(self) -> IndexArray:
-        """Where each of the caller's points lies in tree order."""
+    def _positions(self) -> IndexArray:
+        """Where each point lies in tree order."""
         positions = np.empty_like(self.tree.order)
         positions[self.tree.order] = np.arange(len(positions))
         return positions
+
+    def _own_masses(
+        self, queries: Queries
+    ) -> tuple[IndexArray | None, FloatArray | None]:
+        """Return the position of each query's own point, and its mass there."""
+        own, weights = queries.own, queries.own_weights
+        if own is None or weights is None:
+            return None, None
+        if self._copies is not None:
+            own = self._copies.labels[own]
+            weights = weights + (np.diff(self._copies.starts)[own] - 1)
+        with np.errstate(divide="ignore"):
+            return self._positions[own], np.log2(weights) if self.has_tails else weights
 
     def evaluate(
         self,
@@ -219,29 +279,10 @@ class _WeightedTree:
     ) -> None:
         """Fill the chosen rows of `sums`."""
         module = compiled("kernel_sum")
-        n_points, n_features = len(self.point_mass), len(bandwidth)
-        scale = self._scale(bandwidth)
-        scales = scale.tolist()
-        # One factor for all columns saves a product a column, if squares stay in range.
-        is_common = min(scales) == max(scales) and 1e-100 < scales[0] < 1e100
-        settings = (
-            self.tree,
-            self.point_mass,
-            self.node_mass,
-            module.Profile[self.kernel.upper()],
-            scale,
-            scales[0] ** 2 if is_common else 0,
-            # A tenth of rtol is for the coarse exponential.
-            math.log2(max(0.9 * rtol, _ROUNDING) / n_points),
-            rtol >= 3e-11,
-        )
-        own = own_mass = None
-        if queries.own is not None and queries.own_weights is not None:
-            own, own_mass = self.positions[queries.own], queries.own_weights
-            if self.has_tails:
-                with np.errstate(divide="ignore"):
-                    own_mass = np.log2(own_mass)
-
+        n_points, n_features = len(self.tree.order), len(bandwidth)
+        profile, scale = module.Profile[self.kernel.upper()], self._scale(bandwidth)
+        settings = self.tree, self.point_mass, self.node_mass, profile, scale, rtol
+        own, own_mass = self._own_masses(queries)
         leaves = np.concatenate(
             workers.map(
                 lambda rows: module.find_homes(self.tree, queries.rows, chosen[rows]),
@@ -268,12 +309,12 @@ class _WeightedTree:
         worst = n_points * (0.5 + 0.08 * n_features)
         cost = 200 + min(worst, 5000 + worst / 12)
         workers.map(
-            walk, len(chosen), cost, multiple=32 if cost < 1e6 else 1, label="Summing"
+            walk, len(chosen), cost, multiple=64 if cost < 1e6 else 1, label="Summing"
         )
 
     def _scale(self, bandwidth: FloatArray) -> FloatArray:
         """Return what multiplies differences; for the box, its half sides."""
         if self.kernel == "box":
             return bandwidth / 2
-        numerators = {"gaussian": math.sqrt(_LOG2_E / 2), "exponential": _LOG2_E}
+        numerators = {"gaussian": math.sqrt(_LOG2_E), "exponential": _LOG2_E}
         return numerators.get(self.kernel, _OPEN_EDGE) / bandwidth

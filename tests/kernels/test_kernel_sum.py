@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 
 from sklearn_dens._fitting.kernel_shapes import KERNELS, is_compact
-from sklearn_dens._kernels.grid import recipes
-from sklearn_dens._kernels.grid_plan import Plan, bounding_box
+from sklearn_dens._kernels.grid import Grid, recipes
+from sklearn_dens._kernels.grid_plan import bounding_box
 from sklearn_dens._kernels.kernel_sum import KernelSum, Queries
 from sklearn_dens._kernels.threads import Workers
 
@@ -63,7 +63,10 @@ def test_tree_matches_the_plain_sum(
 @pytest.mark.parametrize("n_features", [1, 2])
 @pytest.mark.parametrize("rtol", [1e-2, 1e-6, 1e-10, 1e-12])
 @pytest.mark.parametrize("offset", [0, 1.7e9])
-def test_every_grid_recipe_meets_its_bound(cpu_target, n_features, rtol, offset):
+@pytest.mark.parametrize("widening", [1, 2])
+def test_every_grid_recipe_meets_its_bound(
+    cpu_target, n_features, rtol, offset, widening
+):
     """A lone point is the worst case, as no errors cancel."""
     rng = np.random.default_rng(0)
     bandwidth = np.array([0.3, 7.0])[:n_features]
@@ -75,10 +78,8 @@ def test_every_grid_recipe_meets_its_bound(cpu_target, n_features, rtol, offset)
     assert choices
     for recipe in choices:
         box = bounding_box(queries)
-        plan = Plan(recipe, box, box)
-        sums, _ = source._sum_on_grid(
-            plan, Queries(queries), bandwidth, Workers(), False
-        )
+        grid = Grid(point, None, recipe, bandwidth / widening, box, Workers())
+        sums, _ = source._sum_on_grid(grid, box, Queries(queries), bandwidth, False)
         answered = ~np.isnan(sums.logs)
         assert answered[expected > -7.9].all()
         assert_within(sums.logs[answered], expected[answered], rtol)
@@ -86,15 +87,15 @@ def test_every_grid_recipe_meets_its_bound(cpu_target, n_features, rtol, offset)
 
 @pytest.fixture
 def grids(monkeypatch):
-    """The plans of the grids that a test used."""
-    plans, original = [], KernelSum._sum_on_grid
+    """The grids that a test used."""
+    used, original = [], KernelSum._sum_on_grid
 
-    def record(self, plan, *arguments):
-        plans.append(plan)
-        return original(self, plan, *arguments)
+    def record(self, grid, *arguments):
+        used.append(grid)
+        return original(self, grid, *arguments)
 
     monkeypatch.setattr(KernelSum, "_sum_on_grid", record)
-    return plans
+    return used
 
 
 @pytest.mark.parametrize("n_features", [1, 2])
@@ -149,3 +150,20 @@ def test_answers_do_not_depend_on_the_thread_count(n_features):
         for n_threads in (1, 3)
     )
     assert_array_equal(one, three)
+
+
+def test_a_search_spreads_once_for_nearby_bandwidths(grids):
+    points = np.random.default_rng(4).normal(size=(20000, 2))
+    source = KernelSum(points, None, "gaussian", np.ones(2))
+    for bandwidth in np.array([[0.4, 0.4], [0.3, 0.5], [0.1, 0.4]]):
+        sums = source.evaluate(Queries(points), bandwidth, 1e-6, Workers(), True)
+        assert_within(sums.logs[:50], log_sums(points, points[:50], bandwidth), 1e-6)
+    assert grids[0] is grids[1]
+    assert grids[-1] is not grids[0]
+
+
+def test_queries_on_a_mesh_are_gridded(grids):
+    points = np.random.default_rng(5).normal(size=(100000, 2))
+    mesh = np.mgrid[-6:6:256j, -6:6:256j].reshape(2, -1).T.copy()
+    evaluate(points, mesh, np.full(2, 0.2), 1e-10)
+    assert grids

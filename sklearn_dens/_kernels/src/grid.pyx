@@ -5,9 +5,11 @@ feature runs along the rows, and is the one that the lanes cover.
 """
 
 cimport cython
-from libc.math cimport M_LN2, floor
+from libc.math cimport M_LN2, exp2, floor
 
-from simd cimport LANES, lane_indices, lane_sum, load, splat, store, vec, vexp2_to
+from simd cimport (
+    LANES, lane_indices, lane_sum, load, prefetch, splat, store, vec, vexp2_to
+)
 
 import numpy as np
 
@@ -17,7 +19,8 @@ N_LANES = LANES
 cdef enum:
     MAX_VECTORS = 48 // LANES  # in a window
     BATCH = 16  # points whose windows are made together, to overlap their latencies
-    TILE_SHIFT = 5  # points are ordered by tiles of 32 by 32 nodes, which fit in L1
+    CELL_SHIFT = 2  # in 2-D, points are ordered by cells of 4 by 4 nodes
+    CELL = 4
     UNROLL = 8
 
 
@@ -41,6 +44,12 @@ cdef inline double* down(Batch* batch, Py_ssize_t p) noexcept nogil:
     return <double*>&batch.windows[0][p * MAX_VECTORS]
 
 
+cdef inline bint share_window(Batch* batch, Py_ssize_t p, Py_ssize_t q) noexcept nogil:
+    if batch.first[1][p] != batch.first[1][q]:
+        return False
+    return batch.first[0][p] == batch.first[0][q]
+
+
 cdef inline void clear(Batch* batch) noexcept nogil:
     """Give every point the single row that a one-dimensional grid has."""
     cdef Py_ssize_t p
@@ -55,13 +64,18 @@ cdef class Lattice:
 
     cdef Axis axes[2]
     cdef double decay[2]  # a window is 2^(-decay t^2), t in nodes
-    cdef Py_ssize_t n_features, width, height
+    cdef double shapes[2][MAX_VECTORS * LANES]
+    cdef Py_ssize_t n_features, width, height, lead, snap
     cdef bint coarse
 
-    def __init__(self, layout):
-        cdef Py_ssize_t j
+    def __init__(self, layout, bint shared=False):
+        """If `shared`, the points of a cell share one window, widened to suit all."""
+        cdef Py_ssize_t j, node, lane
         self.n_features = len(layout.spacing)
         self.width, self.coarse = layout.window, layout.coarse
+        self.lead, self.snap = self.width // 2 - 1, -1
+        if shared and self.n_features == 2:
+            self.width, self.snap = self.width + max(CELL, LANES), -CELL
         self.height = self.width if self.n_features == 2 else 1
         for j in range(self.n_features):
             self.axes[j] = Axis(
@@ -69,6 +83,9 @@ cdef class Lattice:
                 layout.low[j], layout.high[j], layout.shape[j],
             )
             self.decay[j] = layout.window_precision[j] / (2 * M_LN2)
+            for node in range(self.width):
+                lane = node % LANES
+                self.shapes[j][node] = exp2(self.decay[j] * (lane * lane - node * node))
 
     cdef inline bint covers(self, const double* point) noexcept nogil:
         cdef Py_ssize_t j
@@ -78,9 +95,9 @@ cdef class Lattice:
         return inside
 
     cdef inline Py_ssize_t first_node(self, Py_ssize_t j, double x) noexcept nogil:
-        """Return where the window starts; x lies between its two middle nodes."""
+        """Return where the window starts: far enough before x, maybe on a cell."""
         cdef double below = floor(x * self.axes[j].inverse) - self.axes[j].origin
-        return <Py_ssize_t>below - (self.width // 2 - 1)
+        return (<Py_ssize_t>below - self.lead) & self.snap
 
     cdef inline double offset(
         self, Py_ssize_t j, double x, Py_ssize_t node
@@ -92,18 +109,17 @@ cdef class Lattice:
     cdef inline void make_windows(
         self, Py_ssize_t j, const double* x, Py_ssize_t* first, vec* windows
     ) noexcept nogil:
-        """Fill the windows of a batch; each vector is the last times a ratio."""
+        """Fill the windows of a batch.
+
+        With t = offset + lane and s = v LANES, (t + s)^2 splits into t^2, which needs
+        an exponential; 2 offset s, a power of one ratio; and a fixed shape.
+        """
         cdef Py_ssize_t p, v, n_vectors = self.width // LANES
-        cdef double skip, decay = self.decay[j]
+        cdef double decay = self.decay[j]
         cdef double offsets[BATCH]
         cdef double ratios[BATCH]
-        cdef vec t, running
-        cdef vec shape[MAX_VECTORS]
-        # (t + vL)^2 with t = offset + lane splits into t^2, which needs an
-        # exponential; 2 offset vL, a power of a ratio; and a fixed shape.
-        for v in range(n_vectors):
-            skip = v * LANES
-            shape[v] = vexp2_to(-decay * skip * (2 * lane_indices() + skip), False)
+        cdef vec starts[BATCH]
+        cdef vec t, shape
         for p in range(BATCH):
             first[p] = self.first_node(j, x[p])
             offsets[p] = self.offset(j, x[p], first[p])
@@ -112,10 +128,12 @@ cdef class Lattice:
             store(&ratios[v * LANES], vexp2_to(-2 * LANES * decay * t, False))
         for p in range(BATCH):
             t = offsets[p] + lane_indices()
-            running = vexp2_to(-decay * t * t, self.coarse)
-            for v in range(n_vectors):
-                windows[p * MAX_VECTORS + v] = running * shape[v]
-                running *= ratios[p]
+            starts[p] = vexp2_to(-decay * t * t, self.coarse)
+        for v in range(n_vectors):
+            shape = load(&self.shapes[j][v * LANES])
+            for p in range(BATCH):
+                windows[p * MAX_VECTORS + v] = starts[p] * shape
+                starts[p] *= ratios[p]
 
     cdef inline Py_ssize_t load_batch(
         self,
@@ -127,6 +145,9 @@ cdef class Lattice:
         """Make the windows of the next points, and return how many there are."""
         cdef Py_ssize_t p, j, count = min(<Py_ssize_t>BATCH, chosen.shape[0] - start)
         cdef Py_ssize_t side
+        if self.n_features == 2:  # they are out of their order in memory
+            for p in range(start + BATCH, min(start + 2 * BATCH, chosen.shape[0])):
+                prefetch(&points[chosen[p], 0])
         for j in range(self.n_features):
             side = j + 2 - self.n_features
             for p in range(BATCH):
@@ -135,8 +156,8 @@ cdef class Lattice:
         return count
 
     def order(self, const double[:, ::1] points):
-        """Return the indices of the covered points; in 2-D, tile by tile."""
-        cdef Py_ssize_t i, tile, n = points.shape[0], n_covered = 0, across, n_tiles
+        """Return the indices of the covered points; in 2-D, cell by cell."""
+        cdef Py_ssize_t i, cell, n = points.shape[0], n_covered = 0, across, n_cells
         result = np.empty(n, dtype=np.intp)
         cdef Py_ssize_t[::1] order = result
         if self.n_features == 1:
@@ -146,35 +167,35 @@ cdef class Lattice:
                     n_covered += self.covers(&points[i, 0])
             return result[:n_covered]
 
-        across = (self.axes[1].size >> TILE_SHIFT) + 1
-        n_tiles = ((self.axes[0].size >> TILE_SHIFT) + 1) * across
-        cdef int[::1] tiles = np.empty(n, dtype=np.intc)
-        cdef Py_ssize_t[::1] starts = np.zeros(n_tiles + 2, dtype=np.intp)
+        across = (self.axes[1].size >> CELL_SHIFT) + 1
+        n_cells = ((self.axes[0].size >> CELL_SHIFT) + 1) * across
+        cdef int[::1] cells = np.empty(n, dtype=np.intc)
+        cdef Py_ssize_t[::1] starts = np.zeros(n_cells + 2, dtype=np.intp)
         with nogil:
             for i in range(n):
-                tile = n_tiles  # those outside go last
+                cell = n_cells  # those outside go last
                 if self.covers(&points[i, 0]):
-                    tile = (self.first_node(0, points[i, 0]) >> TILE_SHIFT) * across
-                    tile += self.first_node(1, points[i, 1]) >> TILE_SHIFT
-                tiles[i] = <int>tile
-                starts[tile + 1] += 1
-            for tile in range(n_tiles):
-                starts[tile + 1] += starts[tile]
-            n_covered = starts[n_tiles]
+                    cell = (self.first_node(0, points[i, 0]) >> CELL_SHIFT) * across
+                    cell += self.first_node(1, points[i, 1]) >> CELL_SHIFT
+                cells[i] = <int>cell
+                starts[cell + 1] += 1
+            for cell in range(n_cells):
+                starts[cell + 1] += starts[cell]
+            n_covered = starts[n_cells]
             for i in range(n):
-                order[starts[tiles[i]]] = i
-                starts[tiles[i]] += 1
+                order[starts[cells[i]]] = i
+                starts[cells[i]] += 1
         return result[:n_covered]
 
     def rows_touched(self, const double[:, ::1] points, const Py_ssize_t[::1] chosen):
         """Return the range of grid rows that some points, in `order`, spread onto."""
-        if self.n_features == 1:
+        if self.n_features == 1 or not chosen.shape[0]:
             return 0, 1
-        top = self.first_node(0, points[chosen[0], 0]) >> TILE_SHIFT
+        top = self.first_node(0, points[chosen[0], 0]) >> CELL_SHIFT
         last = chosen[chosen.shape[0] - 1]
-        bottom = self.first_node(0, points[last, 0]) >> TILE_SHIFT
-        stop = ((bottom + 1) << TILE_SHIFT) + self.height
-        return top << TILE_SHIFT, min(stop, self.axes[0].size)
+        bottom = self.first_node(0, points[last, 0]) >> CELL_SHIFT
+        stop = ((bottom + 1) << CELL_SHIFT) + self.height
+        return top << CELL_SHIFT, min(stop, self.axes[0].size)
 
     def spread(
         self,
@@ -186,24 +207,48 @@ cdef class Lattice:
     ):
         """Add the chosen points' windows to a strip, which starts at row `top`."""
         cdef Batch batch
-        cdef Py_ssize_t start = 0, count, p, i, v, n_vectors = self.width // LANES
-        cdef double weight, factor
-        cdef double* row
-        cdef const vec* across
+        cdef Py_ssize_t start = 0, count, p, v, run, n_vectors = self.width // LANES
+        cdef double* corner
+        cdef vec* across
         with nogil:
             clear(&batch)
             while start < chosen.shape[0]:
                 count = self.load_batch(points, chosen, start, &batch)
+                run = 0
                 for p in range(count):
-                    weight = 1 if weights is None else weights[chosen[start + p]]
                     across = &batch.windows[1][p * MAX_VECTORS]
-                    for i in range(self.height):
-                        factor = weight * down(&batch, p)[i]
-                        row = &strip[batch.first[0][p] + i - top, batch.first[1][p]]
+                    if weights is not None:
                         for v in range(n_vectors):
-                            store(row, load(row) + factor * across[v])
-                            row += LANES
+                            across[v] *= weights[chosen[start + p]]
+                    corner = &strip[batch.first[0][p] - top, batch.first[1][p]]
+                    if self.height == 1:
+                        for v in range(n_vectors):
+                            store(corner, load(corner) + across[v])
+                            corner += LANES
+                    elif p + 1 == count or not share_window(&batch, p, p + 1):
+                        self.add_run(&batch, run, p + 1, corner, strip.shape[1])
+                        run = p + 1
                 start += count
+
+    cdef inline void add_run(
+        self, Batch* batch, Py_ssize_t first, Py_ssize_t stop, double* corner,
+        Py_ssize_t stride,
+    ) noexcept nogil:
+        """Add the points that share a window, as one small matrix product."""
+        cdef Py_ssize_t band, i, p, v, n_vectors = self.width // LANES
+        cdef vec sums[CELL]
+        cdef vec across
+        for band in range(self.height // CELL):
+            for v in range(n_vectors):
+                for i in range(CELL):
+                    sums[i] = load(corner + i * stride + v * LANES)
+                for p in range(first, stop):
+                    across = batch.windows[1][p * MAX_VECTORS + v]
+                    for i in range(CELL):
+                        sums[i] += down(batch, p)[band * CELL + i] * across
+                for i in range(CELL):
+                    store(corner + i * stride + v * LANES, sums[i])
+            corner += CELL * stride
 
     def gather(
         self,

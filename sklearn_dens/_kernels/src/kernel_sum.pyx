@@ -12,20 +12,27 @@ ever subtracted, which is why the bound holds in the far tails. Each query start
 with its own leaf, so that S is large from the outset. Terms are powers of two,
 taken relative to a `shift` that follows the largest, so none overflows or vanishes.
 
+*Frames.* In a leaf that is few bandwidths wide, Gaussian exponents come from one
+product a column: with u and p the query and a point, less the leaf's centre and then
+scaled, |u - p|^2 = |u|^2 - 2 u.p + |p|^2. The cancellation costs about d |p|^2
+roundings, so a leaf is framed only if `rtol` can pay for that; others take plain
+differences.
+
 *Compact kernels* skip only what is out of reach, and the flat ones count a node
 that lies wholly within it by its weight. They are exact.
 """
 
 cimport cython
-from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, M_LN2, exp2, log
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY, M_LN2, exp2, log, log2
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from mixture cimport aligned_vectors
 from nearest cimport Node, Space, find_home
 from simd cimport (
-    LANES, bits, lane_max, lane_sum, less, less_equal, load, lowest_bit, splat, store,
-    vabs, vec, vexp2_to, vmax, vmin, vsqrt, where,
+    LANES, bits, lane_indices, lane_max, lane_sum, less, less_equal, load, lowest_bit,
+    mask, prefetch, splat, store, vabs, vec, vexp2_to, vmax, vmin, vsqrt, where,
 )
 from tile cimport TILE, VECTORS, squared_distances
 
@@ -42,13 +49,15 @@ cpdef enum Profile:
     COSINE
 
 cdef enum:
-    BLOCK = 32  # queries that walk together, one bit each
-    MAX_LEAF = 256
+    BLOCK = 64  # queries that walk together, one bit each
+    GROUP = 3  # queries in one product: its 12 sums stay in registers
     MAX_PENDING = 256  # above the tree's greatest depth
     HEADROOM = 40  # how far a term may pass the shift, in powers of two
     START = 0
     STOP = 1
     CHILD = 2
+
+cdef double FARTHEST_FRAMED = 1e12  # far below where a product could overflow
 
 
 cdef inline double log2_from_below(double x) noexcept nogil:
@@ -77,6 +86,27 @@ cdef inline vec compact_profile(Profile profile, vec r2) noexcept nogil:
     return (p * r2 + 1) * (1 - r2)
 
 
+cdef inline double frame_row(
+    const double* row,
+    const double* centre,
+    const double* scale,
+    Py_ssize_t d,
+    double* framed,
+) noexcept nogil:
+    """Centre and scale a row, and return its squared norm."""
+    cdef Py_ssize_t j
+    cdef double norm = 0
+    cdef vec u, norms = splat(0)
+    for j in range(d // LANES):
+        u = (load(row + j * LANES) - load(centre + j * LANES)) * load(scale + j * LANES)
+        store(framed + j * LANES, u)
+        norms += u * u
+    for j in range(d - d % LANES, d):
+        framed[j] = (row[j] - centre[j]) * scale[j]
+        norm += framed[j] * framed[j]
+    return norm + lane_sum(norms)
+
+
 @cython.final
 cdef class Walker:
     """One thread's walk over the tree. See `kernel_sum.py` for the arguments.
@@ -90,7 +120,7 @@ cdef class Walker:
     cdef const double[::1] point_mass, node_mass, scale
     cdef Profile profile
     cdef Py_ssize_t n_features
-    cdef double common_factor, log2_share
+    cdef double log2_share, widest_frame
     cdef bint has_tails, coarse, wants_spread
 
     # The current block: its queries both ways round, and the state of each.
@@ -102,20 +132,47 @@ cdef class Walker:
     cdef double own_mass[BLOCK]
     cdef Py_ssize_t own[BLOCK]
     cdef Py_ssize_t home[BLOCK]
-    cdef double leaf_mass[MAX_LEAF + TILE]
 
-    def __init__(
-        self, tree, point_mass, node_mass, profile, scale, common_factor, log2_share,
-        coarse,
-    ):
+    # The current leaf: the queries that visit it, and the state of each.
+    cdef Py_ssize_t n_visitors
+    cdef Py_ssize_t visitors[BLOCK + GROUP]
+    cdef bint is_framed
+    cdef double[::1] centre
+    cdef double[:, ::1] framed
+    cdef double norms[BLOCK]
+    cdef double offsets[BLOCK]  # shift plus norm
+    cdef uint64_t exposed  # those for whom a term could pass the headroom
+    cdef vec* partial
+
+    # The current tile: `count` points from `first` on. All vectors are in `scratch`.
+    cdef Py_ssize_t first, count
+    cdef double[::1] scratch
+    cdef vec* tile
+    cdef vec* point_norms
+    cdef vec* masses
+    cdef vec* own_masses
+    cdef vec* terms
+
+    def __init__(self, tree, point_mass, node_mass, profile, scale, double rtol):
         self.columns, self.nodes, self.boxes = tree.columns, tree.nodes, tree.boxes
         self.point_mass, self.node_mass = point_mass, node_mass
-        self.profile, self.scale, self.coarse = profile, scale, coarse
-        self.common_factor, self.log2_share = common_factor, log2_share
+        self.profile, self.scale = profile, scale
         self.has_tails = profile in (GAUSSIAN, EXPONENTIAL)
-        self.n_features = self.columns.shape[0]
-        self.rows = np.empty((BLOCK, self.n_features))
-        self.lanes = np.zeros((self.n_features, BLOCK))
+        d = self.n_features = self.columns.shape[0]
+        # Pruning takes most of rtol; the exponential and the frames a tenth each.
+        self.log2_share = log2(max(0.8 * rtol, DBL_EPSILON / 4) / self.nodes[0, STOP])
+        self.coarse = 0.1 * rtol >= 3e-12
+        self.widest_frame = max(2, 0.1 * rtol / (DBL_EPSILON * (d + 2)))
+
+        self.rows, self.lanes = np.empty((BLOCK, d)), np.zeros((d, BLOCK))
+        self.centre, self.framed = np.empty(d), np.zeros((BLOCK + GROUP, d))
+        self.scratch = np.empty((d + 3 + BLOCK + GROUP) * TILE + (BLOCK + 1) * LANES)
+        self.tile = aligned_vectors(self.scratch)
+        self.point_norms = self.tile + self.n_features * VECTORS
+        self.masses = self.point_norms + VECTORS
+        self.own_masses = self.masses + VECTORS
+        self.partial = self.own_masses + VECTORS
+        self.terms = self.partial + BLOCK
 
     def log_sums(
         self,
@@ -168,15 +225,12 @@ cdef class Walker:
         """Return the kernel-weighted mean squared difference, in bandwidths."""
         if self.total[q] == 0:
             return 0
-        return (
-            lane_sum(load(&self.spread[q, j, 0])) / self.total[q]
-            * (2 * M_LN2 * self.scale[j] * self.scale[j])
-        )
+        return lane_sum(load(&self.spread[q, j, 0])) / self.total[q] * M_LN2
 
     cdef void walk(self, Py_ssize_t count) noexcept nogil:
         cdef Py_ssize_t pending[MAX_PENDING]
         cdef uint64_t pending_queries[MAX_PENDING]
-        cdef uint64_t active, everyone = (<uint64_t>1 << count) - 1
+        cdef uint64_t active, everyone = ~<uint64_t>0 >> (BLOCK - count)
         cdef Py_ssize_t node, child, n_pending = 1
         cdef Py_ssize_t middle = self.nodes[self.home[count // 2], START]
         cdef bint second_is_nearer
@@ -228,11 +282,8 @@ cdef class Walker:
                 continue
             near = self.distance_to_box(node, q, False)
             if self.has_tails:
-                if self.profile == EXPONENTIAL:
-                    near = vsqrt(near)
-                needing |= <uint64_t>bits(
-                    less(load(&self.threshold[q]), self.node_mass[node] - near)
-                ) << q
+                near = self.node_mass[node] - self.fall(near)
+                needing |= <uint64_t>bits(less(load(&self.threshold[q]), near)) << q
                 continue
             needing |= self.within_reach(near) << q
             if self.profile == BOX or self.profile == TOPHAT:
@@ -274,137 +325,217 @@ cdef class Walker:
         return bits(less(distance, splat(1)))
 
     cdef void add_leaf(self, Py_ssize_t leaf, uint64_t active) noexcept nogil:
-        cdef Py_ssize_t start = self.nodes[leaf, START]
-        cdef Py_ssize_t i, q, own, count = self.nodes[leaf, STOP] - start
-        memcpy(self.leaf_mass, &self.point_mass[start], count * sizeof(double))
-        for i in range(TILE):  # the last tile runs on into the next leaf
-            self.leaf_mass[count + i] = -INFINITY if self.has_tails else 0
+        cdef Py_ssize_t i, q, first = self.nodes[leaf, START]
+        if not active:
+            return
+        self.n_visitors = 0
         while active:
-            q = lowest_bit(active)
+            self.visitors[self.n_visitors] = lowest_bit(active)
+            self.partial[self.n_visitors], self.norms[self.n_visitors] = splat(0), 0
             active &= active - 1
-            own = self.own[q] - start
-            if 0 <= own < count:
-                self.leaf_mass[own] = self.own_mass[q]
-            if self.profile == BOX:
-                self.add_box(q, start, count)
-            elif not self.has_tails:
-                self.add_compact(q, start, count)
-            # Constant flags give the common cases a loop without branches.
-            elif self.profile == EXPONENTIAL or self.wants_spread:
-                self.add_tails(q, start, count, self.coarse, False)
-            elif self.coarse:
-                self.add_tails(q, start, count, True, True)
+            self.n_visitors += 1
+        self.is_framed = self.profile == GAUSSIAN and self.enter_frame(leaf)
+        self.exposed = 0
+        for i in range(self.n_visitors):
+            q = self.visitors[i]
+            self.offsets[i] = self.shift[q] + self.norms[i]
+            # No point outweighs the mean of its leaf by more than the leaf's size.
+            self.exposed |= <uint64_t>(
+                self.shift[q] + HEADROOM / 2 < self.node_mass[leaf]
+            ) << i
+        while first < self.nodes[leaf, STOP]:
+            self.load_tile(first, self.nodes[leaf, STOP])
+            if self.is_framed:
+                self.multiply()
             else:
-                self.add_tails(q, start, count, False, True)
-            if 0 <= own < count:
-                self.leaf_mass[own] = self.point_mass[start + own]
+                for i in range(self.n_visitors):
+                    self.measure(i)
+            # Constant flags give the common cases a loop without branches.
+            if self.wants_spread:
+                self.add_powers(self.coarse, True)
+            elif self.has_tails and self.coarse:
+                self.add_powers(True, False)
+            elif self.has_tails:
+                self.add_powers(False, False)
+            first += TILE
+        for i in range(self.n_visitors):
+            q = self.visitors[i]
+            self.total[q] += lane_sum(self.partial[i])
+            self.threshold[q] = max(
+                self.threshold[q],
+                self.shift[q] + log2_from_below(self.total[q]) + self.log2_share,
+            )
 
-    cdef inline double tile_distances(
-        self, Py_ssize_t q, Py_ssize_t first, vec* r2
-    ) noexcept nogil:
-        """Fill r2; return the factor that makes it the squared scaled distance."""
+    cdef inline bint enter_frame(self, Py_ssize_t leaf) noexcept nogil:
+        """Put the visitors in the leaf's frame, unless that would lose digits."""
+        cdef Py_ssize_t i, j, d = self.n_features
+        cdef const double* box = &self.boxes[leaf, 0, 0]
+        cdef const double* scale = &self.scale[0]
+        cdef double* centre = &self.centre[0]
+        cdef double* framed
+        cdef double u, norm = 0, largest = 0
+        for j in range(d):
+            centre[j] = 0.5 * box[j] + 0.5 * box[d + j]
+            u = (box[d + j] - box[j]) * scale[j]
+            norm += u * u
+        if not norm / 8 <= self.widest_frame:
+            return False
+        for i in range(self.n_visitors):
+            framed = &self.framed[i, 0]
+            self.norms[i] = 0.5 * frame_row(
+                &self.rows[self.visitors[i], 0], centre, scale, d, framed
+            )
+            largest = max(largest, self.norms[i])
+        if largest < FARTHEST_FRAMED:
+            return True
+        for i in range(self.n_visitors):
+            self.norms[i] = 0
+        return False
+
+    cdef inline void load_tile(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+        """Copy points to aligned memory; those past the leaf's end get no weight."""
+        cdef Py_ssize_t j, v, stride = self.columns.shape[1]
         cdef const double* points = &self.columns[0, first]
-        cdef Py_ssize_t stride = self.columns.shape[1], d = self.n_features
-        if self.common_factor:
-            squared_distances(&self.rows[q, 0], points, stride, d, NULL, r2)
-            return self.common_factor
-        squared_distances(&self.rows[q, 0], points, stride, d, &self.scale[0], r2)
-        return 1
+        cdef vec* tile = self.tile
+        cdef mask inside[VECTORS]
+        cdef vec norms[VECTORS]
+        cdef vec p
+        self.first, self.count = first, min(<Py_ssize_t>TILE, stop - first)
+        for v in range(VECTORS):
+            inside[v] = less(lane_indices(), splat(stop - first - v * LANES))
+            norms[v] = splat(0)
+        for j in range(self.n_features):
+            for v in range(TILE // 8):  # the next tile, a cache line at a time
+                prefetch(points + j * stride + TILE + 8 * v + 7)
+            for v in range(VECTORS):
+                p = load(points + j * stride + v * LANES)
+                if self.is_framed:
+                    p = where(inside[v], (p - self.centre[j]) * self.scale[j], splat(0))
+                    norms[v] += p * p
+                tile[j * VECTORS + v] = p
+        for v in range(VECTORS):
+            self.point_norms[v] = 0.5 * norms[v]
+            self.masses[v] = where(
+                inside[v],
+                load(&self.point_mass[first + v * LANES]) - self.point_norms[v],
+                splat(-INFINITY if self.has_tails else 0),
+            )
 
-    cdef inline void add_tails(
-        self, Py_ssize_t q, Py_ssize_t start, Py_ssize_t count, bint coarse, bint plain
-    ) noexcept nogil:
-        cdef Py_ssize_t i = 0, v
-        cdef double factor, shift = self.shift[q]
-        cdef vec terms[VECTORS]
-        cdef vec largest, total = splat(0)
-        while i < count:
-            factor = self.tile_distances(q, start + i, terms)
-            largest = splat(-INFINITY)
-            for v in range(VECTORS):
-                if not plain and self.profile == EXPONENTIAL:
-                    terms[v] = vsqrt(factor * terms[v])
-                    terms[v] = load(&self.leaf_mass[i + v * LANES]) - terms[v]
-                else:
-                    terms[v] = load(&self.leaf_mass[i + v * LANES]) - factor * terms[v]
-                largest = vmax(largest, terms[v])
-            if bits(less(splat(HEADROOM), largest - shift)):
-                total *= self.raise_shift(q, lane_max(largest))
-                shift = self.shift[q]
-            for v in range(VECTORS):
-                terms[v] = vexp2_to(terms[v] - shift, coarse)
-                total += terms[v]
-            if not plain and self.wants_spread:
-                self.add_spread(q, start + i, terms)
-            i += TILE
-        self.total[q] += lane_sum(total)
-        self.threshold[q] = max(
-            self.threshold[q], shift + log2_from_below(self.total[q]) + self.log2_share
+    cdef inline const vec* masses_for(self, Py_ssize_t i) noexcept nogil:
+        """Return the tile's masses as visitor i sees them, until the next call."""
+        cdef Py_ssize_t q = self.visitors[i], own = self.own[q] - self.first
+        if <size_t>own >= <size_t>self.count:
+            return self.masses
+        memcpy(self.own_masses, self.masses, TILE * sizeof(double))
+        (<double*>self.own_masses)[own] = (
+            self.own_mass[q] - (<double*>self.point_norms)[own]
         )
+        return self.own_masses
 
-    cdef double raise_shift(self, Py_ssize_t q, double shift) noexcept nogil:
-        """Rescale the query's sums to a larger shift, and return the factor."""
-        cdef Py_ssize_t j
+    cdef inline void multiply(self) noexcept nogil:
+        """Find the exponents in the leaf's frame, for a few visitors at a time."""
+        cdef Py_ssize_t group, i, j, k, v, d = self.n_features
+        cdef const double* framed = &self.framed[0, 0]
+        cdef const vec* tile = self.tile
+        cdef const vec* masses
+        cdef vec* terms = self.terms
+        cdef vec sums[GROUP][VECTORS]
+        for group in range((self.n_visitors + GROUP - 1) // GROUP):
+            i = group * GROUP
+            for k in range(GROUP):  # stale visitors may fill the last group
+                masses = self.masses_for(i + k)
+                for v in range(VECTORS):
+                    sums[k][v] = masses[v]
+            for j in range(d):
+                for v in range(VECTORS):
+                    for k in range(GROUP):
+                        sums[k][v] += framed[(i + k) * d + j] * tile[j * VECTORS + v]
+            for k in range(GROUP):
+                for v in range(VECTORS):
+                    terms[(i + k) * VECTORS + v] = sums[k][v]
+
+    cdef inline void measure(self, Py_ssize_t i) noexcept nogil:
+        """From plain differences, find a visitor's exponents or add its heights."""
+        cdef Py_ssize_t j, v, d = self.n_features
+        cdef const double* query = &self.rows[self.visitors[i], 0]
+        cdef const vec* masses = self.masses_for(i)
+        cdef vec* terms = self.terms + i * VECTORS
+        cdef vec r2[VECTORS]
+        cdef vec height, total = self.partial[i]
+        if self.profile == BOX:  # unscaled, so that the edge is exact
+            for v in range(VECTORS):
+                r2[v] = splat(0)
+            for j in range(d):
+                for v in range(VECTORS):
+                    height = vabs(query[j] - self.tile[j * VECTORS + v])
+                    r2[v] = vmax(r2[v], height - self.scale[j])
+            for v in range(VECTORS):
+                total += where(less_equal(r2[v], splat(0)), masses[v], splat(0))
+            self.partial[i] = total
+            return
+        squared_distances(query, <double*>self.tile, TILE, d, &self.scale[0], r2)
+        if self.has_tails:
+            for v in range(VECTORS):
+                terms[v] = masses[v] - self.fall(r2[v])
+            return
+        for v in range(VECTORS):
+            height = compact_profile(self.profile, r2[v])
+            total += masses[v] * where(less(r2[v], splat(1)), height, splat(0))
+        self.partial[i] = total
+
+    cdef inline vec fall(self, vec r2) noexcept nogil:
+        """Return by how many powers of two a kernel with tails has fallen."""
+        if self.profile == EXPONENTIAL:
+            return vsqrt(r2)
+        return 0.5 * r2
+
+    cdef inline void add_powers(self, bint coarse, bint wants_spread) noexcept nogil:
+        cdef Py_ssize_t i, v
+        cdef double shift
+        cdef vec* terms = self.terms
+        cdef vec term, largest, total
+        for i in range(self.n_visitors):
+            if (self.exposed >> i) & 1:
+                largest = vmax(vmax(terms[0], terms[1]), vmax(terms[2], terms[3]))
+                if bits(less(splat(self.offsets[i] + HEADROOM), largest)):
+                    self.raise_shift(i, lane_max(largest) - self.norms[i])
+            shift, total = self.offsets[i], self.partial[i]
+            for v in range(VECTORS):
+                term = vexp2_to(terms[v] - shift, coarse)
+                total += term
+                if wants_spread:
+                    terms[v] = term
+            self.partial[i] = total
+            if wants_spread:
+                self.add_spread(i, terms)
+            terms += VECTORS
+
+    cdef void raise_shift(self, Py_ssize_t i, double shift) noexcept nogil:
+        """Rescale a visitor's sums to a larger shift."""
+        cdef Py_ssize_t j, q = self.visitors[i]
         cdef double drop = self.shift[q] - shift
         cdef double factor = exp2(drop) if drop > -1022 else 0
-        self.shift[q] = shift
+        self.shift[q], self.offsets[i] = shift, shift + self.norms[i]
         self.total[q] *= factor
+        self.partial[i] *= factor
         if self.wants_spread:
             for j in range(self.n_features):
                 store(&self.spread[q, j, 0], factor * load(&self.spread[q, j, 0]))
-        return factor
 
-    cdef inline void add_spread(
-        self, Py_ssize_t q, Py_ssize_t first, const vec* terms
-    ) noexcept nogil:
-        cdef Py_ssize_t j, v
+    cdef inline void add_spread(self, Py_ssize_t i, const vec* terms) noexcept nogil:
+        cdef Py_ssize_t j, v, q = self.visitors[i]
+        cdef const double* query = &self.rows[q, 0]
         cdef vec difference, total
+        if self.is_framed:
+            query = &self.framed[i, 0]
         for j in range(self.n_features):
             total = splat(0)
             for v in range(VECTORS):
-                difference = self.rows[q, j] - load(&self.columns[j, first + v * LANES])
+                difference = query[j] - self.tile[j * VECTORS + v]
                 total += terms[v] * difference * difference
+            if not self.is_framed:
+                total *= self.scale[j] * self.scale[j]
             store(&self.spread[q, j, 0], load(&self.spread[q, j, 0]) + total)
-
-    cdef inline void add_compact(
-        self, Py_ssize_t q, Py_ssize_t start, Py_ssize_t count
-    ) noexcept nogil:
-        cdef Py_ssize_t i = 0, v
-        cdef double factor
-        cdef vec distances[VECTORS]
-        cdef vec r2, height, total = splat(0)
-        while i < count:
-            factor = self.tile_distances(q, start + i, distances)
-            for v in range(VECTORS):
-                r2 = factor * distances[v]
-                height = where(
-                    less(r2, splat(1)), compact_profile(self.profile, r2), splat(0)
-                )
-                total += load(&self.leaf_mass[i + v * LANES]) * height
-            i += TILE
-        self.total[q] += lane_sum(total)
-
-    cdef inline void add_box(
-        self, Py_ssize_t q, Py_ssize_t start, Py_ssize_t count
-    ) noexcept nogil:
-        """Compare plain differences with the half sides, so that the edge is exact."""
-        cdef Py_ssize_t i = 0, j, v
-        cdef vec masses[VECTORS]
-        cdef vec gap, total = splat(0)
-        while i < count:
-            for v in range(VECTORS):
-                masses[v] = load(&self.leaf_mass[i + v * LANES])
-            for j in range(self.n_features):
-                for v in range(VECTORS):
-                    gap = load(&self.columns[j, start + i + v * LANES])
-                    gap -= self.rows[q, j]
-                    masses[v] = where(
-                        less_equal(vabs(gap), splat(self.scale[j])), masses[v], splat(0)
-                    )
-            for v in range(VECTORS):
-                total += masses[v]
-            i += TILE
-        self.total[q] += lane_sum(total)
 
 
 def node_weights(const Py_ssize_t[:, ::1] nodes, const double[::1] weights):
