@@ -59,7 +59,9 @@ class Estimator(BaseEstimator, Persistent):
     def _workers(self) -> Workers:
         """Return the threads and progress bars of one call."""
         n_threads = getattr(self, "n_threads", None)
-        if n_threads is not None:
+        if isinstance(n_threads, int) and n_threads == -1:  # as for n_jobs
+            n_threads = None
+        elif n_threads is not None:
             n_threads = check_integer("n_threads", n_threads)
         return Workers(n_threads, check_flag("verbose", getattr(self, "verbose", 0)))
 
@@ -74,7 +76,7 @@ class Estimator(BaseEstimator, Persistent):
         return in_row_order(rows, workers)
 
     def _clean_rows(self, X: Any, reset: bool, workers: Workers) -> FloatArray | None:
-        """Accept what plainly needs no conversion, warning or error; else give None.
+        """Accept what plainly needs no warning or error; else give None.
 
         scikit-learn's validation takes longer than scoring thousands of rows.
         """
@@ -82,16 +84,24 @@ class Estimator(BaseEstimator, Persistent):
         if {*map(type, names)} - {str} or len(set(names)) < len(names):
             return None
         rows = np.asarray(X) if names else X
-        if not (type(rows) is np.ndarray and rows.dtype == np.float64):
+        if not (type(rows) is np.ndarray and rows.dtype.kind in "biuf"):
             return None
-        if rows.ndim != 2 or not rows.size or not rows.flags.aligned:
+        if (
+            rows.ndim != 2
+            or not rows.size
+            or not rows.flags.aligned
+            or rows.itemsize > 8
+        ):
             return None
         if not reset and (
             rows.shape[1] != self.n_features_in_
             or names != list(getattr(self, "feature_names_in_", ()))
         ):
             return None
-        if not all_finite(rows, workers):
+        is_float = rows.dtype.kind == "f"
+        if rows.dtype != np.float64:
+            rows = in_row_order(rows, workers)
+        if is_float and not all_finite(rows, workers):
             return None
         if reset:
             self.n_features_in_ = rows.shape[1]

@@ -148,8 +148,6 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             self._check_fitted()
         summary = None if reset else vars(self).get("_summary")
         if (summary["family"] if summary else self.family) != "categorical":
-            if type(X) is np.ndarray and X.dtype.kind in "biu":
-                X = X.astype(np.float64, order="C")  # which is validated far faster
             return super()._check_rows(X, reset=reset)
         rows: Any = as_label_rows(X)
         if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_per_column
-from .._fitting.background import Background, fit_background, log_background, mix_in
+from .._fitting.background import Background, fit_background, mix_in
 from .._fitting.bin_edges import extend_edges
 from .._fitting.weights import drop_weightless
 from .._kernels.histogram import BinGrid, Cells, CellTable
@@ -213,8 +213,7 @@ class HistogramDensity(SummaryDensity):
 
     def _proper_log_density(self, X: FloatArray) -> FloatArray:
         odds = self.counts_.sum() / (1 + self.weight_outside_)
-        background = log_background(self._background, X, self._workers())
-        return mix_in(self._log_density(X), background, odds, self._workers())
+        return mix_in(self._log_density(X), odds, self._background, X, self._workers())
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         lottery, tickets = self._lottery, rng.random((n_samples, 1))

@@ -15,12 +15,12 @@ from .._fitting.background import (
     Background,
     background_cdf,
     fit_background,
-    log_background,
     mix_in,
 )
 from .._fitting.bandwidth_rules import RULES, choose_bandwidth
 from .._fitting.domain import Domain, check_image_count, folded_sums
 from .._fitting.weights import as_frequencies, drop_weightless, total_weight
+from .._kernels.discrete import draw_from_tables
 from .._kernels.kernel_sum import KernelSum, Queries
 from .._persistence import derived, public
 from .._typing import FloatArray
@@ -194,8 +194,12 @@ class ParzenKDE(DensityEstimator):
         return self._made_proper(log_density, self._rows, remaining)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        shares = None if self._weights is None else self._weights / self._total_weight
-        centres = self._rows.take(rng.choice(len(self._rows), n_samples, p=shares), 0)
+        if self._weights is None:
+            chosen = rng.integers(len(self._rows), size=n_samples)
+        else:
+            ends = np.array([0, len(self._rows)])
+            chosen = draw_from_tables(self._cumulative, ends, n_samples, rng)[:, 0]
+        centres = self._rows.take(chosen, axis=0)
         noise = kernel_shapes.draw_noise(
             self._kernel, n_samples, self.n_features_in_, rng
         )
@@ -240,9 +244,9 @@ class ParzenKDE(DensityEstimator):
         log_mass = np.log(
             np.where(lines, above - below, domain.high - domain.low)
         ).sum()
-        background = log_background(along_lines, X[:, lines], workers) - log_mass
-        background[~domain.contains(X)] = -np.inf
-        return mix_in(log_density, background, weight, workers)
+        mixed = mix_in(log_density, weight, along_lines, X[:, lines], workers, log_mass)
+        mixed[~domain.contains(X)] = -np.inf
+        return mixed
 
     def _whiten(self, X: FloatArray) -> FloatArray:
         """Map rows to where the kernel of a bandwidth matrix is round."""
@@ -270,6 +274,11 @@ class ParzenKDE(DensityEstimator):
     @derived
     def _total_weight(self) -> float:
         return total_weight(self._weights, len(self._rows))
+
+    @derived
+    def _cumulative(self) -> FloatArray:
+        ends = np.cumsum(np.asarray(self._weights))
+        return ends / ends[-1]
 
     @derived
     def _factor(self) -> FloatArray:

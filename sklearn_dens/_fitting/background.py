@@ -6,7 +6,7 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.heavy_tails import cauchy_falls, log_add
+from .._kernels.heavy_tails import add_cauchy
 from .._kernels.threads import Workers
 from .._typing import FloatArray
 from .robust import median_and_scale
@@ -31,14 +31,7 @@ def log_background(
     background: Background, X: FloatArray, workers: Workers
 ) -> FloatArray:
     """Return the log density of each row, which is finite for any finite row."""
-    centre, scale = background["centre"], background["scale"]
-    falls = cauchy_falls(X, centre, scale, workers)
-    far = np.flatnonzero(falls == np.inf)
-    if far.size:
-        # Quarters, so that neither the difference nor the hypotenuse overflows.
-        lengths = np.hypot(X[far] / 4 - centre / 4, np.maximum(scale / 4, math.ulp(0)))
-        falls[far] = 2 * (np.log(lengths) + math.log(4) - np.log(scale)).sum(axis=1)
-    return -(np.log(scale) + math.log(math.pi)).sum() - falls
+    return mix_in(np.full(len(X), -np.inf), 0.0, background, X, workers)
 
 
 def background_cdf(background: Background, X: FloatArray) -> FloatArray:
@@ -49,15 +42,22 @@ def background_cdf(background: Background, X: FloatArray) -> FloatArray:
 
 def mix_in(
     log_density: FloatArray,
-    log_background: FloatArray,
-    total_weight: float | FloatArray,
+    weight: float | FloatArray,
+    background: Background,
+    X: FloatArray,
     workers: Workers,
+    log_mass: float = 0.0,
 ) -> FloatArray:
     """Return log (N p + b) / (N + 1): the background counts as one observation.
 
-    N may differ by row, and may be 0, as it can be with a row left out.
+    N, the `weight`, may differ by row, and may be 0, as it can be with a row left
+    out. The background is divided by its mass, if that is not 1. The result may
+    overwrite `log_density`.
     """
+    centre, scale = background["centre"], background["scale"]
+    log_peak = -(np.log(scale) + math.log(math.pi)).sum() - log_mass
     with np.errstate(divide="ignore"):
-        log_total = np.log(total_weight)
-    mixed = log_add(log_density + log_total, log_background, workers)
-    return mixed - np.log1p(total_weight)
+        offset, shift = np.log(weight) - log_peak, log_peak - np.log1p(weight)
+    if np.ndim(weight):
+        return shift + add_cauchy(X, centre, scale, log_density + offset, 0, 0, workers)
+    return add_cauchy(X, centre, scale, log_density, offset, shift, workers)

@@ -13,13 +13,12 @@ import math
 import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
-from .._kernels.heavy_tails import log_add
 from .._kernels.kernel_sum import KernelSum, Queries
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .background import Background, log_background
 from .domain import Domain, folded_sums
-from .robust import median_and_scale, robust_scale
+from .robust import median_and_scale, quantiles, robust_scale
 from .weights import merge_duplicates
 
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
@@ -66,7 +65,7 @@ class _Likelihood:
         # More distinct rows than these cannot be told apart, however heavy they are.
         rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
 
-        columns = [describe_ties(column) for column in rows.T]
+        columns = [describe_ties(column, counts) for column in rows.T]
         steps, self.floor, ranges = np.transpose(columns)
         self.ceiling = np.maximum(
             np.minimum(ranges, (domain.high - domain.low) / 2), self.floor
@@ -76,7 +75,7 @@ class _Likelihood:
             self.log_cell = float(np.log(steps).sum())
 
         # A grid answers queries in one or two dimensions at almost no cost.
-        held_out, self.shares = _hold_out(counts, 2**16 if n_features <= 2 else 2**12)
+        held_out, self.shares = _hold_out(counts, 2**15 if n_features <= 2 else 2**12)
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
         unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
         self.log_background = log_background(unit, self.queries.rows, self.workers)
@@ -102,31 +101,51 @@ class _Likelihood:
         )
         assert spreads is not None
         logs -= log_divisor
-        mixed = log_add(logs, self.log_background, self.workers)
+        mixed = np.logaddexp(logs, self.log_background)
         trust = self.shares * np.exp(logs - mixed)
         gradient = np.einsum("i,ij->j", trust, spreads) - trust.sum() / (1 - hole)
         return float(np.sum(self.shares * mixed)), gradient
 
 
-def describe_ties(column: FloatArray) -> tuple[float, float, float]:
-    """Return a column's rounding step, its narrowest bandwidth, and its range."""
+def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float, float]:
+    """Return a column's rounding step, its narrowest bandwidth, and its range.
+
+    `column` is that of distinct rows, and `counts` are their weights.
+    """
     values, repeats = np.unique(column, return_counts=True)
     if len(values) == 1:
         return 1.0, 1.0, 0.0
-    gaps = np.diff(values)
-    # A common gap is the step, even if a few values, such as imputed ones, are off it.
-    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
-    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
-    step = common if matches >= max(2, len(gaps) / 5) else gaps.min()
+    step = rounding_step(values, column, counts)
     floor = _STEP_FLOOR * step
     usual = np.sort(repeats)[int(0.9 * (len(repeats) - 1))]
     if repeats.max() > max(3 * usual, _ATOM_SHARE * len(column)):
         # Rows that crowd on one value here, but differ elsewhere, reward a collapse
         # without limit. Keep to half of a rule of thumb for the other values.
         others = np.delete(values, repeats.argmax())[:, None]
-        counts = np.delete(repeats, repeats.argmax()).astype(np.float64)
-        floor = max(floor, robust_scale(others, counts)[0] * counts.sum() ** -0.2 / 2)
+        rest = np.delete(repeats, repeats.argmax()).astype(np.float64)
+        floor = max(floor, robust_scale(others, rest)[0] * rest.sum() ** -0.2 / 2)
     return step, floor, values[-1] - values[0]
+
+
+def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:
+    """Return the width that a value stands for; next to 0 if it was not rounded."""
+    gaps = np.diff(values)
+    # A common gap is the step, even if a few values, such as imputed ones, are off it.
+    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
+    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
+    if matches < max(2, len(gaps) / 5):
+        return gaps.min()
+    # Most rows may lie on a coarser grid than the rest, as after a change of unit. A
+    # value then stands for its share of the weight around it, if that is well known.
+    totals = np.bincount(np.searchsorted(values, column), counts).astype(np.float64)
+    ends, places = np.append(0, totals.cumsum()), np.arange(len(values))
+    first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
+    around = np.maximum(ends[last + 1] - ends[first], totals)
+    widths = totals / around * (values[last] - values[first] + common)
+    widths[totals < 10 * counts.min()] = common
+    typical = quantiles(widths[:, None], totals, [0.5]).item()
+    is_comb = typical > 1.5 * common and totals.max() < ends[-1] / 5
+    return typical if is_comb else common
 
 
 def _hold_out(counts: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:

@@ -71,7 +71,7 @@ def table_log_mass(
     X: FloatArray | IndexArray, table: FloatArray, edges: IndexArray, workers: Workers
 ) -> FloatArray:
     """Sum the entries that each row indexes; any other value counts as ``-inf``."""
-    return _by_rows(compiled("discrete").table_log_mass, X, (table, edges), 2, workers)
+    return _by_rows(compiled("discrete").table_log_mass, X, (table, edges), 1, workers)
 
 
 def _by_rows(
@@ -85,24 +85,51 @@ def _by_rows(
 
 
 def sum_counts(
-    X: FloatArray, weights: FloatArray | None, limits: FloatArray, workers: Workers
+    X: FloatArray | IndexArray,
+    weights: FloatArray | None,
+    limits: FloatArray,
+    workers: Workers,
 ) -> FloatArray | None:
     """Return the weighted sums of ``limits - X`` and of `X`, a row for each column.
 
-    Return None unless every value is a whole number from 0 to its limit.
+    Return None unless every value is a whole number from 0 to its limit, and below
+    2**52 if `X` holds integers.
     """
     loop = compiled("discrete").sum_counts
+    return _add_up(loop, X, weights, limits, (X.shape[1], 2), 0.4, workers)
 
-    def sum_rows(rows: slice) -> FloatArray | None:
-        totals = np.zeros((X.shape[1], 2))
-        valid = loop(
-            X[rows], None if weights is None else weights[rows], limits, totals
-        )
-        return totals if valid else None
 
-    parts: list[Any] = workers.map(sum_rows, len(X), 0.7 * X.shape[1])
+def count_categories(
+    X: FloatArray | IndexArray,
+    weights: FloatArray | None,
+    edges: IndexArray,
+    workers: Workers,
+) -> FloatArray | None:
+    """Return the weight in each table entry, or None if a value is not an index."""
+    loop = compiled("discrete").count_categories
+    return _add_up(loop, X, weights, edges, (edges[-1],), 1.0, workers)
+
+
+def _add_up(
+    loop: Callable,
+    X: np.ndarray,
+    weights: FloatArray | None,
+    ranges: np.ndarray,
+    shape: tuple[int, ...],
+    cost: float,
+    workers: Workers,
+) -> FloatArray | None:
+    def add_rows(rows: slice) -> FloatArray | None:
+        totals = np.zeros(shape)
+        part = None if weights is None else weights[rows]
+        return totals if loop(X[rows], part, ranges, totals) else None
+
+    # No chunk is shorter than its totals, so that they take little memory.
+    parts: list[Any] = workers.map(
+        add_rows, len(X), cost * X.shape[1], multiple=shape[0]
+    )
     with np.errstate(over="ignore"):
-        return None if any(part is None for part in parts) else np.sum(parts, axis=0)
+        return None if any(part is None for part in parts) else sum(parts[1:], parts[0])
 
 
 def draw_from_tables(

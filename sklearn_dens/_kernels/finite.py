@@ -14,15 +14,16 @@ def all_finite(array: FloatArray, workers: Workers) -> bool:
     return all(workers.map(lambda rows: scan(values[rows]), values.size, 0.2))
 
 
-def in_row_order(X: FloatArray, workers: Workers) -> FloatArray:
-    """Return an aligned, C-ordered array, which is `X` itself if it is one."""
-    if X.flags.c_contiguous and X.flags.aligned:
+def in_row_order(X: np.ndarray, workers: Workers) -> FloatArray:
+    """Return an aligned, C-ordered float64 array, which is `X` itself if it is one."""
+    if X.flags.c_contiguous and X.flags.aligned and X.dtype == np.float64:
         return X
     result = np.empty(X.shape)
 
     def copy(rows: slice) -> None:
         # NumPy is slow at copying many short rows.
-        for columns in range(X.shape[1]) if X.shape[1] <= 4 else [slice(None)]:
+        by_column = X.shape[1] <= 4 and not X.flags.c_contiguous
+        for columns in range(X.shape[1]) if by_column else [slice(None)]:
             result[rows, columns] = X[rows, columns]
 
     workers.map(copy, len(X), 2.0 * X.shape[1])

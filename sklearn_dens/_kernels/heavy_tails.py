@@ -1,5 +1,7 @@
 """Threaded passes for heavy-tailed densities, and for mixing them in."""
 
+import math
+
 import numpy as np
 
 from .._typing import FloatArray
@@ -7,25 +9,38 @@ from .dispatch import compiled
 from .threads import Workers
 
 
-def cauchy_falls(
-    X: FloatArray, centre: FloatArray, scale: FloatArray, workers: Workers
+def add_cauchy(
+    X: FloatArray,
+    centre: FloatArray,
+    scale: FloatArray,
+    logs: FloatArray,
+    offset: float,
+    shift: float,
+    workers: Workers,
 ) -> FloatArray:
-    """Return each row's sum of log(1 + z^2), or infinity if a square overflows."""
-    kernel, result = compiled("heavy_tails").cauchy_falls, np.empty(len(X))
-    X, centre, scale = map(np.ascontiguousarray, (X, centre, scale))
-    workers.map(
-        lambda rows: kernel(X[rows], centre, scale, result[rows]),
-        len(X),
-        2 * len(scale),
-    )
-    return result
+    """Make `logs` shift + log(exp(logs + offset) + 1 / prod(1 + z^2)), in place."""
+    kernel = compiled("heavy_tails").add_cauchy
+    X, centre = np.ascontiguousarray(X), np.ascontiguousarray(centre)
+    with np.errstate(over="ignore"):
+        inverse_scale = 1 / scale
+
+    def fill(rows: slice) -> None:
+        part = np.empty(rows.stop - rows.start)
+        kernel(X[rows], centre, inverse_scale, logs[rows], offset, shift, part)
+        if part.max(initial=0) == np.inf:
+            far = part == np.inf
+            falls = _falls(X[rows][far], centre, scale)
+            part[far] = shift + np.logaddexp(logs[rows][far] + offset, -falls)
+        logs[rows] = part
+
+    workers.map(fill, len(X), 2 + len(scale) / 2)
+    return logs
 
 
-def log_add(a: FloatArray, b: FloatArray, workers: Workers) -> FloatArray:
-    """Return ``log(exp(a) + exp(b))`` of two vectors."""
-    kernel, result = compiled("heavy_tails").log_add, np.empty(len(a))
-    workers.map(lambda rows: kernel(a[rows], b[rows], result[rows]), len(a), 4)
-    return result
+def _falls(X: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return the sum of log(1 + z^2), in quarters so that nothing overflows."""
+    lengths = np.hypot(X / 4 - centre / 4, np.maximum(scale / 4, math.ulp(0)))
+    return 2 * (np.log(lengths) + math.log(4) - np.log(scale)).sum(axis=1)
 
 
 def log_bumps(

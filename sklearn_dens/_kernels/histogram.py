@@ -154,14 +154,16 @@ class CellTable:
     def look_up(self, X: FloatArray, workers: Workers) -> FloatArray:
         """Return the value of each row's cell."""
         result = np.empty(len(X))
-        known = self._sorted_keys
+        known, ends = self._sorted_keys, np.array([0, len(self._values)])
 
         def fill(rows: slice) -> None:
-            keys = _sortable(self._grid.locate(X[rows]))
+            keys = self._grid.locate(X[rows])
             if known is None:
-                # Every key is in range; the default mode would buffer the output.
-                self._values.take(keys, out=result[rows], mode="clip")
+                compiled("discrete").table_log_mass(
+                    keys, self._values, ends, result[rows]
+                )
                 return
+            keys = _sortable(keys)
             order = np.argsort(keys)  # searches in order stay in the cache
             keys = keys[order]
             places = np.searchsorted(known[:-1], keys)

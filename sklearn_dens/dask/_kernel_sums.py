@@ -46,7 +46,7 @@ def _narrowing(fitted: ParzenKDE, share: float) -> float | FloatArray:
         standard = (rows - np.median(rows, axis=0)) / deviations
     # Nor does it go below the floor that ties set, such as a rounding step.
     columns = np.clip(standard, -1e100, 1e100).round(9).T
-    floors = [describe_ties(x)[1] if np.ptp(x) else 0.0 for x in columns]
+    floors = [describe_ties(x, repeats)[1] if np.ptp(x) else 0.0 for x in columns]
     return np.clip(floors, factor, 1)
 
 

@@ -68,9 +68,13 @@ def check_rows(
     workers: Workers | None = None,
     name: str = "X",
     rows_name: str = "n_samples",
+    keep_integers: bool = False,
 ) -> FloatArray:
     """Return finite rows; a flat array is one column, or one row of several."""
-    given = check_array(name, X, (0, 1, 2), workers)
+    if keep_integers and type(X) is np.ndarray and X.dtype == np.intp and X.ndim <= 2:
+        given = np.require(X, requirements=["C", "A"])
+    else:
+        given = check_array(name, X, (0, 1, 2), workers)
     rows = given
     if given.ndim < 2:
         rows = given.reshape((-1, 1) if n_features in (None, 1) else (1, -1))

@@ -41,6 +41,8 @@ class Distribution(Persistent, ABC):
     """
 
     n_features: int
+    # Whether `_from_rows` and `_log_density` take an integer array as it is.
+    _fits_integers = _scores_integers = False
 
     @abstractmethod
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
@@ -75,7 +77,9 @@ class Distribution(Persistent, ABC):
             The natural logarithm; ``-inf`` outside the support.
         """
         workers = Workers()
-        return self._log_density(check_rows(X, self.n_features, workers), workers)
+        keep = self._scores_integers
+        rows = check_rows(X, self.n_features, workers, keep_integers=keep)
+        return self._log_density(rows, workers)
 
     def sample(
         self, n_samples: int = 1, random_state: RandomStateLike = None

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
-from .._kernels.discrete import binomial_log_mass, make_cells
+from .._kernels.discrete import binomial_log_mass, make_cells, stirling_remainders
 from .._kernels.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._discrete import (
     DiscreteFamily,
+    arrangement_terms,
     check_parameters,
     check_trials,
     count_totals,
-    log_arrangements,
     summation_window,
+    tabulated,
     times,
     window,
 )
@@ -200,8 +202,10 @@ class Binomial(BinaryTrials):
         return columns
 
     def _log_base_measure(self, X: FloatArray) -> FloatArray:
-        outcomes = np.stack([self._trials - X, X], axis=-1)
-        return log_arrangements(outcomes, self._trials).sum(axis=1)
+        total = np.zeros(len(X))
+        for j, n in enumerate(self._trials):
+            total += tabulated(partial(_log_choose, n), X[:, j, None], n)
+        return total
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         return binomial_log_mass(X, self._cells, self._trials, workers)
@@ -212,3 +216,8 @@ class Binomial(BinaryTrials):
         n, shape = self._trials.astype(np.int64), (n_samples, self.n_features)
         rarer = draw_binomial(n, self._chances.min(axis=1), shape, rng)
         return np.subtract(n, rarer, out=rarer, where=self.p > 0.5)
+
+
+def _log_choose(n: float, k: FloatArray) -> FloatArray:
+    terms = arrangement_terms(k, n) + arrangement_terms(n - k, n)
+    return terms + stirling_remainders(np.array([n]))

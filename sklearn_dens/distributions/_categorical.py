@@ -11,7 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from .._checks import check_integer
-from .._kernels.discrete import draw_from_tables, make_cells, table_log_mass
+from .._kernels.discrete import (
+    count_categories,
+    draw_from_tables,
+    make_cells,
+    table_log_mass,
+)
 from .._kernels.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray, IndexArray
@@ -21,6 +26,7 @@ from ._discrete import (
     DiscreteFamily,
     check_parameters,
     count_totals,
+    is_count,
     times,
 )
 from ._draws import cumulative_tables
@@ -136,6 +142,8 @@ class Categorical(Choices):
            [0, 2]])
     """
 
+    _scores_integers = True
+
     def __init__(self, p: ArrayLike | Sequence[ArrayLike]) -> None:
         self._set_p(*_end_to_end("p", p))
 
@@ -182,14 +190,18 @@ class Categorical(Choices):
         cls, X: FloatArray, shares: FloatArray | None, n_categories: Any = None
     ) -> Self:
         if n_categories is None:
-            count_totals(X, None, MAX_INFERRED_CATEGORIES, Workers())
-            sizes = [int(column.max()) + 1 for column in X.T]
-            n_categories = sizes if len(sizes) > 1 else sizes[0]
-        columns = zip(
-            _indices(X, n_categories).T, _check_sizes(n_categories), strict=True
-        )
-        totals = [np.bincount(column, shares, size) for column, size in columns]
-        p = np.concatenate([total / total.sum() for total in totals])
+            largest = [column.max() for column in X.T]
+            if not 0 <= min(largest) <= max(largest) <= MAX_INFERRED_CATEGORIES:
+                count_totals(X, None, MAX_INFERRED_CATEGORIES, Workers())  # raises
+            found = [int(value) + 1 for value in largest]
+            n_categories = found if len(found) > 1 else found[0]
+        sizes = _sizes_for(X, n_categories)
+        edges = np.append(0, sizes.cumsum())
+        totals = count_categories(X, shares, edges, Workers())
+        if totals is None:
+            count_totals(X, None, sizes - 1, Workers())  # raises, and names the value
+        assert totals is not None
+        p = totals / totals[: sizes[0]].sum()
         return cls.from_moments(p, n_categories)
 
     @property
@@ -254,9 +266,14 @@ class Categorical(Choices):
 
     @classmethod
     def _statistics(cls, X: FloatArray, n_categories: Any) -> FloatArray:
-        columns = zip(X.T, _check_sizes(n_categories), strict=True)
-        codes = [column[:, None] == np.arange(size) for column, size in columns]
-        return np.hstack(codes, dtype=np.float64)
+        sizes = np.array(_check_sizes(n_categories))
+        codes = np.zeros((len(X), sizes.sum()))
+        row_starts = np.arange(len(X)) * codes.shape[1]
+        for column, size, first in zip(X.T, sizes, sizes.cumsum() - sizes, strict=True):
+            inside = is_count(column) & (column < size)
+            places = np.where(inside, column, 0).astype(np.intp)
+            codes.reshape(-1)[row_starts + first + places] = inside
+        return codes
 
     def _log_base_measure(self, X: FloatArray) -> FloatArray:
         return table_log_mass(X, np.zeros(len(self._p)), self._edges, Workers())
@@ -273,16 +290,15 @@ def _check_sizes(n_categories: Any) -> list[int]:
     return [check_integer("n_categories", size, 1, MAX_TRIALS) for size in sizes]
 
 
-def _indices(X: FloatArray, n_categories: Any) -> IndexArray:
-    """Return rows of category indices as integers, or raise."""
+def _sizes_for(X: FloatArray, n_categories: Any) -> IndexArray:
+    """Return the number of categories of each column of X."""
     sizes = np.array(_check_sizes(n_categories))
     if len(sizes) != X.shape[1]:
         raise ValueError(
             f"n_categories must have one number for each of the {X.shape[1]} columns "
             f"of X, got {n_categories!r}."
         )
-    count_totals(X, None, sizes - 1, Workers())
-    return X.astype(np.intp)
+    return sizes
 
 
 def _end_to_end(name: str, vectors: Any) -> tuple[Any, list[int] | None]:

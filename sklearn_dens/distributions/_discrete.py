@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.discrete import deviances, stirling_remainders, sum_counts
+from .._kernels.discrete import (
+    deviances,
+    stirling_remainders,
+    sum_counts,
+    table_log_mass,
+)
 from .._kernels.threads import Workers
 from .._typing import FloatArray
 from ._arrays import as_real, check_vector
@@ -68,6 +74,8 @@ def count_totals(
     """Return each column's weighted failures (``limit - x``) and successes (x)."""
     limits = np.full(X.shape[1], limit, dtype=np.float64)
     totals = sum_counts(X, weights, limits, workers)
+    if totals is None and X.dtype.kind == "i":  # which may only be too large for that
+        return count_totals(X.astype(np.float64), weights, limit, workers)
     if totals is None:
         row, column = np.argwhere(~is_count(X) | (limits < X))[0]
         raise ValueError(
@@ -82,18 +90,24 @@ def times(weight: FloatArray, value: FloatArray) -> FloatArray:
     return weight * np.where(weight == 0, 0.0, value)
 
 
-def log_arrangements(counts: FloatArray, n: Any) -> FloatArray:
-    """Return log(n! / prod(k!)) over the last axis; ``-inf`` unless they total n.
+def arrangement_terms(k: FloatArray, n: float) -> FloatArray:
+    """Return terms that sum, with ``R(n)``, to log(n! / prod(k!)), if the k total n.
 
-    It is the log mass at p = k / n, which has no deviance, less ``sum(k log p)``.
+    That is the log mass at p = k / n, which has no deviance, less ``sum(k log p)``.
     """
-    with np.errstate(over="ignore"):
-        inside = is_count(counts).all(axis=-1) & (counts.sum(axis=-1) == n)
-    k = np.where(inside[..., None], counts, 0)
-    n = np.where(inside, n, 0.0)
-    surprise = k * np.log1p((n[..., None] - k) / np.maximum(k, 1))
-    remainders = stirling_remainders(n) - stirling_remainders(k).sum(axis=-1)
-    return np.where(inside, remainders + surprise.sum(axis=-1), -np.inf)
+    return k * np.log1p((n - k) / np.maximum(k, 1)) - stirling_remainders(k)
+
+
+def tabulated(
+    function: Callable[[FloatArray], FloatArray], X: FloatArray, limit: float
+) -> FloatArray:
+    """Sum a function of each count in a row; ``-inf`` unless all are 0 to `limit`."""
+    if limit < len(X):  # fewer possible counts than given ones
+        table = np.tile(function(np.arange(limit + 1.0)), X.shape[1])
+        edges = np.arange(X.shape[1] + 1) * int(limit + 1)
+        return table_log_mass(np.ascontiguousarray(X), table, edges, Workers())
+    inside = is_count(X) & (limit >= X)
+    return np.where(inside, function(np.where(inside, X, 0.0)), -np.inf).sum(axis=1)
 
 
 def window(mean: float, variance: float, limit: float, step: int = 1) -> FloatArray:
@@ -114,6 +128,8 @@ def summation_window(mean: float, variance: float, limit: float) -> FloatArray:
 
 class DiscreteFamily(ExponentialFamily):
     """A family whose divergence is that of its expected counts, or cells."""
+
+    _fits_integers = True
 
     @property
     @abstractmethod

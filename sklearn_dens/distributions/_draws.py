@@ -1,11 +1,12 @@
 """Draws of counts: by table when that is faster, and right at any size."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from .._kernels.discrete import draw_from_tables
+from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 MAX_DRAWN_RATE = 1e18  # draws are 64-bit integers
@@ -68,3 +69,20 @@ def draw_binomial(
     # The Poisson limit is within p of the binomial in total variation.
     limit = np.minimum(draw_poisson(n * p * rare, shape, rng), n)
     return limit + rng.binomial(n, p * ~rare, shape)
+
+
+def in_streams(
+    draw: Callable[[np.random.Generator, int], np.ndarray],
+    shape: tuple[int, int],
+    row_cost: float,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Draw rows of counts on all threads, each chunk from a stream of its own."""
+    seed, counts = rng.integers(2**63), np.empty(shape, dtype=np.int64)
+
+    def fill(rows: slice) -> None:
+        stream = np.random.default_rng([seed, rows.start]) if rows.start else rng
+        counts[rows] = draw(stream, rows.stop - rows.start)
+
+    Workers().map(fill, shape[0], row_cost)
+    return counts

@@ -181,7 +181,7 @@ class ExponentialFamily(Distribution):
         distribution : ExponentialFamily
             The member whose statistics have the same mean as those of `X`.
         """
-        rows = check_rows(X)
+        rows = check_rows(X, keep_integers=cls._fits_integers)
         if not len(rows):
             raise ValueError(f"X must have at least one row, got shape {rows.shape}.")
         if sample_weight is None:

@@ -110,7 +110,15 @@ class Gaussian(GaussianFamily):
         gradient : ndarray of shape (n_samples, n_features)
             The gradient at each row.
         """
-        return self._shape.solve(self.mean - check_rows(X, self.n_features))
+        rows = check_rows(X, self.n_features)
+        gradient = np.empty(rows.shape)
+
+        def fill(part: slice) -> None:
+            gradient[part] = self._shape.solve(self.mean - rows[part])
+
+        # In parts that stay in the cache; the products have threads of their own.
+        Workers(1).map(fill, len(rows), 2.0 * self.n_features, multiple=256)
+        return gradient
 
     def logpdf_hessian(self) -> FloatArray:
         """Return the Hessian of the log density: ``-precision``, at every point."""

@@ -241,9 +241,15 @@ class GaussianFamily(ExponentialFamily):
     def _statistics(cls, X: FloatArray, covariance_type: str = "full") -> FloatArray:
         n_rows, d = X.shape
         if covariance_type == "full":
-            products = (X[:, :, None] * X[:, None, :]).reshape(n_rows, d * d)
-        else:
-            products = X * X
+            statistics = np.empty((n_rows, 1 + d, d))
+
+            def fill(rows: slice) -> None:
+                statistics[rows, 0] = X[rows]
+                np.einsum("ni,nj->nij", X[rows], X[rows], out=statistics[rows, 1:])
+
+            Workers().map(fill, n_rows, 2.0 * d * d)
+            return statistics.reshape(n_rows, d + d * d)
+        products = X * X
         if covariance_type == "spherical":
             products = products.sum(axis=1, keepdims=True)
         return np.hstack([X, products])

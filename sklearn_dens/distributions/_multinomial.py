@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,14 +23,15 @@ from ._categorical import Choices
 from ._discrete import (
     MAX_TRIALS,
     SUM_TOLERANCE,
+    arrangement_terms,
     check_parameters,
     check_trials,
     count_totals,
-    log_arrangements,
     summation_window,
+    tabulated,
     times,
 )
-from ._draws import SAFE_PROBABILITY, draw_binomial
+from ._draws import SAFE_PROBABILITY, draw_binomial, in_streams
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -175,7 +177,11 @@ class Multinomial(Choices):
         return make_cells(float(self.n), self._p, self._log_p)
 
     def _log_base_measure(self, X: FloatArray) -> FloatArray:
-        return log_arrangements(X, self.n)
+        n = float(self.n)
+        terms = tabulated(partial(arrangement_terms, n=n), X, n)
+        terms += stirling_remainders(np.array([n]))
+        with np.errstate(over="ignore"):
+            return np.where(np.einsum("ij->i", X) == n, terms, -np.inf)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         return poisson_log_mass(X, self._cells, workers, self.n)
@@ -190,7 +196,12 @@ class Multinomial(Choices):
             return counts.reshape(n_samples, size)
         # NumPy gives the last category whatever its rounding errors leave over.
         if n * SAFE_PROBABILITY < 1 and self._p[-1] > 0:
-            return rng.multinomial(n, self._p, n_samples)
+            return in_streams(
+                lambda stream, rows: stream.multinomial(n, self._p, rows),
+                (n_samples, size),
+                40.0 * size,
+                rng,
+            )
         # Each count is binomial, given those before it. The likeliest comes last
         # and takes the trials that are left.
         order = np.argsort(self._p)
@@ -207,7 +218,7 @@ class Multinomial(Choices):
 
 def common_total(X: FloatArray, n: ArrayLike | None) -> int:
     """Return the sum of every row of counts, which must be `n` if that is given."""
-    totals = np.einsum("ij->i", X)
+    totals = np.einsum("ij->i", X, dtype=np.float64)
     name, n = ("The sum of a row of X", totals[0].item()) if n is None else ("n", n)
     n = int(check_trials(name, n, 1)[0])
     if not totals.min() == totals.max() == n:

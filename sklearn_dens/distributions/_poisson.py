@@ -19,8 +19,8 @@ from ._discrete import (
     check_parameters,
     check_range,
     count_totals,
-    is_count,
     summation_window,
+    tabulated,
     window,
 )
 from ._draws import MAX_DRAWN_RATE, draw_from_windows, draw_poisson, tables_pay
@@ -139,7 +139,7 @@ class Poisson(DiscreteFamily):
         return counts, poisson_log_mass(counts, self._cells[j : j + 1], Workers(1))
 
     def _log_base_measure(self, X: FloatArray) -> FloatArray:
-        return -np.where(is_count(X), gammaln(X + 1), np.inf).sum(axis=1)
+        return tabulated(lambda k: -gammaln(k + 1), X, np.floor(X.max(initial=0)))
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         return poisson_log_mass(X, self._cells, workers)

@@ -32,7 +32,13 @@ def test_background_is_finite_at_the_ends_of_float64(cpu_target):
 
 def test_background_counts_as_one_observation(cpu_target):
     log_density = np.array([-np.inf, 0, 0])
-    mixed = mix_in(
-        log_density, np.log([0.5, 0.5, 0.5]), np.array([4.0, 4, 0]), Workers()
+    half = {"centre": np.zeros(1), "scale": np.array([2 / np.pi])}  # 0.5 at 0
+    X, weights = np.zeros((3, 1)), np.array([4.0, 4, 0])
+    assert_allclose(
+        np.exp(mix_in(log_density.copy(), 4, half, X, Workers())), [0.1, 0.9, 0.9]
     )
+    assert_allclose(
+        mix_in(log_density + 900, 4, half, X, Workers())[1], 900 + np.log(0.8)
+    )
+    mixed = mix_in(log_density, weights, half, X, Workers())
     assert_allclose(np.exp(mixed), [0.1, 0.9, 0.5])

@@ -124,3 +124,10 @@ def test_ordinary_ties_do_not_hold_a_kernel_wide():
     petals, folds = load_iris().data[:, 2:], KFold(5, shuffle=True, random_state=0)
     search = GridSearchCV(ParzenKDE(), {"bandwidth": [0.1, 0.15, 0.2, "loo"]}, cv=folds)
     assert search.fit(petals).best_params_ == {"bandwidth": "loo"}
+
+
+def test_a_few_rows_on_a_finer_grid_do_not_widen_the_kernel():
+    rng = np.random.default_rng(0)
+    exact = np.concatenate([rng.normal(0, 4, 4000), rng.normal(14, 4, 4000)])[:, None]
+    mixed = np.where(rng.random((8000, 1)) < 0.03, exact.round(1), exact.round())
+    assert abs(np.log2(bandwidth(mixed) / bandwidth(exact))) < 1

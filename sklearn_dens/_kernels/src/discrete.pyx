@@ -25,6 +25,16 @@ from simd cimport (
     store, vabs, vec, vexp, vexp2, vlog, vmax, vmin, vround, where,
 )
 
+cdef extern from *:
+    """
+    /* Convert lanes that hold integers; any outside [0, 2^52) becomes -1. */
+    SIMD vec from_integers(vec lanes) {
+        vec shifted = (vec)((raw)lanes | (raw)splat(0x1p52));
+        return where((mask)((raw)lanes >> 52 == 0), shifted - 0x1p52, splat(-1));
+    }
+    """
+    vec from_integers(vec lanes) nogil
+
 ctypedef fused index_t:
     double
     Py_ssize_t
@@ -183,6 +193,13 @@ def binomial_log_mass(
                 write(&out[i], 1, n - i, where(valid, total, splat(-INFINITY)))
 
 
+cdef inline bint is_index(index_t x, Py_ssize_t size) noexcept nogil:
+    if index_t is double:
+        return 0 <= x < size and <Py_ssize_t>x == x
+    else:
+        return <size_t>x < <size_t>size
+
+
 def table_log_mass(
     const index_t[:, ::1] X,
     const double[::1] table,
@@ -190,23 +207,21 @@ def table_log_mass(
     double[::1] out,
 ):
     """Sum table entries; column j indexes ``table[edges[j]:edges[j + 1]]``."""
-    cdef Py_ssize_t i, j
-    cdef index_t x
-    cdef double total
+    cdef Py_ssize_t i, j, size
+    cdef const double* entries
+    cdef double entry
     with nogil:
-        for i in range(X.shape[0]):
-            total = 0
-            for j in range(X.shape[1]):
-                x = X[i, j]
-                if 0 <= x < edges[j + 1] - edges[j] and <Py_ssize_t>x == x:
-                    total += table[edges[j] + <Py_ssize_t>x]
-                else:
-                    total = -INFINITY
-            out[i] = total
+        for j in range(X.shape[1]):
+            entries, size = &table[edges[j]], edges[j + 1] - edges[j]
+            for i in range(X.shape[0]):
+                entry = -INFINITY
+                if is_index(X[i, j], size):
+                    entry = entries[<Py_ssize_t>X[i, j]]
+                out[i] = out[i] + entry if j else entry
 
 
 def sum_counts(
-    const double[:, ::1] X,
+    const index_t[:, ::1] X,
     const double[::1] weights,
     const double[::1] limits,
     double[:, ::1] totals,
@@ -214,26 +229,55 @@ def sum_counts(
     """Add up limit - x and x by column; return whether all are counts in range."""
     cdef Py_ssize_t block, group, i, j, n = X.shape[0], d = X.shape[1]
     cdef Py_ssize_t last = n_groups(n)
-    cdef vec k, weight, missing, present
+    cdef vec k, limit, weight, missing, present
     cdef mask valid = equal(splat(0), splat(0))
     with nogil:
         for block in range(last // BLOCK + 1):
             for j in range(d):
                 missing = present = splat(0)
+                limit, weight = splat(limits[j]), splat(1)
                 for group in range(block * BLOCK, min((block + 1) * BLOCK, last)):
                     i = group * LANES
-                    k = read(&X[i, j], d, n - i)
-                    valid &= is_count(k) & less_equal(k, splat(limits[j]))
-                    if weights is None:
+                    k = read(<const double*>&X[i, j], d, n - i)
+                    if index_t is double:
+                        valid &= is_count(k)
+                    else:
+                        k = from_integers(k)
+                        valid &= less_equal(splat(0), k)
+                    valid &= less_equal(k, limit)
+                    if weights is not None:
+                        weight = read(&weights[i], 1, n - i)
+                    elif n - i < LANES:
                         weight = splat(<double>(n - i))
                         weight = where(less(lane_indices(), weight), splat(1), splat(0))
-                    else:
-                        weight = read(&weights[i], 1, n - i)
-                    missing += weight * (limits[j] - k)
+                    missing += weight * (limit - k)
                     present += weight * k
                 totals[j, 0] += lane_sum(missing)
                 totals[j, 1] += lane_sum(present)
     return bits(~valid) == 0
+
+
+def count_categories(
+    const index_t[:, ::1] X,
+    const double[::1] weights,
+    const Py_ssize_t[::1] edges,
+    double[::1] totals,
+):
+    """Add each row's weight to its table entries; return whether all are in range."""
+    cdef Py_ssize_t i, j, size
+    cdef index_t x
+    cdef double* table
+    cdef bint valid = True
+    with nogil:
+        for j in range(X.shape[1]):
+            table, size = &totals[edges[j]], edges[j + 1] - edges[j]
+            for i in range(X.shape[0]):
+                x = X[i, j]
+                if is_index(x, size):
+                    table[<Py_ssize_t>x] += 1 if weights is None else weights[i]
+                else:
+                    valid = False
+    return valid
 
 
 def number_labels(list labels, dict places, Py_ssize_t[::1] codes):

@@ -5,39 +5,40 @@ import numpy as np
 from libc.math cimport INFINITY, log
 from rows cimport n_groups, read, write
 from simd cimport (
-    LANES, lane_max, lane_sum, less, load, splat, store, vabs, vec, vexp, vlog, vmax,
+    LANES, lane_max, lane_sum, less, load, splat, store, vec, vexp, vlog, vmax,
     vmin, where,
 )
 
 
-def cauchy_falls(
+def add_cauchy(
     const double[:, ::1] X,
     const double[::1] centre,
-    const double[::1] scale,
+    const double[::1] inverse_scale,
+    const double[::1] logs,
+    double offset,
+    double shift,
     double[::1] out,
 ):
-    """Write each row's sum of log(1 + z^2), or infinity if a square overflows."""
+    """Write shift + log(exp(logs + offset) + 1 / prod(1 + z^2)), or inf if unsure."""
     cdef Py_ssize_t group, i, j, n = X.shape[0], d = X.shape[1]
-    cdef vec z, total
+    cdef vec z, product, exponent
     with nogil:
         for group in range(n_groups(n)):
-            i, total = group * LANES, splat(0)
+            i, product = group * LANES, splat(1)
             for j in range(d):
-                z = (read(&X[i, j], d, n - i) - centre[j]) / splat(scale[j])
-                z = 1 + z * z
-                total += where(less(z, splat(INFINITY)), vlog(z), z)
-            write(&out[i], 1, n - i, total)
-
-
-def log_add(const double[::1] a, const double[::1] b, double[::1] out):
-    """Write log(e^a + e^b); either may be -inf."""
-    cdef Py_ssize_t group, i, n = out.shape[0]
-    cdef vec x, y
-    with nogil:
-        for group in range(n_groups(n)):
+                z = (read(&X[i, j], d, n - i) - centre[j]) * inverse_scale[j]
+                product *= 1 + z * z
+            exponent = read(&logs[i], 1, n - i) + offset
+            write(&out[i], 1, n - i, where(
+                less(product, splat(1e280)) & less(exponent, splat(700)),
+                vexp(exponent) + splat(1) / product,
+                splat(INFINITY),
+            ))
+        for group in range(n_groups(n)):  # two short loops overlap better than one
             i = group * LANES
-            x, y = read(&a[i], 1, n - i), read(&b[i], 1, n - i)
-            write(&out[i], 1, n - i, vmax(x, y) + vlog(1 + vexp(-vabs(x - y))))
+            z = read(&out[i], 1, n - i)
+            z = where(less(z, splat(INFINITY)), shift + vlog(z), z)
+            write(&out[i], 1, n - i, z)
 
 
 def log_bumps(
