@@ -36,7 +36,7 @@ def test_integers_equal_floats(cpu_target, family, n_rows):
         assert_allclose(whole.logpdf(X), real.logpdf(X * 1.0))
     X[-1, 0] = -1
     assert family.logpdf(X)[-1] == family.log_base_measure(X)[-1] == -np.inf
-    with pytest.raises(ValueError, match="whole numbers.*got -1"):
+    with pytest.raises(ValueError, match=r"whole numbers.*got -1"):
         family.from_data(X, **family.fixed_parameters)
 
 
