@@ -18,12 +18,12 @@ from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .background import Background, log_background
 from .domain import Domain, folded_sums
-from .robust import median_and_scale, quantiles, robust_scale
+from .robust import median_and_scale, robust_scale
+from .rounding import STEP_FLOOR, rounding_step
 from .weights import merge_duplicates
 
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
-_STEP_FLOOR = 0.7  # narrower kernels would show the comb of rounded values
 _ATOM_SHARE = 0.05
 _RTOL = 1e-4  # a worst case; the usual error is far smaller
 _TOLERANCE = 0.02  # in log bandwidth
@@ -116,7 +116,7 @@ def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float,
     if len(values) == 1:
         return 1.0, 1.0, 0.0
     step = rounding_step(values, column, counts)
-    floor = _STEP_FLOOR * step
+    floor = STEP_FLOOR * step
     usual = np.sort(repeats)[int(0.9 * (len(repeats) - 1))]
     if repeats.max() > max(3 * usual, _ATOM_SHARE * len(column)):
         # Rows that crowd on one value here, but differ elsewhere, reward a collapse
@@ -125,27 +125,6 @@ def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float,
         rest = np.delete(repeats, repeats.argmax()).astype(np.float64)
         floor = max(floor, robust_scale(others, rest)[0] * rest.sum() ** -0.2 / 2)
     return step, floor, values[-1] - values[0]
-
-
-def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:
-    """Return the width that a value stands for; next to 0 if it was not rounded."""
-    gaps = np.diff(values)
-    # A common gap is the step, even if a few values, such as imputed ones, are off it.
-    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
-    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
-    if matches < max(2, len(gaps) / 5):
-        return gaps.min()
-    # Most rows may lie on a coarser grid than the rest, as after a change of unit. A
-    # value then stands for its share of the weight around it, if that is well known.
-    totals = np.bincount(np.searchsorted(values, column), counts).astype(np.float64)
-    ends, places = np.append(0, totals.cumsum()), np.arange(len(values))
-    first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
-    around = np.maximum(ends[last + 1] - ends[first], totals)
-    widths = totals / around * (values[last] - values[first] + common)
-    widths[totals < 10 * counts.min()] = common
-    typical = quantiles(widths[:, None], totals, [0.5]).item()
-    is_comb = typical > 1.5 * common and totals.max() < ends[-1] / 5
-    return typical if is_comb else common
 
 
 def _hold_out(counts: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:

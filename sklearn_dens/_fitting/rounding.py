@@ -1,0 +1,33 @@
+"""Find the step to which a column was rounded."""
+
+import numpy as np
+
+from .._typing import FloatArray
+from .robust import quantiles
+
+STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded values
+
+
+def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:
+    """Return the width that a value stands for; next to 0 if it was not rounded.
+
+    `values` are the two or more distinct values of `column`, ascending, and `counts`
+    are the weights of its rows.
+    """
+    gaps = np.diff(values)
+    # A common gap is the step, even if a few values, such as imputed ones, are off it.
+    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
+    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
+    if matches < max(2, len(gaps) / 5):
+        return gaps.min()
+    # Most rows may lie on a coarser grid than the rest, as after a change of unit. A
+    # value then stands for its share of the weight around it, if that is well known.
+    totals = np.bincount(np.searchsorted(values, column), counts).astype(np.float64)
+    ends, places = np.append(0, totals.cumsum()), np.arange(len(values))
+    first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
+    around = np.maximum(ends[last + 1] - ends[first], totals)
+    widths = totals / around * (values[last] - values[first] + common)
+    widths[totals < 10 * counts.min()] = common
+    typical = quantiles(widths[:, None], totals, [0.5]).item()
+    is_comb = typical > 1.5 * common and totals.max() < ends[-1] / 5
+    return typical if is_comb else common
