@@ -59,7 +59,7 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         The fitted density of each class.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
 
     Notes
@@ -288,7 +288,9 @@ def _share_units(
                 density.steps[i] = name, FrozenEstimator(step)
         _share_units(density[-1], X, y, weights)
     elif np.array_equal(getattr(density, "constant_scale", 0), 1):
-        spread = standard_deviation(check_array(X, dtype=np.float64), weights)
+        with np.errstate(invalid="ignore"):  # the check sums X, which may overflow
+            X = check_array(X, dtype=np.float64)
+        spread = standard_deviation(X, weights)
         density.set_params(constant_scale=np.where(spread > 0, spread, 1.0))
 
 

@@ -61,7 +61,7 @@ class DensityOutlierDetector(DensityMetaEstimator):
         The threshold on `score_samples`.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
 
     Notes

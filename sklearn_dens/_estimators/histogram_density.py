@@ -72,7 +72,7 @@ class HistogramDensity(SummaryDensity):
         rows raise a warning.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, if `X` had string names.
 
     Notes

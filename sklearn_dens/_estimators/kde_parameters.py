@@ -10,6 +10,7 @@ from .._typing import FloatArray
 
 # Their reciprocals, and small multiples of them, are still finite.
 SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-300, 1e300
+MAX_END = 1e300  # of bounds and periods, so that images stay finite
 
 
 def check_bandwidth(bandwidth: Any, n_features: int) -> FloatArray:
@@ -43,6 +44,15 @@ def check_widths(widths: FloatArray) -> FloatArray:
     return widths
 
 
+def check_whitened(box: FloatArray) -> None:
+    """Refuse rows whose coordinates under a bandwidth matrix may have overflowed."""
+    if (farthest := np.abs(box).max()) > MAX_END:
+        raise ValueError(
+            f"With a bandwidth matrix, X must lie within {MAX_END:g} bandwidths of its "
+            f"median, got {farthest:g}. Give one bandwidth a column."
+        )
+
+
 def check_domain(bounds: Any, period: Any, n_features: int) -> Domain:
     """Return the domain; a periodic column runs from minus to plus half its period."""
     low, high = np.full(n_features, -np.inf), np.full(n_features, np.inf)
@@ -65,7 +75,7 @@ def check_domain(bounds: Any, period: Any, n_features: int) -> Domain:
                 raise ValueError(
                     f"Column {j} has both bounds and a period. Give None for one."
                 )
-            high[j] = check_number("period", length, 0, above=True) / 2
+            high[j] = check_number("period", length, 1 / MAX_END, MAX_END) / 2
             low[j], periodic[j] = -high[j], True
     return Domain(low, high, periodic)
 
@@ -86,9 +96,13 @@ def _check_pair(pair: Any) -> tuple[float, float]:
     if np.shape(pair) != (2,):
         raise ValueError(f"bounds must hold (low, high) pairs, got {pair!r}.")
     low, high = (
-        open_end if end is None or end == open_end else check_number("bounds", end)
+        open_end
+        if end is None or end == open_end
+        else check_number("bounds", end, -MAX_END, MAX_END)
         for end, open_end in zip(pair, (-np.inf, np.inf), strict=True)
     )
-    if not low < high:
-        raise ValueError(f"bounds must have low < high, got {pair!r}.")
+    if high - low < 1 / MAX_END:
+        raise ValueError(
+            f"bounds must have low < high, by {1 / MAX_END:g} or more, got {pair!r}."
+        )
     return low, high

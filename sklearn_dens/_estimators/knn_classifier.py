@@ -55,7 +55,7 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         The K in use.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if `X` had names that are all strings.
 
     See Also

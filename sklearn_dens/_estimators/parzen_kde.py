@@ -18,14 +18,19 @@ from .._fitting.background import (
     mix_in,
 )
 from .._fitting.bandwidth_rules import RULES, choose_bandwidth
-from .._fitting.domain import Domain, check_image_count, folded_sums
+from .._fitting.domain import Domain
+from .._fitting.images import check_image_count, folded_sums
 from .._fitting.weights import as_frequencies, drop_weightless, total_weight
 from .._kernels.discrete import draw_from_tables
 from .._kernels.kernel_sum import KernelSum, Queries
+from .._kernels.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from .base import DensityEstimator
-from .kde_parameters import check_bandwidth, check_domain, check_widths
+from .kde_parameters import check_bandwidth, check_domain, check_whitened, check_widths
+
+_VALUES_PER_DRAW = 2**22  # at once; Ctrl-C is seen between blocks
+_HARMLESS_WIDTH = 1e280  # narrower kernels cannot carry a draw out of float64's range
 
 
 @public("sklearn_dens")
@@ -45,7 +50,8 @@ class ParzenKDE(DensityEstimator):
           ties and rounding.
         - "scott": ``sd * n ** (-1 / (d + 4))``.
         - "silverman": ``0.9 * min(sd, IQR / 1.34) * n ** (-1 / (d + 4))``.
-        - "sj": Sheather-Jones for each column, at Scott's rate in n.
+        - "sj": Sheather-Jones for each column, at Scott's rate in n, and no less
+          than 0.7 of the step to which the column was rounded.
 
     kernel : str, default="gaussian"
         For "gaussian" the bandwidth is the standard deviation, and for "box" the
@@ -60,7 +66,8 @@ class ParzenKDE(DensityEstimator):
     period : float or one a column, default=None
         The kernel wraps around with this period. None is an ordinary column.
     constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation that a rule assumes for a constant column.
+        The standard deviation that a rule assumes for a constant column; at most
+        half of the column's period, or of the distance between its bounds.
     n_threads : int, default=None
         None uses every core, within ``OMP_NUM_THREADS`` and threadpoolctl's limits.
     verbose : bool, default=False
@@ -159,7 +166,8 @@ class ParzenKDE(DensityEstimator):
                 self._constant_scale,
                 self._workers(),
             )
-            self.bandwidth_ = check_widths(deviations / self._axis_deviation)
+            with np.errstate(over="ignore"):
+                self.bandwidth_ = check_widths(deviations / self._axis_deviation)
         else:
             self.bandwidth_ = check_bandwidth(self.bandwidth, n_features)
         if is_folded:
@@ -170,6 +178,8 @@ class ParzenKDE(DensityEstimator):
                     "column."
                 )
             check_image_count(self._source, self._domain, self._widths, self._rtol)
+        elif self.bandwidth_.ndim == 2:
+            check_whitened(self._source.box)
 
     def _log_density(self, X: FloatArray) -> FloatArray:
         X = self._domain.wrap(X)
@@ -178,9 +188,12 @@ class ParzenKDE(DensityEstimator):
     def _proper_log_density(self, X: FloatArray) -> FloatArray:
         return self._made_proper(self._log_density(X), X, self._total_weight)
 
-    def _leave_one_out(self) -> tuple[FloatArray, FloatArray]:
+    def _leave_one_out(self) -> tuple[FloatArray, FloatArray | float]:
         """Return each training row's held-out log density, and the weight behind it."""
-        weights = np.ones(len(self._rows)) if self._weights is None else self._weights
+        weights, n_rows = self._weights, len(self._rows)
+        if weights is None:
+            queries = Queries(self._rows, None, np.arange(n_rows), np.zeros(n_rows))
+            return self._log_sums(queries) - math.log(n_rows - 1), n_rows - 1
         # A weightless row is not among the points, so it changes no point's weight.
         own = np.maximum(np.cumsum(weights > 0) - 1, 0)
         removed = np.minimum(weights, 1)
@@ -194,6 +207,16 @@ class ParzenKDE(DensityEstimator):
         return self._made_proper(log_density, self._rows, remaining)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        step = 1 + _VALUES_PER_DRAW // self.n_features_in_
+        if n_samples <= step:
+            return self._draw_block(n_samples, rng)
+        draws = np.empty((n_samples, self.n_features_in_))
+        for start in range(0, n_samples, step):
+            block = draws[start : start + step]
+            block[:] = self._draw_block(len(block), rng)
+        return draws
+
+    def _draw_block(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         if self._weights is None:
             chosen = rng.integers(len(self._rows), size=n_samples)
         else:
@@ -204,7 +227,12 @@ class ParzenKDE(DensityEstimator):
             self._kernel, n_samples, self.n_features_in_, rng
         )
         noise *= self._widths
-        centres += noise if self.bandwidth_.ndim == 1 else noise @ self._factor.T
+        if self.bandwidth_.ndim == 2:
+            noise = noise @ self._factor.T
+        with np.errstate(over="ignore"):
+            centres += noise
+        if self._widths.max() > _HARMLESS_WIDTH:
+            np.nan_to_num(centres, copy=False)
         return self._domain.fold(centres) if self._is_folded else centres
 
     def _log_sums(self, queries: Queries) -> FloatArray:
@@ -252,12 +280,17 @@ class ParzenKDE(DensityEstimator):
         """Map rows to where the kernel of a bandwidth matrix is round."""
         if self.bandwidth_.ndim == 1:
             return X
-        centre = self._background["centre"]
-        with np.errstate(over="ignore"):
-            white = solve_triangular(
-                self._factor, (X - centre).T, lower=True, check_finite=False
-            )
-        return np.nan_to_num(np.ascontiguousarray(white.T), copy=False, nan=1e308)
+        white = np.empty(X.shape)
+        centre, factor = self._background["centre"], self._factor
+
+        def solve(rows: slice) -> None:
+            with np.errstate(over="ignore"):
+                centred = (X[rows] - centre).T
+            part = solve_triangular(factor, centred, lower=True, check_finite=False)
+            white[rows] = np.nan_to_num(part.T, copy=False, nan=1e308)
+
+        Workers(1).map(solve, len(X), X.shape[1] * (5 + X.shape[1] / 10))
+        return white
 
     @property
     def _axis_deviation(self) -> float:
@@ -305,4 +338,8 @@ class ParzenKDE(DensityEstimator):
 
     @derived
     def _background(self) -> Background:
-        return fit_background(self._rows, self._weights, self._constant_scale)
+        background = fit_background(self._rows, self._weights, self._constant_scale)
+        # A far broader one would have its mass within the bounds lost to rounding.
+        widths = self._domain.high - self._domain.low
+        background["scale"] = np.minimum(background["scale"], widths)
+        return background

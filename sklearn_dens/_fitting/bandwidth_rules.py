@@ -12,6 +12,7 @@ from .._typing import FloatArray
 from .bandwidth_search import search_bandwidth
 from .domain import Domain
 from .robust import quantiles, robust_scale, standard_deviation
+from .rounding import narrowest_bandwidth
 from .weights import merge_duplicates, total_weight
 
 RULES = ("loo", "scott", "silverman", "sj")
@@ -35,7 +36,9 @@ def choose_bandwidth(
     X = _centre_angles(X, weights, domain)
     deviation = standard_deviation(X, weights)
     varies = deviation > 0
-    bandwidth = np.where(varies, deviation, constant_scale) * rate
+    # No column that keeps within its ends has a larger deviation than this.
+    assumed = np.minimum(constant_scale, (domain.high - domain.low) / 2)
+    bandwidth = np.where(varies, deviation, assumed) * rate
     if rule == "scott" or not varies.any():
         return bandwidth
     if not varies.all():
@@ -49,7 +52,9 @@ def choose_bandwidth(
         bandwidth[varies] = 0.9 * np.minimum(deviation, spread) * rate
     else:
         one_column = [_sheather_jones(column[:, None], weights) for column in X.T]
-        bandwidth[varies] = np.multiply(one_column, n ** (1 / 5) * rate)
+        # On rounded data the equation's root resolves each rounded value.
+        floors = [narrowest_bandwidth(column, weights) for column in X.T]
+        bandwidth[varies] = np.maximum(np.multiply(one_column, n**0.2 * rate), floors)
     return bandwidth
 
 
@@ -70,7 +75,7 @@ def _centre_angles(
 def _sheather_jones(column: FloatArray, weights: FloatArray | None) -> float:
     """Solve the equation of Sheather and Jones (1991), with the constants of R."""
     n = total_weight(weights, len(column))
-    scale = robust_scale(column, weights)[0]
+    scale = float(robust_scale(column, weights)[0])
     start = 1.144 * n ** (-1 / 5)  # from here on, lengths are in units of `scale`
     widest = max(start, 1.23 * n ** (-1 / 9))
     values, counts, _ = merge_duplicates(column, weights)
@@ -80,18 +85,23 @@ def _sheather_jones(column: FloatArray, weights: FloatArray | None) -> float:
     lags, shares = _binned_pairs(gaps, counts / n, widest)
 
     def roughness(order: int, pilot: float) -> float:
-        """Estimate the integral of the squared derivative of this order."""
+        """Estimate the integral of the squared derivative of this order.
+
+        It is in units of `pilot`, whose powers would overflow under heavy weights.
+        """
         near = slice(np.searchsorted(lags, 12 * pilot))
         t = lags[near] / pilot
         derivative = hermeval(t, [0] * (2 * order) + [1]) * np.exp(-(t**2) / 2)
         total = np.sum(shares[near] * derivative) * n / (n - 1)
-        return abs(total) / (math.sqrt(2 * math.pi) * pilot ** (2 * order + 1))
+        return abs(total) / math.sqrt(2 * math.pi)
 
-    ratio = roughness(2, 1.24 * n ** (-1 / 7)) / roughness(3, 1.23 * n ** (-1 / 9))
+    a, b = 1.24 * n ** (-1 / 7), 1.23 * n ** (-1 / 9)
+    ratio = roughness(2, a) / roughness(3, b)
 
     def excess(h: float) -> float:
-        pilot = 1.357 * ratio ** (1 / 7) * h ** (5 / 7)
-        return (2 * math.sqrt(math.pi) * n * roughness(2, pilot)) ** (-1 / 5) - h
+        pilot = 1.357 * ratio ** (1 / 7) * b * (h / a) ** (5 / 7)
+        best = n**-0.2 * (2 * math.sqrt(math.pi) * roughness(2, pilot)) ** -0.2
+        return best * pilot - h
 
     # The excess is positive for small h and negative for large h.
     low, high = start / 10, start
@@ -99,7 +109,8 @@ def _sheather_jones(column: FloatArray, weights: FloatArray | None) -> float:
         low /= 2
     while excess(high) > 0:
         high *= 2
-    return scale * brentq(excess, low, high, xtol=1e-12 * low)
+    ends = math.log(low), math.log(high)
+    return scale * math.exp(brentq(lambda t: excess(math.exp(t)) / math.exp(t), *ends))
 
 
 def _binned_pairs(

@@ -17,7 +17,8 @@ from .._kernels.kernel_sum import KernelSum, Queries
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .background import Background, log_background
-from .domain import Domain, folded_sums
+from .domain import Domain
+from .images import folded_sums
 from .robust import median_and_scale, robust_scale
 from .rounding import STEP_FLOOR, rounding_step
 from .weights import merge_duplicates
@@ -37,15 +38,25 @@ def search_bandwidth(
     centre, scale = median_and_scale(X, weights)
     centre[domain.periodic] = 0
     with np.errstate(over="ignore"):
-        standard = np.clip((X - centre) / scale, -_FARTHEST, _FARTHEST)
         low, high = (domain.low - centre) / scale, (domain.high - centre) / scale
-    standard = np.round(standard / _RESOLUTION) * _RESOLUTION
-    rows, counts, _ = merge_duplicates(standard, weights)
+    rows, counts = merge_duplicates(_standardise(X, centre, scale), weights)[:2]
     if len(rows) == 1:
         return scale
     likelihood = _Likelihood(rows, counts, Domain(low, high, domain.periodic), workers)
     with likelihood.workers.held():
         return scale * _maximise(likelihood, workers)
+
+
+def _standardise(X: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
+    """Return rows in scales from the centre, rounded so that units leave no trace."""
+    with np.errstate(over="ignore"):
+        standard = X - centre
+        standard /= scale
+    standard.clip(-_FARTHEST, _FARTHEST, out=standard)
+    standard /= _RESOLUTION
+    standard.round(out=standard)
+    standard *= _RESOLUTION
+    return standard
 
 
 class _Likelihood:
@@ -112,11 +123,16 @@ def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float,
 
     `column` is that of distinct rows, and `counts` are their weights.
     """
-    values, repeats = np.unique(column, return_counts=True)
+    values = np.sort(column)
+    is_first = np.append(True, values[1:] != values[:-1])
+    values = values[is_first]
     if len(values) == 1:
         return 1.0, 1.0, 0.0
     step = rounding_step(values, column, counts)
     floor = STEP_FLOOR * step
+    if len(column) - len(values) < _ATOM_SHARE * len(column) - 1:  # too few ties
+        return step, floor, values[-1] - values[0]
+    repeats = np.diff(np.flatnonzero(is_first), append=len(column))
     usual = np.sort(repeats)[int(0.9 * (len(repeats) - 1))]
     if repeats.max() > max(3 * usual, _ATOM_SHARE * len(column)):
         # Rows that crowd on one value here, but differ elsewhere, reward a collapse

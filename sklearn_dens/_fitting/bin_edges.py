@@ -31,7 +31,7 @@ def rule_edges(
 ) -> FloatArray:
     """Return edges that cover `low` to `high`, and stop there if `exact_ends`."""
     width = RULES[rule](column) or high - low
-    if rule == "auto" and not exact_ends and (step := _rounding_step(column, width)):
+    if rule == "auto" and not exact_ends and (step := _lattice_step(column, width)):
         # Bins of whole steps, with edges between the values, leave no comb.
         width = step * max(1, round(width / step))
         low -= step / 2
@@ -79,8 +79,12 @@ def _onward(last_bin: FloatArray, target: float, n_equal: int) -> FloatArray:
     return np.array(edges)
 
 
-def _rounding_step(column: Column, width: float) -> float:
-    """Return the spacing of values that repeat on a lattice near `width`, or 0."""
+def _lattice_step(column: Column, width: float) -> float:
+    """Return the spacing of values that repeat on a lattice near `width`, or 0.
+
+    This is stricter than `rounding_step`: edges can only fall between the values
+    if every one of them is on the lattice.
+    """
     values = column.ascending[0]
     rises = values[1:] > values[:-1]
     n_distinct = np.count_nonzero(rises) + 1

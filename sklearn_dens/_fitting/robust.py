@@ -3,10 +3,12 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._kernels.sorting import sorting_order
 from .._typing import FloatArray
 from .weights import as_frequencies, drop_weightless, total_weight
 
 NORMAL_IQR = 1.349  # in standard deviations
+_VALUES_PER_BLOCK = 2**15  # transposed at once, within the cache
 
 
 def quantiles(
@@ -25,7 +27,7 @@ def sort_column(
     """Return the values in ascending order, and their weights."""
     if weights is None:
         return np.sort(column), None  # vectorised, so faster than several selections
-    order = np.argsort(column)
+    order = sorting_order(column)
     return column[order], weights[order]
 
 
@@ -39,6 +41,9 @@ def sorted_quantiles(
     continuous in the weights, and is NumPy's default for repeated rows.
     """
     levels = np.asarray(probabilities, dtype=np.float64)
+    span = float(values[-1]) - float(values[0])
+    if span == np.inf and np.isfinite(values[[0, -1]]).all():
+        return 2 * sorted_quantiles(values / 2, weights, levels)
     if weights is None:
         fractions, below = np.modf(levels * (len(values) - 1))
         lower = below.astype(np.intp)
@@ -67,7 +72,10 @@ def standard_deviation(X: FloatArray, weights: FloatArray | None) -> FloatArray:
             else np.einsum("ji,i->j", values, shares)
         )
 
-    columns = np.array(X.T, order="C")
+    columns = np.empty(X.shape[::-1])
+    step = 1 + _VALUES_PER_BLOCK // X.shape[1]
+    for start in range(0, len(X), step):
+        columns[:, start : start + step] = X[start : start + step].T
     low, high = columns.min(axis=1), columns.max(axis=1)
     # A power of two divides exactly, and keeps the squares within range.
     unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])
@@ -75,7 +83,8 @@ def standard_deviation(X: FloatArray, weights: FloatArray | None) -> FloatArray:
     for _ in range(2):  # the second pass removes the rounding of the first
         columns -= mean(columns)[:, None]
     variance = mean(np.square(columns, out=columns)) * (total / max(total - 1, 1))
-    return np.where(low < high, unit * np.sqrt(variance), 0.0)
+    with np.errstate(over="ignore"):
+        return np.where(low < high, unit * np.sqrt(variance), 0.0)
 
 
 def robust_scale(X: FloatArray, weights: FloatArray | None) -> FloatArray:
@@ -89,5 +98,6 @@ def median_and_scale(
     """Return each column's median and `robust_scale`, from one sort."""
     lower, median, upper = quantiles(X, weights, (0.25, 0.5, 0.75))
     deviation = standard_deviation(X, weights)
-    from_quartiles = np.where(upper > lower, (upper - lower) / NORMAL_IQR, np.inf)
+    with np.errstate(over="ignore"):
+        from_quartiles = np.where(upper > lower, (upper - lower) / NORMAL_IQR, np.inf)
     return median, np.minimum(deviation, from_quartiles)

@@ -4,8 +4,18 @@ import numpy as np
 
 from .._typing import FloatArray
 from .robust import quantiles
+from .weights import merge_duplicates
 
 STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded values
+
+
+def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float:
+    """Return the bandwidth that hides a column's rounding; 0 if no value repeats."""
+    distinct, counts, _ = merge_duplicates(column[:, None], weights)
+    if len(distinct) == 1 or counts.max() < 2:
+        return 0.0
+    values = distinct[:, 0] / 16  # so that sums of gaps stay finite
+    return 16 * STEP_FLOOR * float(rounding_step(values, values, counts))
 
 
 def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:
@@ -16,8 +26,9 @@ def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) ->
     """
     gaps = np.diff(values)
     # A common gap is the step, even if a few values, such as imputed ones, are off it.
-    common = np.partition(gaps, len(gaps) // 4)[len(gaps) // 4]
-    matches = np.count_nonzero(np.abs(gaps - common) <= 1e-3 * common)
+    gaps.partition(len(gaps) // 4)
+    common = gaps[len(gaps) // 4]
+    matches = np.count_nonzero((0.999 * common <= gaps) & (gaps <= 1.001 * common))
     if matches < max(2, len(gaps) / 5):
         return gaps.min()
     # Most rows may lie on a coarser grid than the rest, as after a change of unit. A
@@ -27,7 +38,9 @@ def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) ->
     first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
     around = np.maximum(ends[last + 1] - ends[first], totals)
     widths = totals / around * (values[last] - values[first] + common)
-    widths[totals < 10 * counts.min()] = common
+    # The tooth of a comb towers over a value next to it; a smooth peak does not.
+    beside = np.minimum(np.roll(totals, 1), np.roll(totals, -1))
+    widths[totals < np.maximum(10 * counts.min(), 2 * beside)] = common
     typical = quantiles(widths[:, None], totals, [0.5]).item()
     is_comb = typical > 1.5 * common and totals.max() < ends[-1] / 5
     return typical if is_comb else common

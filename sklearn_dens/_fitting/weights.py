@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._kernels.sorting import lexicographic_runs, run_numbers
 from .._typing import FloatArray, IndexArray
 
 
@@ -37,14 +38,8 @@ def merge_duplicates(
     depend on the order of the rows, on whether a row was repeated or weighted,
     or on the columns' units.
     """
-    n_rows = len(X)
-    places = np.unique(X[:, 0], return_inverse=True)[1]
-    for column in X.T[1:]:
-        if places.max() == n_rows - 1:
-            break
-        ranks = np.unique(column, return_inverse=True)[1]
-        places = np.unique(places * n_rows + ranks, return_inverse=True)[1]
-    totals = np.bincount(places, weights).astype(np.float64, copy=False)
-    representatives = np.empty(len(totals), dtype=np.intp)
-    representatives[places] = np.arange(n_rows)
-    return X.take(representatives, axis=0), totals, places
+    order, is_first = lexicographic_runs(X)
+    places = run_numbers(order, is_first)
+    distinct = X.take(order[is_first], axis=0)
+    del order
+    return distinct, np.bincount(places, weights).astype(np.float64, copy=False), places

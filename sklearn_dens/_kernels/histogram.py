@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from .._typing import FloatArray
 from .dispatch import compiled
+from .sorting import lexicographic_runs, run_numbers
 from .threads import Workers
 
 Cells: TypeAlias = NDArray[np.int32]  # one row of bin indices for each cell
@@ -102,15 +103,15 @@ class BinGrid:
         if self.fits_densely(len(keys)):
             return self._occupied(self._dense_counts(keys, weights))
         inside = keys[:, 0] != self._outside
-        if weights is None:
-            distinct, counts = np.unique(_sortable(keys)[inside], return_counts=True)
-            outside = len(keys) - counts.sum()
+        keys = keys[inside]
+        if weights is None and self._n_words == 1:
+            distinct, counts = np.unique(keys, return_counts=True)
         else:
-            distinct, places = np.unique(_sortable(keys)[inside], return_inverse=True)
-            counts = np.bincount(places, weights[inside])
-            outside = weights[~inside].sum()
-        if self._n_words > 1:
-            distinct = distinct.view(">i8").astype(np.int64)
+            order, is_first = lexicographic_runs(keys)
+            distinct = keys[order[is_first]]
+            kept = None if weights is None else weights[inside]
+            counts = np.bincount(run_numbers(order, is_first), kept)
+        outside = len(inside) - len(keys) if weights is None else weights[~inside].sum()
         cells = self._unpack(distinct.reshape(-1, self._n_words))
         return cells, counts.astype(np.float64), float(outside)
 

@@ -18,6 +18,7 @@ from .tree import build_tree
 
 _LEAF_SIZE = 256
 _PADDING = 32  # a tile of masses may be read from any point
+_BLOCK = 2**16  # queries whose temporaries stay in the cache
 _MAX_GRIDS = 4  # far clusters each get their own
 _SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
 _LOG2_E = math.log2(math.e)
@@ -192,11 +193,30 @@ class KernelSum:
         with_spreads: bool,
     ) -> tuple[Sums, IndexArray]:
         """Return the sums (NaN if not vouched for), and the queries off the grid."""
-        unit = 1.0 if self.weights is None else self.total_weight
         totals, moments = grid.sums(queries.rows, bandwidth, core, with_spreads)
         outside = np.flatnonzero(np.isnan(totals))
+        for start in range(0, len(totals), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            self._vouch(
+                Queries._make(None if part is None else part[rows] for part in queries),
+                bandwidth,
+                grid.recipe.reach,
+                totals[rows],
+                None if moments is None else moments[rows],
+            )
+        return Sums(totals, moments), outside
 
-        smallest = self.total_weight / unit * math.exp(-(grid.recipe.reach**2) / 2)
+    def _vouch(
+        self,
+        queries: Queries,
+        bandwidth: FloatArray,
+        reach: float,
+        totals: FloatArray,
+        moments: FloatArray | None,
+    ) -> None:
+        """Turn a grid's totals and moments into logs and spreads, in place."""
+        unit = 1.0 if self.weights is None else self.total_weight
+        smallest = self.total_weight / unit * math.exp(-(reach**2) / 2)
         needed: float | FloatArray = smallest
         with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
             if queries.own is not None and queries.own_weights is not None:
@@ -206,19 +226,18 @@ class KernelSum:
                 full = 1 if self.weights is None else self.weights[queries.own]
                 removed = (full - queries.own_weights) / unit
                 removed *= np.exp(-np.einsum("ij->i", squares) / 2)
-                totals = np.maximum(totals - removed, 0)
+                np.maximum(totals - removed, 0, out=totals)
                 needed = np.maximum(smallest, removed)
                 if moments is not None:
                     moments -= removed[:, None] * squares
             trusted = totals >= needed
             if queries.log_floors is not None:
                 trusted |= queries.log_floors >= np.log(needed) + math.log(unit)
-            logs = np.log(totals)
-            logs += math.log(unit)
-            logs[~trusted] = np.nan
             if moments is not None:
-                moments = np.where(totals[:, None] > 0, moments / totals[:, None], 0)
-        return Sums(logs, moments), outside
+                moments[:] = np.where(totals[:, None] > 0, moments / totals[:, None], 0)
+            np.log(totals, out=totals)
+            totals += math.log(unit)
+            totals[~trusted] = np.nan
 
 
 class _WeightedTree:
@@ -291,7 +310,9 @@ class _WeightedTree:
             )
         )
         # Queries that walk together should be near one another.
-        by_leaf = np.argsort(self.tree.nodes[:, 0][leaves], kind="stable")
+        # A plain sort of unique keys is several times as fast as a stable argsort.
+        keys = self.tree.nodes[:, 0][leaves] * len(leaves) + np.arange(len(leaves))
+        by_leaf = np.sort(keys) % len(leaves)
         chosen, leaves = chosen[by_leaf], leaves[by_leaf]
 
         def walk(rows: slice) -> None:

@@ -12,6 +12,7 @@ from sklearn.base import clone
 
 from .._estimators.parzen_kde import ParzenKDE
 from .._fitting.bandwidth_search import describe_ties
+from .._fitting.rounding import narrowest_bandwidth
 from .._fitting.weights import merge_duplicates
 from .._typing import FloatArray
 from ._kept_rows import KeptRows
@@ -35,13 +36,16 @@ def fit_kernel_estimate(estimator: ParzenKDE, data: CountedPartitions) -> None:
 def _narrowing(fitted: ParzenKDE, share: float) -> float | FloatArray:
     """Return the ratio of a rule's bandwidth on all rows to that on a share of them."""
     factor = share ** (1 / (fitted.n_features_in_ + 4))
+    deviations = fitted.bandwidth_ * fitted._axis_deviation
+    if fitted.bandwidth == "sj":
+        floors = [narrowest_bandwidth(x, None) for x in fitted._rows.T]
+        return np.clip(floors / deviations, factor, 1)
     if fitted.bandwidth != "loo":
         return factor
     # This rule counts distinct rows. Their number grows with the sample as a power:
     # the share of them that has been seen only once.
     rows, repeats, _ = merge_duplicates(fitted._rows, None)
     factor **= np.mean(repeats == 1)
-    deviations = fitted.bandwidth_ * fitted._axis_deviation
     with np.errstate(over="ignore"):
         standard = (rows - np.median(rows, axis=0)) / deviations
     # Nor does it go below the floor that ties set, such as a rounding step.

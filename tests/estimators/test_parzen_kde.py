@@ -173,3 +173,22 @@ def test_bad_parameters_are_named_and_change_nothing(parameters, message):
     with pytest.raises((ValueError, TypeError), match=message):
         kde.set_params(**parameters).fit(X + 1)
     assert_allclose(kde.set_params(n_threads=None).score_samples(X), before, rtol=0)
+
+
+def test_a_matrix_with_a_far_training_row():
+    X = np.random.default_rng(0).normal(size=(50, 2))
+    matrix = np.array([[1, 0.5], [0.5, 2]]) / 100
+    plain = ParzenKDE(matrix).fit(X).score_samples(X)
+    found = ParzenKDE(matrix).fit(np.vstack([X, [1e200, -1e200]])).score_samples(X)
+    assert_within(found, plain + np.log(50 / 51), 2e-10)
+    with pytest.raises(ValueError, match="bandwidths of its median"):
+        ParzenKDE(matrix).fit(np.vstack([X, [1e308, 0]]))
+
+
+def test_draws_in_blocks_and_at_the_end_of_the_range(monkeypatch):
+    monkeypatch.setattr("sklearn_dens._estimators.parzen_kde._VALUES_PER_DRAW", 700)
+    draws = ParzenKDE(2).fit([[5]]).sample(10_000, 0)
+    assert len(np.unique(draws)) == 10_000
+    assert_allclose([draws.mean(), draws.std()], [5, 2], rtol=0.03)
+    largest = np.finfo(float).max
+    assert ParzenKDE(1e300).fit([[largest]]).sample(20, 0).max() == largest

@@ -131,3 +131,17 @@ def test_a_few_rows_on_a_finer_grid_do_not_widen_the_kernel():
     exact = np.concatenate([rng.normal(0, 4, 4000), rng.normal(14, 4, 4000)])[:, None]
     mixed = np.where(rng.random((8000, 1)) < 0.03, exact.round(1), exact.round())
     assert abs(np.log2(bandwidth(mixed) / bandwidth(exact))) < 1
+
+
+@pytest.mark.parametrize("rule", ["loo", "sj"])
+@pytest.mark.parametrize("step", [0.3, 0.4, 0.5, 1])
+def test_rounded_values_are_smoothed_just_enough(rule, step):
+    X = np.random.default_rng(0).normal(size=(5000, 1))
+    rounded = (X / step).round() * step
+    assert_allclose(bandwidth(rounded, rule), 0.7 * step, rtol=0.1)
+    values, counts = np.unique(rounded, return_counts=True)
+    assert_allclose(bandwidth(values[:, None], rule, counts), bandwidth(rounded, rule))
+
+
+def test_sheather_jones_under_the_heaviest_weights():
+    assert_allclose(bandwidth(column(0, 1, 2, 3), "sj", np.full(4, 1e299)), 0.7)

@@ -45,3 +45,9 @@ def test_deviation_at_an_offset_and_of_a_constant(weights):
 def test_robust_scale_ignores_an_outlier_and_survives_ties():
     X = np.array([[0, 1, 2, 3, 1e9], [0, 0, 0, 0, 5], [0, 0, 0, 1, 1]]).T
     assert_allclose(robust_scale(X, None), [2 / 1.349, np.sqrt(5), np.sqrt(0.3)])
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(2)])
+def test_quantiles_between_the_ends_of_the_range(weights):
+    X = np.array([[-1.6e308], [1.6e308]])
+    assert quantiles(X, weights, [0.5, 0.75]).ravel() == pytest.approx([0, 8e307])
