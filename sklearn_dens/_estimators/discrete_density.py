@@ -82,7 +82,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         The number of free parameters.
     n_features_in_ : int
         The number of columns.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if they were all strings.
 
     Notes

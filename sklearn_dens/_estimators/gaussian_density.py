@@ -67,7 +67,7 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         The fitted distribution, for marginals, conditionals and the like.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The names of the columns, if `X` had names that are all strings.
 
     Notes

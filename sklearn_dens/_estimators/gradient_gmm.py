@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +11,10 @@ from .._checks import (
     as_generator,
     check_flag,
     check_integer,
-    check_number,
     check_option,
     check_per_column,
 )
+from .._fitting.ascent import Ascent
 from .._fitting.gaussian_forms import (
     FullComponents,
     cluster_widths,
@@ -22,8 +22,9 @@ from .._fitting.gaussian_forms import (
 )
 from .._fitting.gaussian_mixture import GaussianComponents
 from .._fitting.mixture import Objective, Parameters, Rows, log_shares
-from .._fitting.mixture_search import Settings, start_from
+from .._fitting.mixture_search import MixtureSearch, Settings, start_from
 from .._fitting.moments import merge, summarize
+from .._fitting.rounding_noise import noise_bounds, rounding_noise
 from .._fitting.seeding import nearest_labels, partitions
 from .._persistence import public
 from .._typing import FloatArray, RandomStateLike
@@ -32,9 +33,10 @@ from ..distributions._covariance import Covariance, DiagonalCovariance, FullCova
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .gaussian_density import MAX_FULL_COLUMNS
-from .mixture import MAX_COMPONENTS, MixtureDensity
+from .mixture import MixtureDensity
 
 _DEFAULTS = Settings()
+_ROWS_FOR_A_STEP = 100  # fewer rows of a stream do not show how it is rounded
 
 
 @public("sklearn_dens")
@@ -50,7 +52,9 @@ class GradientGMM(MixtureDensity):
 
     No constant is added to a variance, so the columns' units do not matter. To
     keep it from collapsing, each component gets a hundredth of an observation
-    with the covariance that the starting clusters have in common.
+    with the covariance that the starting clusters have in common. If one still ends
+    up narrower than the rounding error of a column, ``step / sqrt(12)``, the fit is
+    repeated with that error as noise on the rows, which adds it to the variances.
 
     Parameters
     ----------
@@ -106,7 +110,8 @@ class GradientGMM(MixtureDensity):
         The number of components.
     bic_path_ : ndarray of shape (n_tried,)
         With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
-        gets no credit in it for shrinking onto a few rows, or onto tied values.
+        gets no credit in it for shrinking onto a few rows, or onto tied values,
+        and any noise of rounding counts.
     n_parameters_ : int
         The number of free parameters.
     converged_ : bool
@@ -117,14 +122,18 @@ class GradientGMM(MixtureDensity):
         The negative mean log-likelihood, with the prior, after each iteration.
     n_features_in_ : int
         The number of columns seen in `fit`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if they were all strings.
 
     Notes
     -----
-    `partial_fit` takes one natural-gradient step a batch, of a length that falls
-    as the stream grows; batches should come in random order. Until it has seen
-    100 rows a component, it keeps the rows and fits them afresh.
+    `partial_fit` keeps the rows, and fits them afresh, until it has seen 100 a
+    component. Then it takes one natural-gradient step a batch, of a length that
+    falls as the stream grows. A batch that the model plainly did not produce, as
+    in sorted data or when a cluster appears late, is fitted together with draws
+    that stand for the earlier rows. That can renumber the components, and with
+    ``"auto"`` change their number. Batches of under 100 rows or so may be too
+    small to tell: give those in random order, or the early rows are forgotten.
 
     Examples
     --------
@@ -138,6 +147,11 @@ class GradientGMM(MixtureDensity):
     >>> mixture.predict([[0, 1], [7, 9]])
     array([0, 1])
     """
+
+    _family_arguments: dict[str, Any]
+    # The deviation of each column's rounding error, or 0 until it has been measured.
+    # The family gets it only after a collapse.
+    _noise: FloatArray
 
     def __init__(
         self,
@@ -189,12 +203,8 @@ class GradientGMM(MixtureDensity):
     def _settings(self) -> Settings:
         stochastic = check_option("solver", self.solver, ("lbfgs", "sgd")) == "sgd"
         batch_size = check_integer("batch_size", self.batch_size)
-        return Settings(
-            check_number("tol", self.tol, 0),
-            check_integer("max_iter", self.max_iter),
-            check_integer("n_init", self.n_init),
-            check_integer("max_components", self.max_components, 1, MAX_COMPONENTS),
-            batch_size if stochastic else None,
+        return (
+            super()._settings()._replace(batch_size=batch_size if stochastic else None)
         )
 
     def _choose_family(self, rows: Rows) -> GaussianComponents:
@@ -207,13 +217,17 @@ class GradientGMM(MixtureDensity):
                 "limit."
             )
         moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
-        self._family_arguments: dict[str, Any] = {
+        # A warm start that needed the noise of rounding would collapse without it.
+        blurred = self._is_warm() and self._family_arguments["noise"].any()
+        self._noise = rounding_noise(rows.X, rows.weights) if blurred else np.zeros(d)
+        self._family_arguments = {
             "covariance_type": self.covariance_type,
             "moments": {**moments, "weight": self._weight_seen},
             "constant_scale": check_per_column(
                 "constant_scale", self.constant_scale, d
             ),
             "widths": None,
+            "noise": self._noise,
         }
         family = self._fitted_family()
         if not (isinstance(family, FullComponents) and family.collinear):
@@ -224,9 +238,46 @@ class GradientGMM(MixtureDensity):
     def _fitted_family(self) -> GaussianComponents:
         return gaussian_components(**self._family_arguments)
 
-    def _given_start(self, objective: Objective) -> Parameters | None:
+    def _blurred_family(self, noise: FloatArray) -> GaussianComponents:
+        """Add `noise` to every row from now on."""
+        self._family_arguments = {**self._family_arguments, "noise": noise}
+        return self._fitted_family()
+
+    def _has_collapsed(
+        self, family: GaussianComponents, parameters: Parameters, noise: FloatArray
+    ) -> bool:
+        """Return whether a fit without the `noise` of rounding is narrower than it."""
+        if self._family_arguments["noise"].any() or len(parameters["means"]) == 1:
+            return False
+        if self._family_arguments["covariance_type"] == "spherical":
+            # Any one column that varies within a sphere holds it open.
+            noise = np.full_like(noise, noise[~family.constant].min(initial=np.inf))
+        return family.is_narrower(parameters, noise)
+
+    def _search(self, objective: Objective) -> Ascent:
+        ascent, rows = super()._search(objective), objective.rows
+        family, found = (
+            cast(GaussianComponents, objective.family),
+            ascent.point.parameters,
+        )
+        if not self._has_collapsed(family, found, noise_bounds(rows.X)):
+            return ascent
+        self._noise = rounding_noise(rows.X, rows.weights)
+        if not self._has_collapsed(family, found, self._noise):
+            return ascent
+        ascent = super()._search(objective.of(self._blurred_family(self._noise)))
+        if len(ascent.point.parameters["means"]) > 1:
+            return ascent
+        self._blurred_family(np.zeros_like(self._noise))  # one cannot collapse
+        rng = as_generator(self.random_state)
+        return MixtureSearch(objective, self._settings(), rng).fit(1)
+
+    def _is_warm(self) -> bool:
         fitted = "_parameters" in vars(self) and self._early_rows is None
-        if self.warm_start and fitted:
+        return bool(self.warm_start) and fitted
+
+    def _given_start(self, objective: Objective) -> Parameters | None:
+        if self._is_warm():
             n_components = self.n_components
             if n_components == "auto":
                 n_components = self.n_components_
@@ -266,6 +317,18 @@ class GradientGMM(MixtureDensity):
             start["log_weights"] = log_shares(weights + objective.prior)
         return start
 
+    def _start(self, X: FloatArray, weights: FloatArray | None) -> None:
+        super()._start(X, weights)
+        self._measure_noise(X, weights)
+
+    def _measure_noise(self, X: FloatArray, weights: FloatArray | None) -> None:
+        """Learn how a stream is rounded, as later steps could still collapse."""
+        unknown = self._noise == 0
+        if self.n_components != 1 and len(X) >= _ROWS_FOR_A_STEP and unknown.any():
+            counts = np.ones(len(X)) if weights is None else weights
+            self._noise = self._noise.copy()
+            self._noise[unknown] = rounding_noise(X[:, unknown], counts)
+
     def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
         if self._early_rows is not None:
             super()._update(X, weights)
@@ -276,15 +339,22 @@ class GradientGMM(MixtureDensity):
         moments = merge(past, summarize(X, weights, self._workers(), diagonal=diagonal))
         self._family_arguments = {**self._family_arguments, "moments": moments}
         family = self._fitted_family()
-        if self.n_components_ == 1:
-            start = family.start(X, np.ones(1), np.zeros(1, dtype=np.intp))
-            self._adopt({**self._parameters, **start})
+        if self.n_components_ > 1 or "bic_path_" in vars(self):
+            scales = np.sqrt(family.variances) / np.sqrt(before.variances)
+            factors = np.where(before.constant, scales, 1.0)
+            self._parameters = family.rescaled(self._parameters, factors)
+            self._measure_noise(X, weights)
+            earlier = dict(vars(self))
+            super()._update(X, weights)
+            if self._has_collapsed(family, self._parameters, self._noise):
+                vars(self).update(earlier)
+                self._blurred_family(self._noise)
+                super()._update(X, weights)
+        else:
             self.n_iter_ += 1
-            return
-        scales = np.sqrt(family.variances) / np.sqrt(before.variances)
-        factors = np.where(before.constant, scales, 1.0)
-        self._parameters = family.rescaled(self._parameters, factors)
-        super()._update(X, weights)
+        if self.n_components_ == 1:
+            exact = family.start(X, np.ones(1), np.zeros(1, dtype=np.intp))
+            self._adopt({**self._parameters, **exact})
 
     def _publish(self, parameters: Parameters) -> None:
         kind = self._family_arguments["covariance_type"]
@@ -296,15 +366,6 @@ class GradientGMM(MixtureDensity):
             self.covariances_ = self.covariances_[0].copy()
         components = map(Gaussian._from_shape, parameters["means"], shapes)
         self.distribution_ = Mixture(self.weights_, components)
-
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        return self.distribution_._log_density(X, self._workers())
-
-    def _responsibilities(self, X: FloatArray) -> FloatArray:
-        return self.distribution_._responsibilities(X, self._workers())
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self.distribution_._draw(n_samples, rng)
 
 
 def _covariance(covariance_type: str, root: FloatArray) -> Covariance:

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import warnings
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from .._checks import as_generator, check_integer
+from .._checks import as_generator, check_integer, check_number
 from .._fitting.ascent import Ascent
 from .._fitting.mixture import Family, Objective, Parameters, Rows
 from .._fitting.mixture_search import MixtureSearch, Settings, n_parameters
+from .._fitting.mixture_stream import take_batch
 from .._fitting.weights import (
     as_frequencies,
     drop_weightless,
@@ -28,8 +30,8 @@ MAX_COMPONENTS = 10_000
 
 # A stream is refitted from its first rows until there are this many a component.
 _EARLY_ROWS = 100
-# Steps shrink as this power of the rows seen: below 1, a poor start is forgotten.
-_STEP_DECAY = 0.7
+# A search in mid-stream works on draws, whose noise is well above this.
+_STREAM_TOL = 1e-4
 
 
 class MixtureDensity(StreamingDensity, ParametricDensity):
@@ -37,6 +39,11 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
 
     n_components: int | str
     random_state: RandomStateLike
+    tol: float
+    max_iter: int
+    n_init: int
+    max_components: int
+    distribution_: Any
     n_components_: int
     n_iter_: int
     _parameters: Parameters
@@ -56,13 +63,14 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
     def _publish(self, parameters: Parameters) -> None:
         """Set ``distribution_`` and the attributes that describe the components."""
 
-    @abstractmethod
-    def _responsibilities(self, X: FloatArray) -> FloatArray:
-        """Return the responsibilities for checked rows."""
-
     def _settings(self) -> Settings:
         """Return the checked parameters of the optimiser."""
-        return Settings()
+        return Settings(
+            check_number("tol", self.tol, 0),
+            check_integer("max_iter", self.max_iter),
+            check_integer("n_init", self.n_init),
+            check_integer("max_components", self.max_components, 1, MAX_COMPONENTS),
+        )
 
     def _given_start(self, objective: Objective) -> Parameters | None:
         """Return the start that the user asks for, if any."""
@@ -106,8 +114,18 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         batch = Rows(X, weights / weight, 1.0, self._workers())
         n_observations = max(self._weight_seen, self._n_rows_seen)
         objective = Objective(self._fitted_family(), batch, n_observations)
-        rate = max(weight / self._weight_seen, 1e-100) ** _STEP_DECAY
-        self._adopt(objective.step(self._parameters, rate))
+        share = max(weight / self._weight_seen, 1e-100)
+        rng = partial(as_generator, self.random_state)
+
+        def search(whole: Objective) -> Ascent:
+            settings = self._settings()._replace(tol=_STREAM_TOL, batch_size=None)
+            search = MixtureSearch(whole, settings, rng())
+            if "bic_path_" in vars(self):
+                return search.select()[0]
+            return search.fit(self.n_components_)
+
+        self._adopt(take_batch(objective, self._parameters, share, search, rng))
+        self.n_parameters_ = n_parameters(objective, self.n_components_)
         self.n_iter_ += 1
 
     def _fit_rows(self, X: FloatArray, weights: FloatArray | None) -> None:
@@ -126,20 +144,13 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
     def _optimize(self, rows: Rows, n_observations: float) -> None:
         """Fit `rows`, which may be partitioned, and set the fitted attributes."""
         settings = self._settings()
-        family, rng = self._choose_family(rows), as_generator(self.random_state)
+        family = self._choose_family(rows)
         self.__dict__.pop("bic_path_", None)
         with rows.workers.progress("Fitting passes") as bar:
-            objective = Objective(family, rows, n_observations, bar.update)
-            search = MixtureSearch(objective, settings, rng)
-            if (start := self._given_start(objective)) is not None:
-                ascent = search.finish(Ascent(objective, start))
-            elif isinstance(self.n_components, str):
-                ascent, self.bic_path_ = search.select()
-            else:
-                ascent = search.fit(int(self.n_components))
+            ascent = self._search(Objective(family, rows, n_observations, bar.update))
         self._early_rows = None
         self._adopt(ascent.point.parameters)
-        self.n_parameters_ = n_parameters(objective, self.n_components_)
+        self.n_parameters_ = n_parameters(ascent.objective, self.n_components_)
         self.converged_ = ascent.converged
         self.n_iter_ = ascent.n_iter
         self.loss_curve_ = -np.array(ascent.values[1:])
@@ -152,11 +163,31 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 stacklevel=6,
             )
 
+    def _search(self, objective: Objective) -> Ascent:
+        """Return the best ascent, from the given start or from many."""
+        rng = as_generator(self.random_state)
+        search = MixtureSearch(objective, self._settings(), rng)
+        if (start := self._given_start(objective)) is not None:
+            return search.finish(Ascent(objective, start))
+        if not isinstance(self.n_components, str):
+            return search.fit(int(self.n_components))
+        ascent, self.bic_path_ = search.select()
+        return ascent
+
     def _adopt(self, parameters: Parameters) -> None:
         self._parameters = parameters
         self.weights_ = np.exp(parameters["log_weights"])
         self.n_components_ = len(self.weights_)
         self._publish(parameters)
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._log_density(X, self._workers())
+
+    def _responsibilities(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._responsibilities(X, self._workers())
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        return self.distribution_._draw(n_samples, rng)
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Compute the probability that each component produced each row.

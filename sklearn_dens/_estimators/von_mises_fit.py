@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_integer, check_number, check_per_column
+from .._checks import check_per_column
 from .._fitting.mixture import Parameters, Rows
 from .._fitting.mixture_search import Settings
 from .._fitting.von_mises_mixture import (
@@ -28,7 +28,7 @@ from ..distributions._circular import (
 )
 from ..distributions._mixture import Mixture
 from ..distributions._von_mises import VonMises
-from .mixture import MAX_COMPONENTS, MixtureDensity
+from .mixture import MixtureDensity
 
 _DEFAULTS = Settings()
 
@@ -43,7 +43,7 @@ class VonMisesFit(MixtureDensity):
 
     One component is the exact maximum likelihood, however the rows are split
     between calls of `partial_fit`. More are fitted by the gradient ascent of
-    `GradientGMM`, and streamed by its stochastic steps.
+    `GradientGMM`, and streamed in the same way.
 
     Parameters
     ----------
@@ -95,7 +95,7 @@ class VonMisesFit(MixtureDensity):
         Whether the ascent reached `tol`.
     n_iter_ : int
         Its number of iterations; 1 for the exact fit.
-    loss_curve_ : ndarray of shape (n_iter_,)
+    loss_curve_ : ndarray of shape (n_iterations,)
         The negated objective after each.
     n_features_in_ : int
         The number of columns seen in `fit`.
@@ -123,6 +123,7 @@ class VonMisesFit(MixtureDensity):
 
     distribution_: VonMises | Mixture
     _summary: Resultant
+    _family_arguments: dict[str, Any]
 
     def __init__(
         self,
@@ -149,16 +150,6 @@ class VonMisesFit(MixtureDensity):
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def _settings(self) -> Settings:
-        return Settings(
-            tol=check_number("tol", self.tol, 0),
-            max_iter=check_integer("max_iter", self.max_iter),
-            n_init=check_integer("n_init", self.n_init),
-            max_components=check_integer(
-                "max_components", self.max_components, 1, MAX_COMPONENTS
-            ),
-        )
-
     def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
         self._record(self._summarize(*drop_weightless(X, weights)))
         if self.n_components == 1:
@@ -182,8 +173,16 @@ class VonMisesFit(MixtureDensity):
         self._record(self._merge(self._summary, batch))
         if exact:
             self._fit_summary(self._summary)
-        else:
-            super()._update(X, weights)
+            return
+        # A column that was constant so far may stop being so, and starts afresh.
+        before, summary = self._family_arguments, self._summary
+        self._family_arguments = {**before, "resultant": summary}
+        if (changed := summary["varies"] & ~before["resultant"]["varies"]).any():
+            counts = np.ones(len(X)) if weights is None else weights
+            caps = concentration_caps(X, counts, summary, self._constant_scale())
+            self._family_arguments["caps"] = np.where(changed, caps, before["caps"])
+            self._parameters = self._fitted_family().reset(self._parameters, changed)
+        super()._update(X, weights)
 
     def _summarize(self, X: FloatArray, weights: FloatArray | None) -> Resultant:
         period = check_period(self.period, X.shape[1])
@@ -230,9 +229,11 @@ class VonMisesFit(MixtureDensity):
     def _choose_family(self, rows: Rows) -> VonMisesComponents:
         self.period_ = period = check_period(self.period, rows.X.shape[1])
         resultant = summarize_angles(rows.X, rows.weights, period, rows.workers)
-        self._family_arguments: dict[str, Any] = {
+        self._family_arguments = {
             "resultant": resultant,
-            "caps": concentration_caps(rows.X, resultant, self._constant_scale()),
+            "caps": concentration_caps(
+                rows.X, rows.weights, resultant, self._constant_scale()
+            ),
         }
         return self._fitted_family()
 
@@ -252,13 +253,7 @@ class VonMisesFit(MixtureDensity):
             [each.resultant_length for each in components]
         )
 
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        return self.distribution_._log_density(X, self._workers())
-
     def _responsibilities(self, X: FloatArray) -> FloatArray:
         if isinstance(self.distribution_, VonMises):
             return np.ones((len(X), 1))
-        return self.distribution_._responsibilities(X, self._workers())
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self.distribution_._draw(n_samples, rng)
+        return super()._responsibilities(X)

@@ -7,13 +7,13 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from .._kernels.gaussian import cholesky_and_inverse
 from .._typing import FloatArray
 from ..distributions._covariance import diagonal_of
 from .floor import EIGENVALUE_FLOOR, floor_covariance
 from .gaussian_mixture import GaussianComponents
 from .moments import Moments
 from .robust import quantiles
+from .stacks import DiagonalStack, FullStack
 
 
 def gaussian_components(
@@ -21,12 +21,13 @@ def gaussian_components(
     moments: Moments,
     constant_scale: FloatArray,
     widths: FloatArray | None,
+    noise: FloatArray,
 ) -> GaussianComponents:
-    """Return the family for data with these moments."""
+    """Return the family for data with these moments; `noise` blurs each column."""
     shared = covariance_type in ("tied", "spherical")
     if covariance_type in ("diag", "spherical"):
-        return DiagonalComponents(shared, moments, constant_scale)
-    return FullComponents(shared, moments, constant_scale, widths)
+        return DiagonalComponents(shared, moments, constant_scale, noise)
+    return FullComponents(shared, moments, constant_scale, widths, noise)
 
 
 def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
@@ -39,23 +40,28 @@ def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
 class DiagonalComponents(GaussianComponents):
     """Components with independent columns: "diag", or "spherical" if `shared`."""
 
-    def __init__(self, shared: bool, moments: Moments, constant_scale: FloatArray):
-        super().__init__(shared, moments, constant_scale)
-        self.identity = np.ones(self.n_features)
+    def __init__(
+        self,
+        shared: bool,
+        moments: Moments,
+        constant_scale: FloatArray,
+        noise: FloatArray,
+    ) -> None:
+        super().__init__(DiagonalStack(len(noise), shared), moments, constant_scale)
         if shared and not self.constant.all():
             self.variances[self.constant] = 0
             self.constant = np.zeros_like(self.constant)
         self.variances = self._average(self.variances)
-        noise = np.sqrt(self.variances) * self.constant
+        noise = np.where(self.constant, np.sqrt(self.variances), noise)
         self.ridge = noise if noise.any() else np.empty(0)
 
     def n_parameters(self, n_components: int) -> int:
         return n_components * (
-            self.n_features + (1 if self.shared else self.n_features)
+            self.n_features + (1 if self.stack.shared else self.n_features)
         )
 
     def _average(self, variances: FloatArray) -> FloatArray:
-        if not self.shared:
+        if not self.stack.shared:
             return variances
         return np.full_like(variances, np.sum(variances / len(variances)))
 
@@ -64,39 +70,11 @@ class DiagonalComponents(GaussianComponents):
     ) -> tuple[FloatArray, FloatArray]:
         variances = self.variances
         if residuals is not None:
-            within = self._average(np.einsum("ij,ij->j", residuals, residuals))
-            fallback = variances / np.where(self.constant, 1, n_clusters**2)
+            within = np.einsum("ij,ij->j", residuals, residuals)
+            within = self._average(within + (self.ridge**2 if self.ridge.size else 0))
+            fallback = variances / n_clusters**2
             variances = np.where(within > 1e-40 * variances, within, fallback)
-        return self._factor(variances)
-
-    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        return a * b
-
-    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
-        return a * vectors
-
-    def _square(self, a: FloatArray) -> FloatArray:
-        return a * a
-
-    def _outer(self, vectors: FloatArray) -> FloatArray:
-        return vectors * vectors
-
-    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
-        root = np.sqrt(np.where(a > 0, a, 1e-15))  # rounding can cancel a variance
-        return root, 1 / root
-
-    def _eigenvalues(self, a: FloatArray) -> FloatArray:
-        return a
-
-    def _diagonals(self, a: FloatArray) -> FloatArray:
-        return a
-
-    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        d = self.n_features
-        return sums[:, :1], sums[:, 1 : d + 1], sums[:, d + 1 :]
-
-    def _pool(self, a: FloatArray) -> FloatArray:
-        return a.sum(axis=1, keepdims=True) if self.shared else a
+        return self.stack.factor(variances)
 
 
 class FullComponents(GaussianComponents):
@@ -112,9 +90,9 @@ class FullComponents(GaussianComponents):
         moments: Moments,
         constant_scale: FloatArray,
         widths: FloatArray | None,
+        noise: FloatArray,
     ) -> None:
-        super().__init__(shared, moments, constant_scale)
-        self.identity = np.eye(self.n_features)
+        super().__init__(FullStack(len(noise), shared), moments, constant_scale)
         scales = np.sqrt(self.variances)
         self._correlation = moments["covariance"] / scales / scales[:, None]
         np.fill_diagonal(self._correlation, 1)
@@ -122,12 +100,13 @@ class FullComponents(GaussianComponents):
         collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)
         self.collinear = collinear.size > 0
         collinear *= (scales if widths is None else np.minimum(scales, widths))[:, None]
-        self.ridge = np.hstack([np.diag(scales)[:, self.constant], collinear])
+        noise = np.where(self.constant, scales, noise)
+        self.ridge = np.hstack([np.diag(noise)[:, noise > 0], collinear])
 
     def n_parameters(self, n_components: int) -> int:
         d = self.n_features
         return n_components * d + d * (d + 1) // 2 * (
-            1 if self.shared else n_components
+            1 if self.stack.shared else n_components
         )
 
     def _pooled_root(
@@ -148,33 +127,6 @@ class FullComponents(GaussianComponents):
             variances = diagonal_of(covariance)
         shape = floor_covariance(covariance, variances)
         return shape.root, shape.whitening
-
-    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        return a @ b
-
-    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
-        return (a @ vectors[..., None])[..., 0]
-
-    def _square(self, a: FloatArray) -> FloatArray:
-        return a @ a.transpose(0, 2, 1)
-
-    def _outer(self, vectors: FloatArray) -> FloatArray:
-        return vectors[:, :, None] * vectors[:, None]
-
-    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
-        return cholesky_and_inverse(a)
-
-    def _eigenvalues(self, a: FloatArray) -> FloatArray:
-        return np.asarray(np.linalg.eigvalsh(a), dtype=np.float64)
-
-    def _diagonals(self, a: FloatArray) -> FloatArray:
-        return a.diagonal(axis1=1, axis2=2)
-
-    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        return sums[:, :1, :1], sums[:, 0, 1:], sums[:, 1:, 1:]
-
-    def _pool(self, a: FloatArray) -> FloatArray:
-        return a.sum(axis=0, keepdims=True) if self.shared else a
 
 
 def _flat_axes(matrix: FloatArray, floor: float) -> FloatArray:

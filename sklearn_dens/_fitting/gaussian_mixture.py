@@ -7,8 +7,8 @@ Fisher matrix is the diagonal ``(1 / n, 2 / n)``, whatever the columns' units.
 
 Two terms are added to S. The prior is a fraction of an observation with the
 covariance ``anchor``: the start's pooled covariance within clusters. The `ridge`
-is noise on every row, in just the directions in which the data have no spread.
-Both are held as square roots.
+is noise on every row: in the directions in which the data have no spread, and that
+of rounding, if components would otherwise collapse. Both are held as square roots.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .mixture import Family, Objective, Parameters, Point, Statistics, counts_of
 from .moments import Moments, column_variances
+from .stacks import Stack
 
 _NOTICEABLE = 0.01  # a share of a variance; it costs a row its square over 4
 _ROWS_FOR_A_SHAPE = 10  # per dimension
@@ -33,59 +34,22 @@ class GaussianComponents(Family):
 
     Parameters
     ----------
-    shared : bool
-        Whether one matrix serves all components, or one variance all columns.
+    stack : Stack
+        The algebra of the covariances.
     moments : Moments
         Those of all the data.
     constant_scale : ndarray of shape (n_features,)
         The standard deviation of a constant column.
     """
 
-    identity: FloatArray
     ridge: FloatArray
 
-    def __init__(self, shared: bool, moments: Moments, constant_scale: FloatArray):
-        self.shared = shared
+    def __init__(self, stack: Stack, moments: Moments, constant_scale: FloatArray):
+        self.stack = stack
         self.moments = moments
         self.n_features = len(moments["mean"])
         self.variances = column_variances(moments, constant_scale)
         self.constant = moments["extent"] == 0
-
-    @abstractmethod
-    def _times(self, a: FloatArray, b: FloatArray) -> FloatArray:
-        """Return each component's matrix product."""
-
-    @abstractmethod
-    def _apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
-        """Return each component's matrix times its vector."""
-
-    @abstractmethod
-    def _square(self, a: FloatArray) -> FloatArray:
-        """Return each component's ``a @ a.T``."""
-
-    @abstractmethod
-    def _outer(self, vectors: FloatArray) -> FloatArray:
-        """Return each vector's outer product with itself."""
-
-    @abstractmethod
-    def _factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return each component's Cholesky factor, and its inverse."""
-
-    @abstractmethod
-    def _eigenvalues(self, a: FloatArray) -> FloatArray:
-        """Return each component's eigenvalues."""
-
-    @abstractmethod
-    def _diagonals(self, a: FloatArray) -> FloatArray:
-        """Return each component's diagonal."""
-
-    @abstractmethod
-    def _unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
-        """Return n, shaped to broadcast with S, then m and S."""
-
-    @abstractmethod
-    def _pool(self, a: FloatArray) -> FloatArray:
-        """Return the sum over the entries that share a parameter, keeping the axis."""
 
     @abstractmethod
     def _pooled_root(
@@ -129,9 +93,9 @@ class GaussianComponents(Family):
         workers: Workers,
     ) -> Statistics:
         whitening = parameters["whitening"]
-        terms = np.log(self._diagonals(whitening))
+        terms = np.log(self.stack.diagonals(whitening))
         if self.ridge.size:
-            terms -= self._diagonals(self._whitened(parameters, self.ridge)) / 2
+            terms -= self.stack.diagonals(self._whitened(parameters, self.ridge)) / 2
         constants = parameters["log_weights"] + terms.sum(axis=1)
         constants -= self.n_features * math.log(2 * math.pi) / 2
         return mixture_statistics(
@@ -143,11 +107,11 @@ class GaussianComponents(Family):
     ) -> tuple[float, FloatArray, FloatArray]:
         n, m, S = self._moments(parameters, sums)
         anchor = self._whitened(parameters, parameters["anchor"])
-        log_prior = np.log(self._diagonals(parameters["whitening"])).sum()
-        log_prior -= self._diagonals(anchor).sum() / 2
-        expected = (n + prior) * self.identity
-        gradient = self._pool(S + prior * anchor - expected) / 2
-        information = self._diagonals(self._pool(expected))[:, 0]
+        log_prior = np.log(self.stack.diagonals(parameters["whitening"])).sum()
+        log_prior -= self.stack.diagonals(anchor).sum() / 2
+        expected = (n + prior) * self.stack.identity
+        gradient = self.stack.pool(S + prior * anchor - expected) / 2
+        information = self.stack.diagonals(self.stack.pool(expected))[:, 0]
         return (
             prior * log_prior,
             np.concatenate([m.ravel(), gradient.ravel()]),
@@ -162,9 +126,9 @@ class GaussianComponents(Family):
     def move(self, parameters: Parameters, step: FloatArray) -> Parameters:
         means = parameters["means"]
         shift = step[: means.size].reshape(means.shape)
-        B = step[means.size :].reshape(self._pool(parameters["root"]).shape)
+        B = step[means.size :].reshape(self.stack.pool(parameters["root"]).shape)
         # Like exp(B), this is positive definite for every symmetric B.
-        stretch = self.identity + B + self._square(B) / 2
+        stretch = self.stack.identity + B + self.stack.square(B) / 2
         return self._moved(parameters, shift, stretch)
 
     def blend(
@@ -173,10 +137,10 @@ class GaussianComponents(Family):
         n, m, S = self._moments(parameters, sums)
         kept = kept.reshape(n.shape)
         shift = m / np.maximum(n + kept, 1e-300).reshape(-1, 1)
-        S = S + kept * self.identity - (n + kept) * self._outer(shift)
+        S = S + kept * self.stack.identity - (n + kept) * self.stack.outer(shift)
         S += prior * self._whitened(parameters, parameters["anchor"])
-        total = self._pool((n + kept + prior) * np.ones(S.shape[-1]))
-        return self._moved(parameters, shift, self._pool(S) / total)
+        total = self.stack.pool((n + kept + prior) * np.ones(S.shape[-1]))
+        return self._moved(parameters, shift, self.stack.pool(S) / total)
 
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -199,13 +163,13 @@ class GaussianComponents(Family):
         if not free.any() or len(shares) < len(free):
             return None
         shift, scatter = self._scatter(parameters, point.sums)
-        free &= self._eigenvalues(scatter).min(axis=1) > 1e-13
+        free &= self.stack.eigenvalues(scatter).min(axis=1) > 1e-13
         scatter = scatter * np.ones(self.n_features)
-        scatter[~free] = self.identity
+        scatter[~free] = self.stack.identity
         narrow = {**parameters, **self._moved(parameters, shift, scatter)}
         # The spread of a spike on tied rows comes from its neighbours, and is now gone.
         scatter = self._scatter(narrow, objective.at(narrow).sums)[1]
-        free &= self._eigenvalues(scatter).min(axis=1) > 0.5
+        free &= self.stack.eigenvalues(scatter).min(axis=1) > 0.5
         if not free.any():
             return None
         narrow["anchor"] = narrow["root"]
@@ -214,9 +178,36 @@ class GaussianComponents(Family):
             values[free] = narrow[name][free]
         return relaxed
 
+    def draw(
+        self, parameters: Parameters, n_draws: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Leave the ridge out of the draws, as `statistics` adds it to every row."""
+        stack, means, root = self.stack, parameters["means"], parameters["root"]
+        if self.ridge.size:
+            noise = self._whitened(parameters, self.ridge)
+            noise /= max(stack.eigenvalues(noise).max(), 1) * (1 + 1e-9)
+            root = stack.times(root, stack.factor(stack.identity - noise)[0])
+        # With exact means and variances, repeated rounds of drawing do not drift.
+        normal = rng.standard_normal((n_draws, *means.shape))
+        normal = (normal - normal.mean(axis=0)) / normal.std(axis=0)
+        return (means + stack.apply(root, normal)).swapaxes(0, 1)
+
+    def is_narrower(self, parameters: Parameters, widths: FloatArray) -> bool:
+        """Return whether a component's deviation is below `widths` in some column.
+
+        The deviation is that given the other columns, so slanted lines count. A
+        column counts only if all the rows together are clearly wider.
+        """
+        sizes = self.stack.column_sizes
+        narrowest = 1 / sizes(parameters["whitening"]).max(axis=0)
+        narrow = narrowest < widths
+        if narrow.any():
+            narrow &= narrowest < 0.5 / sizes(self._pooled_root(None, 1)[1][None])[0]
+        return bool(narrow.any())
+
     def rescaled(self, parameters: Parameters, factors: FloatArray) -> Parameters:
         """Return the components with each column's spread times its factor."""
-        rows = factors.reshape(-1, *[1] * (self.identity.ndim - 1))
+        rows = factors.reshape(-1, *[1] * (self.stack.identity.ndim - 1))
         return {
             **parameters,
             "root": parameters["root"] * rows,
@@ -226,12 +217,12 @@ class GaussianComponents(Family):
 
     def _whitened(self, parameters: Parameters, root: FloatArray) -> FloatArray:
         """Return the covariance with this root, in each component's frame."""
-        return self._square(self._times(parameters["whitening"], root))
+        return self.stack.square(self.stack.times(parameters["whitening"], root))
 
     def _moments(
         self, parameters: Parameters, sums: FloatArray
     ) -> tuple[FloatArray, FloatArray, FloatArray]:
-        n, m, S = self._unpack(sums)
+        n, m, S = self.stack.unpack(sums)
         if self.ridge.size:
             S = S + n * self._whitened(parameters, self.ridge)
         return n, m, S
@@ -243,8 +234,8 @@ class GaussianComponents(Family):
         n, m, S = self._moments(parameters, sums)
         n = np.maximum(n, 1e-300)
         shift = m / n.reshape(-1, 1)
-        scatter = self._pool(S / n - self._outer(shift))
-        return shift, scatter / self._pool(np.ones_like(S))
+        scatter = self.stack.pool(S / n - self.stack.outer(shift))
+        return shift, scatter / self.stack.pool(np.ones_like(S))
 
     def _prior_shares(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -252,22 +243,22 @@ class GaussianComponents(Family):
         """Return the prior's share of each principal variance, and anchor over it."""
         anchor = self._whitened(parameters, parameters["anchor"])
         ones = np.ones(anchor.shape[-1])
-        n = self._unpack(sums)[0] * ones
-        size = self._pool(np.ones_like(n))
-        anchor, n = self._pool(anchor) / size, self._pool(n) / size
+        n = self.stack.unpack(sums)[0] * ones
+        size = self.stack.pool(np.ones_like(n))
+        anchor, n = self.stack.pool(anchor) / size, self.stack.pool(n) / size
         weight = prior / (n.reshape(len(n), -1)[:, :1] + prior)
-        ratios = self._diagonals(anchor)
+        ratios = self.stack.diagonals(anchor)
         if (weight * ratios).sum(axis=1).max() > _NOTICEABLE:
-            ratios = self._eigenvalues(anchor)
+            ratios = self.stack.eigenvalues(anchor)
         return weight * ratios, ratios
 
     def _moved(
         self, parameters: Parameters, shift: FloatArray, stretch: FloatArray
     ) -> Parameters:
         """Return the components with this mean and covariance in their own frames."""
-        root, inverse = self._factor(stretch)
+        root, inverse = self.stack.factor(stretch)
         return {
-            "means": parameters["means"] + self._apply(parameters["root"], shift),
-            "root": self._times(parameters["root"], root),
-            "whitening": self._times(inverse, parameters["whitening"]),
+            "means": parameters["means"] + self.stack.apply(parameters["root"], shift),
+            "root": self.stack.times(parameters["root"], root),
+            "whitening": self.stack.times(inverse, parameters["whitening"]),
         }

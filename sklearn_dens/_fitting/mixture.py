@@ -75,6 +75,11 @@ class Family(Protocol):
         This is a natural-gradient step in the mean parameters; EM's, if `kept` is 0.
         """
 
+    def draw(
+        self, parameters: Parameters, n_draws: int, rng: np.random.Generator
+    ) -> FloatArray:
+        """Return rows to which each component is the fit, of shape (K, n_draws, d)."""
+
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
     ) -> float:
@@ -144,6 +149,10 @@ class Objective:
     def on(self, rows: Rows) -> Objective:
         """Return the estimate of this objective from a sample of its rows."""
         return Objective(self.family, rows, self.n_observations, self._on_pass)
+
+    def of(self, family: Family) -> Objective:
+        """Return the objective of another family, on the same rows."""
+        return Objective(family, self.rows, self.n_observations, self._on_pass)
 
     def _average(self, parameters: Parameters) -> Statistics:
         """Return the statistics of one pass, for each unit of weight."""

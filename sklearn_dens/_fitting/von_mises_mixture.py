@@ -29,12 +29,13 @@ from ..distributions._circular import (
     summarize_angles,
     turn,
 )
+from ..distributions._von_mises import VonMises
 from .mixture import Family, Objective, Parameters, Point, Statistics
+from .rounding import STEP_FLOOR, rounding_step
 
 _NOTICEABLE = 0.01  # the prior's share of a dispersion
 _ROWS_FOR_A_WIDTH = 20
 _VALUES_FOR_A_STEP = 4
-_STEPS_PER_DEVIATION = 0.7  # a comb this wide gains only 1e-4 nats a row
 
 
 def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> FloatArray:
@@ -48,7 +49,7 @@ def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> Flo
 
 
 def concentration_caps(
-    X: FloatArray, resultant: Resultant, constant_scale: FloatArray
+    X: FloatArray, weights: FloatArray, resultant: Resultant, constant_scale: FloatArray
 ) -> FloatArray:
     """Return the highest concentration that a component may have in each column.
 
@@ -57,10 +58,11 @@ def concentration_caps(
     """
     period, narrowest = resultant["period"], np.zeros(X.shape[1])
     for j, column in enumerate(angles.arcs(X[0], X, period).T):
-        gaps = np.diff(np.sort(column))
-        steps = gaps[gaps > 1e-12 * period[j]]  # others are copies, a turn apart
-        if len(steps) + 1 >= _VALUES_FOR_A_STEP:
-            narrowest[j] = _STEPS_PER_DEVIATION * steps.min()
+        values = np.sort(column)
+        # Closer values are copies, a turn apart.
+        values = values[np.diff(values, append=np.inf) > 1e-12 * period[j]]
+        if len(values) >= _VALUES_FOR_A_STEP:
+            narrowest[j] = STEP_FLOOR * rounding_step(values, column, weights)
     caps = np.where(resultant["varies"], _concentration_of(narrowest, period), 0)
     return np.maximum(caps, exact_concentration(resultant, constant_scale))
 
@@ -175,6 +177,14 @@ class VonMisesComponents(Family):
             "concentrations": self._solve(dispersion),
         }
 
+    def draw(
+        self, parameters: Parameters, n_draws: int, rng: np.random.Generator
+    ) -> FloatArray:
+        pairs = zip(parameters["directions"], parameters["concentrations"], strict=True)
+        return np.array(
+            [VonMises(*pair, self.period)._draw(n_draws, rng) for pair in pairs]
+        )
+
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
     ) -> float:
@@ -202,6 +212,19 @@ class VonMisesComponents(Family):
         free &= own > 1e-13 * bessel_functions(parameters["concentrations"]).dispersion
         free &= _own_dispersion(objective.at(narrowed()).sums) > own / 2
         return narrowed() if free.any() else None
+
+    def reset(self, parameters: Parameters, columns: np.ndarray) -> Parameters:
+        """Return the components with the masked columns as in all the data."""
+        dispersion = np.maximum(self.resultant["dispersion"], self.floor)
+        pooled = {
+            "directions": self.resultant["direction"],
+            "concentrations": self._solve(dispersion),
+            "anchor": dispersion,
+        }
+        return parameters | {
+            name: np.where(columns, values, parameters[name])
+            for name, values in pooled.items()
+        }
 
     def _solve(self, dispersion: FloatArray) -> FloatArray:
         return np.minimum(solve_concentration(1 - dispersion, dispersion), self.caps)

@@ -99,7 +99,7 @@ class DensityDisplay:
         Parameters
         ----------
         estimator : estimator
-            Any fitted density of one or two columns with ``score_samples``, alone
+            Any continuous density of one or two columns with ``score_samples``, alone
             or in a pipeline or a search. Steps that only shift and scale columns
             are undone, so that the axes are those of `X`; after other steps, the
             axes are the columns that the density sees. A `KNNDensity` is drawn in

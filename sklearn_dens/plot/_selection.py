@@ -178,7 +178,10 @@ class SelectionCurveDisplay:
             markersize=11,
             fillstyle="none",
         )
-        legend = ax.legend([self.marker_], ["Chosen"])
+        # A frame keeps the ring in the legend from passing for a point of the curve.
+        legend = ax.legend(
+            [self.marker_], ["Chosen"], frameon=True, edgecolor="0.6", markerscale=0.7
+        )
         label = f"Chosen: {_describe(self.values[self.chosen])}"
         legend.get_texts()[0].set(text=label, **_style.PLAIN_TEXT)
         self._scale_values(ax, x, numeric)

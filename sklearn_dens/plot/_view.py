@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._estimators.discrete_density import DiscreteDensity
 from .._estimators.knn_density import KNNDensity
 from .._estimators.validation import check_sample_weight
 from .._fitting.weights import drop_weightless
@@ -57,6 +58,13 @@ class View:
             raise TypeError(
                 "estimator must be a density with score_samples, "
                 f"got {type(self.model).__name__}."
+            )
+        # A classifier holds a density for each class, and a detector holds one.
+        inner = getattr(self.model, "estimator", None)
+        if any(isinstance(each, DiscreteDensity) for each in (self.model, inner)):
+            raise TypeError(
+                "estimator must be a continuous density, got a DiscreteDensity. Draw "
+                "its probabilities, np.exp(estimator.score_samples(values)), as bars."
             )
         self.rows: FloatArray | None = None
         self.weights: FloatArray | None = None

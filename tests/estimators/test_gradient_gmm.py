@@ -274,3 +274,58 @@ def test_awkward_data_give_a_finite_model(kind, n, d, k, scale, step, decades):
     assert np.isfinite(model.score_samples(X)).all()
     assert np.isfinite(model.sample(5, random_state=0)).all()
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+
+
+def least_variance(model):
+    """That of any component, in any direction."""
+    parts = model.distribution_.components
+    return min(np.linalg.eigvalsh(part.covariance).min() for part in parts)
+
+
+def stream(model, X, batch_size):
+    for start in range(0, len(X), batch_size):
+        model.partial_fit(X[start : start + batch_size])
+    return model
+
+
+@each_type
+@pytest.mark.parametrize("d", [1, 2])
+def test_rounded_data_are_not_fitted_by_spikes(kind, d):
+    X = np.round(np.random.default_rng(0).normal(size=(5000, d)))
+    exact = GaussianDensity("full" if kind == "tied" else kind).fit(X)
+    assert_allclose(fit(X, "auto", kind).score_samples(X), exact.score_samples(X))
+    assert least_variance(fit(X, 3, kind)) > 1 / 12
+    tiny = fit(1e-9 * X, 3, kind).score(1e-9 * X) + d * np.log(1e-9)
+    assert_allclose(tiny, exact.score(X), atol=0.01)
+
+
+def test_no_component_collapses_onto_a_slanted_line_of_a_lattice():
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(0, 5, (3000, 1)) + rng.normal(0, 0.5, (3000, 2)))
+    assert least_variance(fit(X, 3)) > 0.08
+
+
+def test_warm_starts_and_streams_do_not_collapse_on_rounded_data():
+    X = np.round(np.random.default_rng(0).normal(size=(20_000, 1)))
+    assert least_variance(fit(X, 3, warm_start=True).fit(X)) > 1 / 12
+    assert least_variance(stream(GradientGMM(3, random_state=0), X, 100)) > 1 / 12
+    streamed = stream(GradientGMM("auto", random_state=0), X, 4000)
+    assert_allclose(streamed.covariances_, X.var())
+
+
+@each_type
+@pytest.mark.parametrize("column", [0, 1])
+def test_a_sorted_stream_approaches_the_fit(kind, column):
+    X = blobs(6000)
+    model = stream(GradientGMM(3, kind, random_state=0), X[X[:, column].argsort()], 500)
+    assert model.score(X) > fit(X, 3, kind).score(X) - 0.03
+
+
+@pytest.mark.parametrize("n_components", [4, "auto"])
+def test_a_cluster_that_appears_late_gets_its_share(n_components):
+    late = 20 + np.random.default_rng(1).normal(size=(1000, 2))
+    X = np.column_stack([np.vstack([blobs(4000), late]), np.zeros(5000)])
+    model = stream(GradientGMM(n_components, random_state=0), X, 500)
+    assert_allclose(np.sort(model.weights_), [0.16, 0.2, 0.24, 0.4], atol=0.03)
+    assert_allclose(model.covariances_[:, 2, 2], 1, rtol=1e-3)
+    assert model.n_parameters_ == 39

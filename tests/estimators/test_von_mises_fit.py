@@ -234,3 +234,29 @@ def test_a_bad_parameter_is_named_and_leaves_the_model(bad):
     with pytest.raises((TypeError, ValueError), match=next(iter(bad))):
         model.set_params(**{"n_components": 2, **bad}).fit(DEGREES)
     assert_array_equal(model.score_samples(DEGREES), before)
+
+
+def test_a_wind_that_appears_late_does_not_displace_the_first():
+    X = np.vstack(
+        [VonMises(*pair, 360).sample(3000, 0) for pair in [(350, 8), (200, 3)]]
+    )
+    model = VonMisesFit(2, 360, 0)
+    for batch in np.split(X, 12):
+        model.partial_fit(batch)
+    assert model.score(X) > VonMisesFit(2, 360, 0).fit(X).score(X) - 0.02
+
+
+def test_a_few_values_off_the_grid_do_not_hide_the_rounding():
+    hours = np.round(np.random.default_rng(0).normal(12, 2, 5000))
+    hours[:3] = hours.mean()  # imputed
+    model = VonMisesFit(5, 24, 0).fit(column(hours))
+    assert model.concentration_.max() <= (24 / (2 * np.pi * 0.7)) ** 2 * (1 + 1e-9)
+
+
+def test_a_column_may_stop_being_constant_in_a_stream():
+    X = np.hstack([wind(6000), np.random.default_rng(1).normal(0, 1e-3, (6000, 1))])
+    X[:300, 1] = 0
+    model = VonMisesFit(2, 360, 0)
+    for batch in np.split(X, 20):
+        model.partial_fit(batch)
+    assert model.score(X) > VonMisesFit(2, 360, 0).fit(X[300:]).score(X) - 0.05

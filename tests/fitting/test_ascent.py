@@ -21,7 +21,9 @@ def problem(kind, rows_type=Rows):
     X[:, 3] = 2  # a constant column, so that the ridge is in play
     weights = rng.uniform(0.5, 2, 200)
     moments = summarize(X, weights, Workers(), diagonal=kind in ("diag", "spherical"))
-    family = gaussian_components(kind, moments, np.ones(4), None)
+    family = gaussian_components(
+        kind, moments, np.ones(4), None, np.array([0.3, 0, 0, 0])
+    )
     # So few observations make the prior large enough to check.
     objective = Objective(family, rows_type(X, weights, weights.sum(), Workers()), 1.0)
     return objective, start_from(objective, labels, 3)

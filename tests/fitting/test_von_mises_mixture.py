@@ -56,5 +56,5 @@ def test_caps_follow_the_rounding_step_and_the_constant_scale():
     X = np.array([[0, 10, 360, 350, 40], [5, 5, 5, 5, 365], [1, 1, 1, 90, 90]]).T
     X = X.astype(float, order="C")
     resultant = summarize_angles(X, None, np.full(3, 360.0), Workers())
-    caps = concentration_caps(X, resultant, np.full(3, 2.0))
+    caps = concentration_caps(X, np.ones(5), resultant, np.full(3, 2.0))
     assert_allclose(caps, [np.deg2rad(7) ** -2, np.deg2rad(2) ** -2, 1e18])

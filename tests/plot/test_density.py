@@ -14,7 +14,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from sklearn_dens import GaussianDensity, HistogramDensity, KNNDensity, ParzenKDE
+from sklearn_dens import (
+    DiscreteDensity,
+    GaussianDensity,
+    HistogramDensity,
+    KNNDensity,
+    ParzenKDE,
+)
 from sklearn_dens.plot import DensityDisplay
 
 ROWS = np.random.default_rng(0).normal(size=(200, 2))
@@ -127,3 +133,10 @@ def test_bad_input(ax):
         draw(GaussianDensity(), ROWS, ax, probabilities=95)
     with pytest.raises(ValueError, match="grid_resolution must"):
         draw(GaussianDensity(), ROWS, ax, grid_resolution=10**5)
+
+
+def test_a_discrete_density_is_refused(ax):
+    counts = np.round(ROWS[:, :1] ** 2)
+    model = make_pipeline(DiscreteDensity("poisson")).fit(counts)
+    with pytest.raises(TypeError, match="continuous density, got a DiscreteDensity"):
+        DensityDisplay.from_estimator(model, counts, ax=ax)
