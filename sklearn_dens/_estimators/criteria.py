@@ -21,9 +21,11 @@ class ParametricDensity(DensityEstimator):
         """Return -2 times the log-likelihood, and the number of observations."""
         log_density = self.score_samples(X)
         weights = as_frequencies(check_sample_weight(sample_weight, len(log_density)))
-        if weights is not None:
-            log_density = np.where(weights > 0, log_density, 0) * weights
-        return -2 * float(log_density.sum()), total_weight(weights, len(log_density))
+        with np.errstate(over="ignore"):  # beyond float64's range, inf is the answer
+            if weights is not None:
+                log_density = np.where(weights > 0, log_density, 0) * weights
+            deviance = -2 * float(log_density.sum())
+        return deviance, total_weight(weights, len(log_density))
 
     def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Compute the Bayesian information criterion.

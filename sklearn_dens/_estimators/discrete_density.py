@@ -34,6 +34,7 @@ from .streaming import SummaryDensity
 
 FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "poisson")
 MAX_ALPHA = 1e100
+_BLOCK_VALUES = 2**22  # the indices that `sample` holds at once
 
 Summary = dict[str, Any]
 
@@ -261,11 +262,19 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         return self._proper._log_density(self._encode(X), self._workers())
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        draws = self.distribution_._draw(n_samples, rng)
         if self._summary["family"] != "categorical":
-            return draws
-        columns = zip(with_common_dtype(self.categories_), draws.T, strict=True)
-        return _side_by_side([labels.take(places) for labels, places in columns])
+            return self.distribution_._draw(n_samples, rng)
+        categories = with_common_dtype(self.categories_)
+        rows = np.empty((n_samples, len(categories)), dtype=categories[0].dtype)
+        step = _BLOCK_VALUES // len(categories) + 1
+        for start in range(0, n_samples, step):
+            block = rows[start : start + step]
+            draws = self.distribution_._draw(len(block), rng)
+            for column, labels, places in zip(
+                block.T, categories, draws.T, strict=True
+            ):
+                column[:] = labels.take(places)
+        return rows
 
 
 def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:

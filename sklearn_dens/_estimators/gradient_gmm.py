@@ -328,6 +328,8 @@ class GradientGMM(MixtureDensity):
             counts = np.ones(len(X)) if weights is None else weights
             self._noise = self._noise.copy()
             self._noise[unknown] = rounding_noise(X[:, unknown], counts)
+            if self._family_arguments["noise"].any():
+                self._blurred_family(self._noise)
 
     def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
         if self._early_rows is not None:
@@ -347,7 +349,7 @@ class GradientGMM(MixtureDensity):
             earlier = dict(vars(self))
             super()._update(X, weights)
             if self._has_collapsed(family, self._parameters, self._noise):
-                vars(self).update(earlier)
+                self.__dict__.update(earlier)
                 self._blurred_family(self._noise)
                 super()._update(X, weights)
         else:

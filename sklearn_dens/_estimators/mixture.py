@@ -32,6 +32,7 @@ MAX_COMPONENTS = 10_000
 _EARLY_ROWS = 100
 # A search in mid-stream works on draws, whose noise is well above this.
 _STREAM_TOL = 1e-4
+_BLOCK_VALUES = 2**23  # the responsibilities that `predict` holds at once
 
 
 class MixtureDensity(StreamingDensity, ParametricDensity):
@@ -133,10 +134,10 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         self._n_rows_seen = len(X)
         self._weight_seen = total_weight(weights, len(X))
         # Merged and sorted, the rows give a fit that ignores order and repeats.
-        X, weights, _ = merge_duplicates(X, as_frequencies(weights))
-        n_observations = float(weights.sum())
+        X, shares = merge_duplicates(X, as_frequencies(weights))[:2]
+        n_observations = float(shares.sum())
         # A lighter row could lie so many deviations away that its square overflows.
-        shares = np.maximum(weights / n_observations, 1e-100)
+        np.maximum(shares / n_observations, 1e-100, out=shares)
         workers = self._workers()
         with workers.held():
             self._optimize(Rows(X, shares, 1.0, workers), n_observations)
@@ -217,7 +218,13 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         labels : ndarray of shape (n_samples,)
             The argmax of `predict_proba`.
         """
-        return self.predict_proba(X).argmax(axis=1)
+        rows = self._check_rows(X)
+        labels = np.empty(len(rows), dtype=np.intp)
+        step = _BLOCK_VALUES // self.n_components_ + 1
+        for start in range(0, len(rows), step):
+            block = slice(start, start + step)
+            self._responsibilities(rows[block]).argmax(axis=1, out=labels[block])
+        return labels
 
     def fit_predict(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None

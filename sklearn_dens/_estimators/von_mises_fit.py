@@ -31,6 +31,13 @@ from ..distributions._von_mises import VonMises
 from .mixture import MixtureDensity
 
 _DEFAULTS = Settings()
+_ONLY_OF_MIXTURES = (
+    "bic_path_",
+    "_parameters",
+    "_family_arguments",
+    "_n_rows_seen",
+    "_weight_seen",
+)
 
 
 @public("sklearn_dens")
@@ -224,7 +231,8 @@ class VonMisesFit(MixtureDensity):
         self.n_parameters_, self.converged_, self.n_iter_ = 2 * len(kappa), True, 1
         self.loss_curve_ = np.array([kappa @ dispersion - fitted._log_peak])
         self._early_rows = None
-        self.__dict__.pop("bic_path_", None)
+        for name in _ONLY_OF_MIXTURES:
+            self.__dict__.pop(name, None)
 
     def _choose_family(self, rows: Rows) -> VonMisesComponents:
         self.period_ = period = check_period(self.period, rows.X.shape[1])

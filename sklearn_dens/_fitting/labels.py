@@ -11,6 +11,8 @@ import numpy as np
 from .._kernels.discrete import number_labels
 from .._typing import FloatArray, IndexArray
 
+_BLOCK_ROWS = 2**20
+
 
 def with_common_dtype(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     """Return arrays of one dtype that keeps the labels of all.
@@ -98,9 +100,24 @@ def _factorize(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
             if column.dtype.kind != "f" or np.array_equal(codes, column):
                 labels = np.arange(int(low), int(high) + 1).astype(column.dtype)
                 return labels, codes - int(low) if low else codes
-    labels, codes = np.unique(column, return_inverse=True)
+    labels, codes = _unique_in_blocks(column)
     _check_labels(labels[[0, -1]])  # the sort puts infinity, NaN and NaT at the ends
     return labels, codes
+
+
+def _unique_in_blocks(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
+    """Return ``np.unique`` and its inverse, by sorts short enough for Ctrl-C."""
+    if len(column) <= _BLOCK_ROWS:
+        return np.unique(column, return_inverse=True)
+    codes, found = np.empty(len(column), dtype=np.intp), []
+    blocks = [slice(i, i + _BLOCK_ROWS) for i in range(0, len(column), _BLOCK_ROWS)]
+    for block in blocks:
+        labels, codes[block] = np.unique(column[block], return_inverse=True)
+        found.append(labels)
+    merged = np.unique(np.concatenate(found))
+    for block, labels in zip(blocks, found, strict=True):
+        codes[block] = merged.searchsorted(labels).take(codes[block])
+    return merged, codes
 
 
 def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:

@@ -27,10 +27,10 @@ class Sampler:
 
         n_rows, d = rows.X.shape
         far = np.concatenate(rows.workers.map(squared_distances, n_rows, 10 + 2 * d))
-        shares = rows.weights / rows.weights.sum()
-        self._rows = rows
-        self._boosts = 3 + far / (np.sum(shares * far) or 1.0)
-        self._ends = np.cumsum(shares * self._boosts)
+        far /= np.einsum("i,i", rows.weights, far) / rows.weights.sum() or 1.0
+        far += 3
+        self._rows, self._boosts, self._ends = rows, far, rows.weights * far
+        np.cumsum(self._ends, out=self._ends)
 
     def draw(self, size: int, rng: np.random.Generator) -> Rows:
         """Return up to `size` rows, one from each equal stretch of the sorted data."""

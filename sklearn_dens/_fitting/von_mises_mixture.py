@@ -36,6 +36,7 @@ from .rounding import STEP_FLOOR, rounding_step
 _NOTICEABLE = 0.01  # the prior's share of a dispersion
 _ROWS_FOR_A_WIDTH = 20
 _VALUES_FOR_A_STEP = 4
+_ROWS_FOR_A_STEP = 2**18
 
 
 def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> FloatArray:
@@ -57,6 +58,8 @@ def concentration_caps(
     narrower than the step would gain by forming a comb, with a tooth on each value.
     """
     period, narrowest = resultant["period"], np.zeros(X.shape[1])
+    stride = len(X) // _ROWS_FOR_A_STEP + 1
+    X, weights = np.ascontiguousarray(X[::stride]), weights[::stride]
     for j, column in enumerate(angles.arcs(X[0], X, period).T):
         values = np.sort(column)
         # Closer values are copies, a turn apart.

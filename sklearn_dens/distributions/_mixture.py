@@ -101,8 +101,15 @@ class Mixture(Distribution):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         # Shuffling is several times quicker in blocks that stay in the cache.
         step = max(_BLOCK_VALUES // 8 // self.n_features, 256 * len(self.weights))
-        sizes = np.diff([0, *range(step, n_samples, step), n_samples])
-        return np.concatenate([self._draw_block(size, rng) for size in sizes])
+        first = self._draw_block(min(step, n_samples), rng)
+        if n_samples <= step:
+            return first
+        draws = np.empty((n_samples, self.n_features), dtype=first.dtype)
+        draws[:step] = first
+        for start in range(step, n_samples, step):
+            block = draws[start : start + step]
+            block[:] = self._draw_block(len(block), rng)
+        return draws
 
     def _draw_block(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         counts = rng.multinomial(n_samples, self.weights)
@@ -121,16 +128,20 @@ class Mixture(Distribution):
         """The mean of each column, if the components have one."""
         return np.tensordot(self.weights, self._gather("mean"), 1)
 
+    def _weighted_gaps(self) -> FloatArray:
+        """Weight the gaps before squaring: a far, light component must not overflow."""
+        return (self._gather("mean") - self.mean) * np.sqrt(self.weights)[:, None]
+
     @property
     def variance(self) -> FloatArray:
         """The variance of each column: that within the components plus that between."""
-        gaps = self._gather("mean") - self.mean
-        return np.tensordot(self.weights, self._gather("variance") + gaps * gaps, 1)
+        between = np.sum(self._weighted_gaps() ** 2, axis=0)
+        return np.tensordot(self.weights, self._gather("variance"), 1) + between
 
     @property
     def covariance(self) -> FloatArray:
         """The covariance matrix, if the components have one."""
-        gaps = (self._gather("mean") - self.mean) * np.sqrt(self.weights)[:, None]
+        gaps = self._weighted_gaps()
         return np.tensordot(self.weights, self._gather("covariance"), 1) + gaps.T @ gaps
 
     def _gaussians(self, method: str) -> Sequence[Gaussian]:

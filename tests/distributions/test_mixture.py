@@ -101,3 +101,8 @@ def test_conditional_mean_of_many_rows():
 def test_bad_parameters(weights, components, message):
     with pytest.raises((TypeError, ValueError), match=message):
         Mixture(weights, components)
+
+
+def test_a_far_component_of_little_weight_does_not_overflow_the_variance():
+    mixture = Mixture([1, 1e-200], [Gaussian(0, 1), Gaussian(1e200, 1)])
+    assert_allclose(mixture.variance, [1e200])

@@ -293,3 +293,17 @@ def test_many_labels_in_many_rows():
 def test_a_share_that_underflows_scores_finitely(family):
     fitted = DiscreteDensity(family).fit([[0], [1]], sample_weight=[1e299, 1e-300])
     assert np.isfinite(fitted.score([[1]]))
+
+
+def test_labels_are_counted_and_drawn_across_blocks(monkeypatch):
+    monkeypatch.setattr("sklearn_dens._fitting.labels._BLOCK_ROWS", 7)
+    monkeypatch.setattr("sklearn_dens._estimators.discrete_density._BLOCK_VALUES", 99)
+    X = np.random.default_rng(0).poisson(3, (100, 1)) + 0.5
+    _, places, counts = np.unique(X[:, 0], return_inverse=True, return_counts=True)
+    model = DiscreteDensity().fit(X)
+    assert_allclose(np.exp(model.score_samples(X)), counts[places] / 100)
+    drawn = np.unique(model.sample(10_050, random_state=0), return_counts=True)[1]
+    assert_allclose(drawn / 10_050, counts / 100, atol=0.015)
+    X[3] = np.nan
+    with pytest.raises(ValueError, match="not NaN"):
+        model.fit(X)

@@ -229,3 +229,8 @@ def test_bad_parameter_leaves_the_model_as_it_was(name, value):
     with pytest.raises(ValueError, match=name):
         model.set_params(**{name: value}).partial_fit(rows[:5])
     assert_array_equal(model.set_params(n_threads=1).score_samples(rows), expected)
+
+
+def test_a_criterion_beyond_the_range_of_floats_is_infinite():
+    model = GaussianDensity().fit([[-1], [1]])
+    assert model.bic([[1e154]] * 9) == model.aic([[1e10]], [1e299]) == np.inf

@@ -329,3 +329,10 @@ def test_a_cluster_that_appears_late_gets_its_share(n_components):
     assert_allclose(np.sort(model.weights_), [0.16, 0.2, 0.24, 0.4], atol=0.03)
     assert_allclose(model.covariances_[:, 2, 2], 1, rtol=1e-3)
     assert model.n_parameters_ == 39
+
+
+def test_labels_are_predicted_across_blocks(monkeypatch):
+    monkeypatch.setattr("sklearn_dens._estimators.mixture._BLOCK_VALUES", 100)
+    X = blobs()
+    model = fit(X, 3)
+    assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))

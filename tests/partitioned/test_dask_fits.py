@@ -407,3 +407,11 @@ def test_dask_is_optional():
         [sys.executable, "-I", "-c", script], capture_output=True, text=True
     )
     assert "needs Dask" in run.stderr.splitlines()[-1]
+
+
+def test_a_partitioned_mixture_does_not_collapse_on_rounded_data(monkeypatch):
+    monkeypatch.setattr("sklearn_dens.dask._sampling.MAX_ROWS", 1000)
+    X = np.round(np.random.default_rng(0).normal(size=(5000, 1)))
+    model = GradientGMM(3, random_state=0)
+    dd.fit(model, da.from_array(X, chunks=2500))
+    assert model.covariances_.min() > 1 / 12

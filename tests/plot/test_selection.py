@@ -1,3 +1,4 @@
+import matplotlib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -61,3 +62,10 @@ def test_a_bandwidth_is_scored_by_leaving_one_out(ax, bandwidth, four_times):
 def test_an_estimator_that_chose_nothing_is_refused():
     with pytest.raises(TypeError, match="got GaussianDensity"):
         SelectionCurveDisplay.from_estimator(GaussianDensity().fit(X))
+
+
+def test_the_legend_is_framed_in_any_style(ax):
+    mixture = GradientGMM("auto", random_state=0).fit(X)
+    with matplotlib.rc_context({"legend.frameon": False}):
+        SelectionCurveDisplay.from_estimator(mixture, ax=ax)
+    assert ax.get_legend().get_frame_on()
