@@ -6,7 +6,6 @@ those lines must not depend on the plain blocks that draw.
 """
 
 import doctest
-import re
 from importlib.metadata import version as installed_version
 
 project = "sklearn_dens"
@@ -53,11 +52,5 @@ def skip_plumbing(app, what, name, obj, skip, options):
     return skip or name in inherited or name.endswith("_request")
 
 
-def escape_shapes(app, what, name, obj, options, lines):
-    """Keep the name in a shape like (n_features_in_,) from being read as a link."""
-    lines[:] = [re.sub(r"(\(n_\w+)_,", r"\1\\_,", line) for line in lines]
-
-
 def setup(app):
-    app.connect("autodoc-process-docstring", escape_shapes)
     app.connect("autodoc-skip-member", skip_plumbing)

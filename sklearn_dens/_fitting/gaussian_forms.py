@@ -15,6 +15,10 @@ from .moments import Moments
 from .robust import quantiles
 from .stacks import DiagonalStack, FullStack
 
+# In variances of the rounding noise. A start with a cluster on each rounded value is
+# a poor local maximum, unless it is wide enough for neighbours to overlap.
+_START_MARGIN = 5
+
 
 def gaussian_components(
     covariance_type: str,
@@ -52,6 +56,7 @@ class DiagonalComponents(GaussianComponents):
             self.variances[self.constant] = 0
             self.constant = np.zeros_like(self.constant)
         self.variances = self._average(self.variances)
+        self._margin = _START_MARGIN * noise**2
         noise = np.where(self.constant, np.sqrt(self.variances), noise)
         self.ridge = noise if noise.any() else np.empty(0)
 
@@ -70,7 +75,7 @@ class DiagonalComponents(GaussianComponents):
     ) -> tuple[FloatArray, FloatArray]:
         variances = self.variances
         if residuals is not None:
-            within = np.einsum("ij,ij->j", residuals, residuals)
+            within = np.einsum("ij,ij->j", residuals, residuals) + self._margin
             within = self._average(within + (self.ridge**2 if self.ridge.size else 0))
             fallback = variances / n_clusters**2
             variances = np.where(within > 1e-40 * variances, within, fallback)
@@ -100,6 +105,7 @@ class FullComponents(GaussianComponents):
         collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)
         self.collinear = collinear.size > 0
         collinear *= (scales if widths is None else np.minimum(scales, widths))[:, None]
+        self._margin = np.diag(_START_MARGIN * noise**2)
         noise = np.where(self.constant, scales, noise)
         self.ridge = np.hstack([np.diag(noise)[:, noise > 0], collinear])
 
@@ -114,7 +120,7 @@ class FullComponents(GaussianComponents):
     ) -> tuple[FloatArray, FloatArray]:
         covariance, variances = self.moments["covariance"], self.variances
         if residuals is not None:
-            within = residuals.T @ residuals + self.ridge @ self.ridge.T
+            within = residuals.T @ residuals + self.ridge @ self.ridge.T + self._margin
             usable = within.diagonal() > 1e-40 * variances
             scales = np.sqrt(np.where(usable, within.diagonal(), variances))
             within = within / scales / scales[:, None]

@@ -295,6 +295,8 @@ def test_rounded_data_are_not_fitted_by_spikes(kind, d):
     exact = GaussianDensity("full" if kind == "tied" else kind).fit(X)
     assert_allclose(fit(X, "auto", kind).score_samples(X), exact.score_samples(X))
     assert least_variance(fit(X, 3, kind)) > 1 / 12
+    # With a component to spare for each value, a comb would score far higher.
+    assert_allclose(fit(X, 9, kind).score(X), exact.score(X), atol=0.01)
     tiny = fit(1e-9 * X, 3, kind).score(1e-9 * X) + d * np.log(1e-9)
     assert_allclose(tiny, exact.score(X), atol=0.01)
 
