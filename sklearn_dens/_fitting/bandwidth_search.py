@@ -85,8 +85,10 @@ class _Likelihood:
         with np.errstate(divide="ignore"):
             self.log_cell = float(np.log(steps).sum())
 
-        # A grid answers queries in one or two dimensions at almost no cost.
-        held_out, self.shares = _hold_out(counts, 2**15 if n_features <= 2 else 2**12)
+        # A grid answers queries in one or two dimensions at almost no cost, while
+        # with several folded columns each query has dozens of images.
+        limit = 2**15 if n_features <= 2 else 2**12 if len(domain.folded) < 3 else 2**10
+        held_out, self.shares = _hold_out(counts, limit)
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
         unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
         self.log_background = log_background(unit, self.queries.rows, self.workers)

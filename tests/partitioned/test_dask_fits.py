@@ -252,6 +252,7 @@ def test_the_default_bandwidth_respects_copies_and_rounding(small_samples):
     X = clusters(40_000)
     X[:, 0] = X[:, 0].round()
     assert dd.fit(ParzenKDE(), da.from_array(X, 9000)).bandwidth_[0] > 0.699
+    assert dd.fit(ParzenKDE("sj"), da.from_array(X, 9000)).bandwidth_[0] > 0.699
 
 
 def test_a_heavy_row_does_not_crowd_the_others_out(small_samples):
