@@ -17,6 +17,7 @@ from .seeding import Sampler, partitions
 _ROWS_PER_COMPONENT = 500
 _ROWS_PER_FEATURE = 20  # and per component
 _GROWTH = 4
+_ENOUGH_ROWS = 250_000  # a larger subsample costs memory, and saves few passes
 _TRIAL_ITERATIONS = 100
 
 
@@ -112,6 +113,8 @@ class MixtureSearch:
             yield objective if type(rows) is Rows else objective.on(sample)
         while 2 * size <= n_rows:
             yield objective.on(self._sampler.draw(size, self._rng))
+            if size >= _ENOUGH_ROWS:
+                return
             size *= _GROWTH
 
     def _starts(self, stage: Objective, n_components: int) -> Iterator[Parameters]:
