@@ -149,7 +149,9 @@ class ParzenKDE(DensityEstimator):
             "constant_scale", self.constant_scale, n_features
         )
         self._ends = tuple(check_domain(self.bounds, self.period, n_features))
-        self._rows, self._weights = self._domain.wrap(X.copy()), as_frequencies(weights)
+        rows = np.empty(X.shape)  # copied in parts, so that Ctrl-C need not wait
+        Workers(1).map(lambda part: np.copyto(rows[part], X[part]), len(X), n_features)
+        self._rows, self._weights = self._domain.wrap(rows), as_frequencies(weights)
         rows, weights = drop_weightless(self._rows, self._weights)
         is_folded = self._domain.folded.size > 0
         if is_folded and not (inside := self._domain.contains(rows)).all():

@@ -19,6 +19,7 @@ from .tree import build_tree
 _LEAF_SIZE = 256
 _PADDING = 32  # a tile of masses may be read from any point
 _BLOCK = 2**16  # queries whose temporaries stay in the cache
+_LONGEST_WALK = 2e8  # nanoseconds for one block of queries, if nothing is pruned
 _MAX_GRIDS = 4  # far clusters each get their own
 _SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
 _LOG2_E = math.log2(math.e)
@@ -327,11 +328,11 @@ class _WeightedTree:
             )
 
         # Pruning usually saves most of the worst case, but Ctrl-C must not wait for it.
-        worst = n_points * (0.5 + 0.08 * n_features)
+        per_column = 0.08 if sums.spreads is None else 0.3
+        worst = n_points * (0.5 + per_column * n_features)
         cost = 200 + min(worst, 5000 + worst / 12)
-        workers.map(
-            walk, len(chosen), cost, multiple=64 if cost < 1e6 else 1, label="Summing"
-        )
+        together = min(64, math.ceil(_LONGEST_WALK / worst))
+        workers.map(walk, len(chosen), cost, multiple=together, label="Summing")
 
     def _scale(self, bandwidth: FloatArray) -> FloatArray:
         """Return what multiplies differences; for the box, its half sides."""
