@@ -267,3 +267,9 @@ def test_column_names_are_kept_and_checked(frame):
     with pytest.warns(UserWarning, match="does not have valid feature names"):
         model.score_samples(X)
     assert not hasattr(model.fit(X), "feature_names_in_")
+
+
+def test_the_mean_score_at_the_ends_of_float64():
+    model = GaussianDensity().fit([[-1], [1]])
+    assert_allclose(model.score([[1e154]] * 9), -5e307)
+    assert model.score([[1e200], [0]], sample_weight=[1e-200, 1e200]) == -np.inf

@@ -198,7 +198,13 @@ class DensityEstimator(DensityMixin, Estimator, ABC):
         rows, weights = drop_weightless(rows, weights)
         log_density = self._proper_log_density(rows)
         if weights is None:
-            return float(log_density.mean())
+            with np.errstate(over="ignore"):
+                mean = float(log_density.mean())
+            if mean > -np.inf:
+                return mean
+            weights = np.ones(len(rows))  # the sum alone may have overflowed
+        if log_density.min() == -np.inf:  # however light the row is
+            return -np.inf
         return float(np.sum(log_density * (weights / weights.sum())))
 
     def sample(

@@ -127,7 +127,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         labels = self.family == "categorical"
-        tags.input_tags.categorical = tags.input_tags.string = labels
+        # Not `categorical`: with it, a check of scikit-learn 1.6 fails on its own data.
+        tags.input_tags.string = labels
         tags.input_tags.positive_only = not labels
         return tags
 

@@ -24,16 +24,16 @@ def add_cauchy(
     with np.errstate(over="ignore"):
         inverse_scale = 1 / scale
 
-    def fill(rows: slice) -> None:
-        part = np.empty(rows.stop - rows.start)
-        kernel(X[rows], centre, inverse_scale, logs[rows], offset, shift, part)
-        if part.max(initial=0) == np.inf:
-            far = part == np.inf
-            falls = _falls(X[rows][far], centre, scale)
-            part[far] = shift + np.logaddexp(logs[rows][far] + offset, -falls)
-        logs[rows] = part
+    unsure = np.zeros(len(X), dtype=np.uint8)
 
-    workers.map(fill, len(X), 2 + len(scale) / 2)
+    def fill(rows: slice) -> None:
+        kernel(X[rows], centre, inverse_scale, logs[rows], offset, shift, unsure[rows])
+
+    workers.map(fill, len(X), 1 + len(scale) / 2)
+    if unsure.any():
+        far = np.flatnonzero(unsure)
+        falls = _falls(X[far], centre, scale)
+        logs[far] = shift + np.logaddexp(logs[far] + offset, -falls)
     return logs
 
 

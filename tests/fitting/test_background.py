@@ -42,3 +42,12 @@ def test_background_counts_as_one_observation(cpu_target):
     )
     mixed = mix_in(log_density, weights, half, X, Workers())
     assert_allclose(np.exp(mixed), [0.1, 0.9, 0.5])
+
+
+def test_mixing_in_is_right_to_rounding_at_every_ratio(cpu_target):
+    X = np.random.default_rng(0).standard_cauchy((4001, 2))
+    log_density = np.linspace(-30, 30, 4001)
+    unit = {"centre": np.zeros(2), "scale": np.ones(2)}
+    plain = np.logaddexp(log_density + np.log(9), cauchy.logpdf(X).sum(axis=1))
+    found = mix_in(log_density.copy(), 9, unit, X, Workers())
+    assert_allclose(found, plain - np.log(10), rtol=0, atol=3e-14)

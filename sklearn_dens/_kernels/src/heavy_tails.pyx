@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, M_LOG2E, log
 from rows cimport n_groups, read, write
 from simd cimport (
-    LANES, lane_max, lane_sum, less, load, splat, store, vec, vexp, vlog, vmax,
-    vmin, where,
+    LANES, bits, lane_max, lane_sum, less, load, mask, splat, store, vec, vexp,
+    vexp2_to, vlog, vmax, vmin, where,
 )
 
 
@@ -14,31 +14,40 @@ def add_cauchy(
     const double[:, ::1] X,
     const double[::1] centre,
     const double[::1] inverse_scale,
-    const double[::1] logs,
+    double[::1] logs,
     double offset,
     double shift,
-    double[::1] out,
+    unsigned char[::1] unsure,
 ):
-    """Write shift + log(exp(logs + offset) + 1 / prod(1 + z^2)), or inf if unsure."""
+    """Make `logs` shift + log(exp(logs + offset) + 1 / prod(1 + z^2)).
+
+    A row out of this loop's range is left as it is, and marked in `unsure`.
+    """
     cdef Py_ssize_t group, i, j, n = X.shape[0], d = X.shape[1]
-    cdef vec z, product, exponent
+    cdef vec z, product, given, exponent, ratio, result
+    cdef mask slight, in_range
+    cdef unsigned lanes
     with nogil:
         for group in range(n_groups(n)):
             i, product = group * LANES, splat(1)
             for j in range(d):
                 z = (read(&X[i, j], d, n - i) - centre[j]) * inverse_scale[j]
                 product *= 1 + z * z
-            exponent = read(&logs[i], 1, n - i) + offset
-            write(&out[i], 1, n - i, where(
-                less(product, splat(1e280)) & less(exponent, splat(700)),
-                vexp(exponent) + splat(1) / product,
-                splat(INFINITY),
-            ))
-        for group in range(n_groups(n)):  # two short loops overlap better than one
-            i = group * LANES
-            z = read(&out[i], 1, n - i)
-            z = where(less(z, splat(INFINITY)), shift + vlog(z), z)
-            write(&out[i], 1, n - i, z)
+            given = read(&logs[i], 1, n - i)
+            exponent = given + offset
+            # Mostly the second term is slight, and a short series takes its log.
+            ratio = vexp2_to(vmin(-M_LOG2E * exponent, splat(1000)), True) / product
+            slight = less(ratio, splat(3e-5)) & less(splat(-600), exponent)
+            result = ratio * (1 - ratio * (0.5 - ratio * (1.0 / 3)))
+            result += shift + exponent
+            if bits(~slight):
+                in_range = less(product, splat(1e280)) & less(exponent, splat(700))
+                z = shift + vlog(vexp(exponent) + splat(1) / product)
+                result = where(slight, result, where(in_range, z, given))
+                lanes = bits(~(slight | in_range))
+                for j in range(min(<Py_ssize_t>LANES, n - i)):
+                    unsure[i + j] = lanes >> j & 1
+            write(&logs[i], 1, n - i, result)
 
 
 def log_bumps(

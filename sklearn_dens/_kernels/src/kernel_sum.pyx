@@ -119,6 +119,7 @@ cdef class Walker:
     cdef const Py_ssize_t[:, ::1] nodes
     cdef const double[:, :, ::1] boxes
     cdef const double[::1] point_mass, node_mass, scale
+    cdef const double* scales  # `scale`, for functions that return a vector
     cdef Profile profile
     cdef Py_ssize_t n_features
     cdef double log2_share, widest_frame
@@ -158,6 +159,7 @@ cdef class Walker:
         self.columns, self.nodes, self.boxes = tree.columns, tree.nodes, tree.boxes
         self.point_mass, self.node_mass = point_mass, node_mass
         self.profile, self.scale = profile, scale
+        self.scales = &self.scale[0]
         self.has_tails = profile in (GAUSSIAN, EXPONENTIAL)
         d = self.n_features = self.columns.shape[0]
         # Pruning takes most of rtol; the exponential and the frames a tenth each.
@@ -276,19 +278,22 @@ cdef class Walker:
         """Return the active queries that must look inside the node."""
         cdef Py_ssize_t v, q
         cdef uint64_t needing = 0, covering = 0
+        cdef const double* box = &self.boxes[node, 0, 0]
+        cdef const double* lanes = &self.lanes[0, 0]
         cdef vec near
         for v in range(BLOCK // LANES):
             q = v * LANES
             if not (active >> q) & ((1 << LANES) - 1):
                 continue
-            near = self.distance_to_box(node, q, False)
+            near = self.distance_to_box(box, lanes + q, False)
             if self.has_tails:
                 near = self.node_mass[node] - self.fall(near)
                 needing |= <uint64_t>bits(less(load(&self.threshold[q]), near)) << q
                 continue
             needing |= self.within_reach(near) << q
             if self.profile == BOX or self.profile == TOPHAT:
-                covering |= self.within_reach(self.distance_to_box(node, q, True)) << q
+                near = self.distance_to_box(box, lanes + q, True)
+                covering |= self.within_reach(near) << q
 
         covering &= active
         while covering:
@@ -300,23 +305,23 @@ cdef class Walker:
         return needing & active
 
     cdef inline vec distance_to_box(
-        self, Py_ssize_t node, Py_ssize_t q, bint farthest
+        self, const double* box, const double* lanes, bint farthest
     ) noexcept nogil:
         """Return the squared scaled distance; for BOX, the excess over a half side."""
         cdef Py_ssize_t j
         cdef vec query, below, above, gap, result = splat(0)
         for j in range(self.n_features):
-            query = load(&self.lanes[j, q])
-            below = self.boxes[node, 0, j] - query
-            above = query - self.boxes[node, 1, j]
+            query = load(lanes + j * BLOCK)
+            below = box[j] - query
+            above = query - box[self.n_features + j]
             if farthest:
                 gap = -vmin(below, above)
             else:
                 gap = vmax(vmax(below, above), splat(0))
             if self.profile == BOX:
-                result = vmax(result, gap - self.scale[j])
+                result = vmax(result, gap - self.scales[j])
             else:
-                gap *= self.scale[j]
+                gap *= self.scales[j]
                 result += gap * gap
         return result
 

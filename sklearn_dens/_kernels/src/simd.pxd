@@ -1,6 +1,7 @@
 # Cython takes `vec` for a double and `mask` for an integer, so + - * / and
 # & | ~ pass through to C, where they act on every lane. Use `splat` to assign a
-# number, the functions below to compare, and `noexcept` on whatever returns one.
+# number, the functions below to compare, and `noexcept` on whatever returns one,
+# which must not index a memoryview: a failed bounds check would return a plain 0.
 
 cdef extern from "simd.h" nogil:
     enum: LANES
