@@ -25,6 +25,7 @@ class Resultant(TypedDict):
     period: FloatArray
     weight: float
     direction: FloatArray  # within half a period of 0, where floats are densest
+    remainder: FloatArray  # what rounding took from `direction`, for merging
     dispersion: FloatArray  # 1 - R
     varies: NDArray[np.bool_]  # whether the column holds two different angles
     low: FloatArray  # the smallest value, as given
@@ -49,7 +50,15 @@ def versine_of(arc: FloatArray, period: FloatArray) -> FloatArray:
 
 def turn(direction: FloatArray, radians: FloatArray, period: FloatArray) -> FloatArray:
     """Return `direction` moved by `radians`, within half a period of 0."""
-    return angles.arcs(0.0, direction + radians / FULL_TURN * period, period)
+    return _move(direction, radians / FULL_TURN * period, period)[0]
+
+
+def _move(
+    direction: FloatArray, arc: FloatArray, period: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Return the end of an arc, and what rounding took from it."""
+    end = direction + arc
+    return angles.arcs(0.0, end, period), arc - (end - direction)
 
 
 def recentre(versine: FloatArray, sine: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -68,7 +77,7 @@ def summarize_angles(
     for _ in range(2):
         sums = angles.deviation_sums(X, weights, total, period, direction, workers)
         radians, dispersion = recentre(sums.versine, sums.sine)
-        direction = turn(direction, radians, period)
+        direction, remainder = _move(direction, radians / FULL_TURN * period, period)
         # Any centre near the mean will do. If the first row was far out, digits
         # cancelled, and the sums are taken again about the mean.
         if (sums.versine <= 64 * dispersion).all():
@@ -77,6 +86,7 @@ def summarize_angles(
         "period": period,
         "weight": total,
         "direction": direction,
+        "remainder": remainder,
         "dispersion": dispersion,
         "varies": sums.longest > 0,
         "low": sums.low,
@@ -95,16 +105,20 @@ def merge_resultants(a: Resultant, b: Resultant) -> Resultant:
         share_b * (1 - b["dispersion"]),
     )
     arc = angles.arcs(a["direction"], b["direction"], period)
+    arc += b["remainder"] - a["remainder"]
     radians = arc / period * FULL_TURN
     along, across = length_a + length_b * np.cos(radians), length_b * np.sin(radians)
     # The law of cosines gives 1 - R^2 as a sum of terms that are not negative.
     within = share_a * a["dispersion"] + share_b * b["dispersion"]
     between = 2 * length_a * length_b * versine_of(arc, period)
     dispersion = (within * (2 - within) + between) / (1 + np.hypot(along, across))
+    step = a["remainder"] + np.arctan2(across, along) / FULL_TURN * period
+    direction, remainder = _move(a["direction"], step, period)
     return {
         "period": period,
         "weight": total,
-        "direction": turn(a["direction"], np.arctan2(across, along), period),
+        "direction": direction,
+        "remainder": remainder,
         "dispersion": np.minimum(dispersion, 1),
         "varies": a["varies"] | b["varies"] | (arc != 0),
         "low": np.minimum(a["low"], b["low"]),

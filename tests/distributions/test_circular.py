@@ -1,7 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -43,6 +43,7 @@ def test_edges():
     assert 0 <= resultant_length([0, 90, 180, 270], 360) < 1e-15
 
 
+@example(n_rows=18, centre=90, spread=1e-3, weight_range=100, seed=91)
 @given(
     n_rows=st.integers(2, 20),
     centre=st.sampled_from([0, 1e-3, 90, 180, -180, 359.5, 1.7e9]),
@@ -62,9 +63,7 @@ def test_one_less_the_length_keeps_its_digits(
     cut = n_rows // 2
     halves = summarize(x[:cut], weights[:cut]), summarize(x[cut:], weights[cut:])
     merged = merge_resultants(*halves)
-    # Each half's direction is rounded, as the angles themselves were.
-    rounding = 4 * np.spacing(min(abs(centre) + spread, 360)) / spread
-    assert_allclose(merged["dispersion"], want, rtol=1e-12 + 10 * rounding, atol=1e-30)
+    assert_allclose(merged["dispersion"], want, rtol=1e-12, atol=1e-40)
     assert_allclose(np.cos(np.deg2rad(merged["direction"] - whole["direction"])), 1)
     assert merged["varies"] == whole["varies"] == (np.ptp(x) > 0)
 
