@@ -17,6 +17,9 @@ from .threads import Workers
 from .tree import build_tree
 
 _LEAF_SIZE = 256
+# A node this small against the kernel's tail is seldom pruned in part: it is a leaf.
+_SMALL_DIAGONAL = 3  # bandwidths
+_SMALL_LEAF_SIZE = 4096
 _PADDING = 32  # a tile of masses may be read from any point
 _BLOCK = 2**16  # queries whose temporaries stay in the cache
 _LONGEST_WALK = 2e8  # nanoseconds for one block of queries, if nothing is pruned
@@ -258,6 +261,11 @@ class _WeightedTree:
         self.tree = build_tree(points, _LEAF_SIZE, workers, bandwidth.min() / bandwidth)
         nodes, padded = self.tree.nodes, len(points) + _PADDING
         counts = (nodes[:, 1] - nodes[:, 0]).astype(np.float64)
+        if self.has_tails:
+            with np.errstate(over="ignore"):
+                sides = (self.tree.boxes[:, 1] - self.tree.boxes[:, 0]) / bandwidth
+                is_small = np.square(sides).sum(axis=1) <= _SMALL_DIAGONAL**2
+            nodes[is_small & (counts <= _SMALL_LEAF_SIZE), 2] = 0
         if weights is None:
             self.point_mass = np.zeros(padded) if self.has_tails else np.ones(padded)
             self.node_mass = np.zeros(len(nodes)) if self.has_tails else counts
@@ -331,7 +339,7 @@ class _WeightedTree:
         per_column = 0.08 if sums.spreads is None else 0.3
         worst = n_points * (0.5 + per_column * n_features)
         cost = 200 + min(worst, 5000 + worst / 12)
-        together = min(64, math.ceil(_LONGEST_WALK / worst))
+        together = min(63, math.ceil(_LONGEST_WALK / worst))
         workers.map(walk, len(chosen), cost, multiple=together, label="Summing")
 
     def _scale(self, bandwidth: FloatArray) -> FloatArray:

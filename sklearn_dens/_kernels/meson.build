@@ -15,6 +15,7 @@ kernels = [
   'moments',
   'neighbors',
   'panels',
+  'product_sum',
   'tree',
   'votes',
 ]

@@ -26,7 +26,7 @@ def sum_products(
 
     ``images_of(j, x)`` gives a row of images for each value `x` of column j.
     """
-    add_column = compiled("kernel_sum").add_column
+    add_column = compiled("product_sum").add_column
     n_points, n_features = source.points.shape
     columns = np.zeros((n_features, n_points + -n_points % _PADDING))
     columns[:, :n_points] = source.points.T

@@ -32,8 +32,7 @@ from mixture cimport aligned_vectors
 from nearest cimport Node, Space, find_home
 from simd cimport (
     LANES, bits, lane_indices, lane_max, lane_sum, less, less_equal, load, lowest_bit,
-    mask, prefetch, splat, store, vabs, vec, vexp, vexp2_to, vlog, vmax, vmin, vsqrt,
-    where,
+    mask, prefetch, splat, store, vabs, vec, vexp2_each, vmax, vmin, vsqrt, where,
 )
 from tile cimport TILE, VECTORS, squared_distances
 
@@ -50,8 +49,9 @@ cpdef enum Profile:
     COSINE
 
 cdef enum:
-    BLOCK = 64  # queries that walk together, one bit each
+    BLOCK = 64  # room for the queries that walk together, one bit each
     GROUP = 3  # queries in one product: its 12 sums stay in registers
+    TOGETHER = BLOCK - BLOCK % GROUP
     MAX_PENDING = 256  # above the tree's greatest depth
     HEADROOM = 40  # how far a term may pass the shift, in powers of two
     START = 0
@@ -195,7 +195,7 @@ cdef class Walker:
             self.spread = np.empty((BLOCK, self.n_features, LANES))
         with nogil:
             while first < chosen.shape[0]:
-                count = min(<Py_ssize_t>BLOCK, chosen.shape[0] - first)
+                count = min(<Py_ssize_t>TOGETHER, chosen.shape[0] - first)
                 for q in range(count):
                     row = chosen[first + q]
                     self.start_query(q, &queries[row, 0], homes[first + q])
@@ -402,10 +402,13 @@ cdef class Walker:
         """Copy points to aligned memory; those past the leaf's end get no weight."""
         cdef Py_ssize_t j, v, stride = self.columns.shape[1]
         cdef const double* points = &self.columns[0, first]
+        cdef const double* centre = &self.centre[0]
+        cdef const double* scale = self.scales
         cdef vec* tile = self.tile
+        cdef bint is_framed = self.is_framed
         cdef mask inside[VECTORS]
         cdef vec norms[VECTORS]
-        cdef vec p
+        cdef vec p, middle, factor
         self.first, self.count = first, min(<Py_ssize_t>TILE, stop - first)
         for v in range(VECTORS):
             inside[v] = less(lane_indices(), splat(stop - first - v * LANES))
@@ -413,10 +416,11 @@ cdef class Walker:
         for j in range(self.n_features):
             for v in range(TILE // 8):  # the next tile, a cache line at a time
                 prefetch(points + j * stride + TILE + 8 * v + 7)
+            middle, factor = splat(centre[j]), splat(scale[j])
             for v in range(VECTORS):
                 p = load(points + j * stride + v * LANES)
-                if self.is_framed:
-                    p = where(inside[v], (p - self.centre[j]) * self.scale[j], splat(0))
+                if is_framed:
+                    p = where(inside[v], (p - middle) * factor, splat(0))
                     norms[v] += p * p
                 tile[j * VECTORS + v] = p
         for v in range(VECTORS):
@@ -495,26 +499,37 @@ cdef class Walker:
             return vsqrt(r2)
         return 0.5 * r2
 
+    cdef inline void follow_largest(self) noexcept nogil:
+        """Raise the shift of each visitor that has a term beyond the headroom."""
+        cdef Py_ssize_t i
+        cdef uint64_t exposed = self.exposed
+        cdef vec* terms
+        cdef vec largest
+        while exposed:
+            i = lowest_bit(exposed)
+            exposed &= exposed - 1
+            terms = self.terms + i * VECTORS
+            largest = vmax(vmax(terms[0], terms[1]), vmax(terms[2], terms[3]))
+            if bits(less(splat(self.offsets[i] + HEADROOM), largest)):
+                self.raise_shift(i, lane_max(largest) - self.norms[i])
+
     cdef inline void add_powers(self, bint coarse, bint wants_spread) noexcept nogil:
         cdef Py_ssize_t i, v
-        cdef double shift
         cdef vec* terms = self.terms
-        cdef vec term, largest, total
+        cdef vec* partial = self.partial
+        cdef vec powers[VECTORS]
+        cdef vec total
+        self.follow_largest()
         for i in range(self.n_visitors):
-            if (self.exposed >> i) & 1:
-                largest = vmax(vmax(terms[0], terms[1]), vmax(terms[2], terms[3]))
-                if bits(less(splat(self.offsets[i] + HEADROOM), largest)):
-                    self.raise_shift(i, lane_max(largest) - self.norms[i])
-            shift, total = self.offsets[i], self.partial[i]
             for v in range(VECTORS):
-                term = vexp2_to(terms[v] - shift, coarse)
-                total += term
-                if wants_spread:
-                    terms[v] = term
-            self.partial[i] = total
+                powers[v] = terms[i * VECTORS + v] - self.offsets[i]
+            vexp2_each(powers, VECTORS, coarse)
+            total = partial[i]
+            for v in range(VECTORS):
+                total += powers[v]
+            partial[i] = total
             if wants_spread:
-                self.add_spread(i, terms)
-            terms += VECTORS
+                self.add_spread(i, powers)
 
     cdef void raise_shift(self, Py_ssize_t i, double shift) noexcept nogil:
         """Rescale a visitor's sums to a larger shift."""
@@ -542,40 +557,6 @@ cdef class Walker:
             if not self.is_framed:
                 total *= self.scale[j] * self.scale[j]
             store(&self.spread[q, j, 0], load(&self.spread[q, j, 0]) + total)
-
-
-def add_column(
-    const double[:, ::1] images,
-    const double[::1] column,
-    double scale,
-    double[:, ::1] terms,
-    double[:, ::1] squares,
-):
-    """Add to `terms` the log of each point's Gaussian, summed over a query's images.
-
-    `squares`, unless None, gets the mean squared distance under those Gaussians.
-    The length of `column` is a multiple of LANES.
-    """
-    cdef Py_ssize_t q, v, k, i
-    cdef vec points, gap, least, r2, height, total, moment, largest = splat(DBL_MAX)
-    with nogil:
-        for q in range(images.shape[0]):
-            for v in range(column.shape[0] // LANES):
-                i = v * LANES
-                points, least = load(&column[i]), splat(INFINITY)
-                for k in range(images.shape[1]):
-                    gap = (images[q, k] - points) * scale
-                    least = vmin(least, gap * gap)
-                total = moment = splat(0)
-                for k in range(images.shape[1]):
-                    gap = (images[q, k] - points) * scale
-                    r2 = vmin(gap * gap, largest)
-                    height = vexp(0.5 * (vmin(least, r2) - r2))
-                    total += height
-                    moment += height * r2
-                store(&terms[q, i], load(&terms[q, i]) + vlog(total) - 0.5 * least)
-                if squares is not None:
-                    store(&squares[q, i], moment / total)
 
 
 def node_weights(const Py_ssize_t[:, ::1] nodes, const double[::1] weights):

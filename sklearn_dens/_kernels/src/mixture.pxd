@@ -2,9 +2,10 @@
 # a lane, so each column, or each component's share, is VECTORS vectors long.
 
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, M_LOG2E
 from simd cimport (
-    LANES, lane_of, less, load, load_strided, splat, store, vec, vexp, vlog, vmax, where
+    LANES, lane_of, less, load, load_strided, splat, store, vec, vexp2_each, vlog, vmax,
+    where,
 )
 from tile cimport TILE, VECTORS
 
@@ -77,6 +78,7 @@ cdef inline void normalize_tile(
     cdef Py_ssize_t k, v
     cdef vec largest[VECTORS]
     cdef vec total[VECTORS]
+    cdef vec terms[VECTORS]
     cdef vec term
     for v in range(VECTORS):
         largest[v] = splat(-DBL_MAX)
@@ -86,9 +88,11 @@ cdef inline void normalize_tile(
             largest[v] = vmax(joint[k * VECTORS + v], largest[v])
     for k in range(n_components):
         for v in range(VECTORS):
-            term = vexp(joint[k * VECTORS + v] - largest[v])
-            joint[k * VECTORS + v] = term
-            total[v] += term
+            terms[v] = (joint[k * VECTORS + v] - largest[v]) * M_LOG2E
+        vexp2_each(terms, VECTORS, False)
+        for v in range(VECTORS):
+            joint[k * VECTORS + v] = terms[v]
+            total[v] += terms[v]
     for v in range(VECTORS):
         term = vmax(total[v], splat(1))
         inverse_total[v] = splat(1) / term

@@ -113,33 +113,38 @@ SIMD double lane_min(vec x) { return -lane_max(-x); }
 
 SIMD vec vround(vec x) { return (x + ROUNDER) - ROUNDER; }
 
-/* 2^x for x < 1024; exactly 0 for x <= -1023, -inf and NaN. The Chebyshev fits
- * on [-1/2, 1/2] are good to rounding, or to 3e-12 if `coarse`. */
-SIMD vec vexp2_to(vec x, int coarse) {
-    x = vmax(x, splat(-1023.0));
-    vec shifted = x + (ROUNDER + 1023.0);
-    vec f = x - (shifted - (ROUNDER + 1023.0));
-    /* Two interleaved chains, in f^2, have half the latency of one in f. */
-    vec g = f * f, odd, even;
-    if (coarse) {
-        even = g * 1.325080551750225e-06 + 0.00015403475186530786;
-        even = even * g + 0.00961812913523614;
-        even = even * g + 0.24022650695888503;
-        odd = g * 1.5303700711365693e-05 + 0.0013333478473685416;
-        odd = odd * g + 0.055504109063258665;
-        odd = odd * g + 0.6931471805568324;
-    } else {
-        even = g * 7.072585949269223e-09 + 1.321544258792169e-06;
-        even = even * g + 0.0001540353044173605;
-        even = even * g + 0.009618129107606888;
-        even = even * g + 0.24022650695910097;
-        odd = g * 4.4549605981865186e-10 + 1.0178062445845774e-07;
-        odd = odd * g + 1.525273382983612e-05;
-        odd = odd * g + 0.0013333558146416936;
-        odd = odd * g + 0.0555041086648216;
-        odd = odd * g + 0.6931471805599453;
+/* Fits of 2^f on [-1/2, 1/2], from the constant up: good to rounding, and to 3e-12. */
+static const double FINE_EXP2[11] = {
+    1.0, 0.6931471805599492, 0.24022650695909104, 0.05550410866448172,
+    0.009618129107982924, 0.001333355822581488, 0.00015403529994484325,
+    1.5252659420058335e-05, 1.3215653488976055e-06, 1.0208324305561623e-07,
+    7.038195989895796e-09};
+static const double COARSE_EXP2[9] = {
+    1.0, 0.6931471805568324, 0.24022650695888503, 0.055504109063258665,
+    0.00961812913523614, 0.0013333478473685416, 0.00015403475186530786,
+    1.5303700711365693e-05, 1.325080551750225e-06};
+
+/* Turn up to 4 vectors into 2^x, for x < 1024; exactly 0 for x <= -1023, -inf and
+ * NaN. They take each step in turn, which hides the latency of the polynomial. */
+SIMD void vexp2_each(vec *x, int count, int coarse) {
+    const double *fit = coarse ? COARSE_EXP2 : FINE_EXP2;
+    int degree = coarse ? 8 : 10;
+    vec whole[4], p[4];
+    for (int v = 0; v < count; v++) {
+        x[v] = vmax(x[v], splat(-1023.0));
+        whole[v] = x[v] + (ROUNDER + 1023.0);
+        x[v] -= whole[v] - (ROUNDER + 1023.0);
+        p[v] = splat(fit[degree]);
     }
-    return (odd * f + (even * g + 1.0)) * (vec)((raw)shifted << 52);
+#pragma GCC unroll 10
+    for (int k = degree - 1; k >= 0; k--)
+        for (int v = 0; v < count; v++) p[v] = p[v] * x[v] + fit[k];
+    for (int v = 0; v < count; v++) x[v] = p[v] * (vec)((raw)whole[v] << 52);
+}
+
+SIMD vec vexp2_to(vec x, int coarse) {
+    vexp2_each(&x, 1, coarse);
+    return x;
 }
 
 SIMD vec vexp2(vec x) { return vexp2_to(x, 0); }

@@ -29,6 +29,7 @@ cdef extern from "simd.h" nogil:
     vec vround(vec x)
     vec vsqrt(vec x)
     vec vexp2_to(vec x, bint coarse)
+    void vexp2_each(vec* x, int count, bint coarse)
     vec vexp2(vec x)
     vec vexp(vec x)
     vec vlog(vec x)
