@@ -63,10 +63,9 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
     row to the next distinct one.
 
     The integral comes from importance sampling with a fixed seed, on first use.
-    Its error is around 1% with a few columns and grows with their number; it
-    shifts the log density of all rows alike. Draws come from rejection sampling.
-    Where that would keep fewer than 1 proposal in 32, as with dozens of columns,
-    they follow the density only roughly.
+    Its error shifts the log density of all rows alike: by about 0.01 with a few
+    columns, and 0.1 with 64. Draws come from rejection sampling. Both are rough for
+    K from 2 to about 10 in 64 or more columns of unstructured noise.
 
     Distances mix the columns, so give them comparable units.
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._kernels.distinct import find_distinct
 from .._kernels.neighbors import NeighborIndex
 from .._kernels.threads import Workers
-from .._kernels.votes import Ballots, Balls, NearestRows, Votes
+from .._kernels.votes import Ballots, Balls, LocalMeans, NearestRows, Votes
 from .._typing import FloatArray, IndexArray
 from .weights import drop_weightless, total_weight
 
@@ -78,6 +78,12 @@ class Neighborhood:
         balls = Balls(len(X), k, self.weights, removed, lone_radius)
         self._index.search(X, balls.add, workers, *balls.needs)
         return balls
+
+    def local_means(self, X: FloatArray, k: int, workers: Workers) -> LocalMeans:
+        """Average the `k` nearest neighbours of each row."""
+        found = LocalMeans(X, k, self.points, self.weights)
+        self._index.search(X, found.add, workers, *found.needs)
+        return found
 
     def gaps(self, lone_radius: float, workers: Workers) -> FloatArray:
         """Return each point's distances to the two nearest other points."""

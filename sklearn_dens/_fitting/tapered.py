@@ -2,28 +2,40 @@
 
 K / (N V) falls like r^-d, so its integral diverges. Beyond a radius R it is
 multiplied by (R / r)^(d + 4), and what remains is integrated by importance
-sampling. The proposal puts a Student-t bump with 2 degrees of freedom on training
-rows; its tail is heavier than the tapered one, so the ratio of the two is bounded.
+sampling. The proposal has Student-t bumps with 2 degrees of freedom; their tail is
+heavier than the tapered one, so the ratio of the two is bounded.
+
+The proposal is a mixture of a thousand bumps, with more where a few draws turn out to
+carry the integral. But with few neighbours in many columns, each row has a peak of its
+own, which no other row's bump reaches. So half the draws then come from the bumps of
+all points. Those are too many to sum: such a draw counts only if its own point is the
+nearest, and so only the nearest point's bump is part of the proposal's density.
 """
 
 import math
 
 import numpy as np
+from scipy.special import softmax
 
-from .._kernels.heavy_tails import log_bumps
+from .._kernels.sorting import lexicographic_runs
 from .._kernels.threads import Workers
-from .._typing import FloatArray
-from .neighborhood import Neighborhood, log_ball_volume
+from .._typing import FloatArray, IndexArray
+from .bumps import HEAVY_TAIL, Bumps, PointBumps
+from .neighborhood import Neighborhood
 from .robust import quantiles
-from .weights import merge_duplicates
 
 TAPER_QUANTILE = 0.95
 MAX_BUMPS = 1024
 N_PILOT_DRAWS = 2**14
-LEAST_ACCEPTANCE = 1 / 32
+# Rejection may cut off this share of the density, or more to keep the least acceptance.
+LOST_SHARE = 1e-3
+LEAST_ACCEPTANCE = 1 / 128
 
+_SMOOTH_FROM = 2  # neighbours a column; with more, no row has a peak of its own
+_MAX_REFINEMENTS = 3
+_ENOUGH_DRAWS = 512  # effective ones
+_REFINED_SHARE = 0.7
 _VALUES_PER_BATCH = 2**20
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 class TaperedDensity:
@@ -36,33 +48,38 @@ class TaperedDensity:
         self, neighborhood: Neighborhood, k: int, lone_radius: float, workers: Workers
     ) -> None:
         self._neighborhood, self._k, self._lone_radius = neighborhood, k, lone_radius
+        self._n_features = neighborhood.points.shape[1]
         self._gaps = neighborhood.gaps(lone_radius, workers) if k == 1 else None
-        self._centres, self._shares = _choose_centres(neighborhood)
-        n_bumps, self._n_features = self._centres.shape
-        radii = neighborhood.balls(self._centres, k, lone_radius, workers).radii
-        frequencies = self._shares * neighborhood.total
-        self._taper_radius = quantiles(radii[:, None], frequencies, [TAPER_QUANTILE])[0]
-        if 2 < n_bumps < len(neighborhood.points):
-            # Each bump must also cover the rows around it that got none.
-            bumps = Neighborhood(self._centres, None, workers)
-            spacings = bumps.balls(self._centres, 3, lone_radius, workers).radii
-            radii = np.maximum(radii, spacings)
-        self._scales = np.maximum(radii * math.sqrt(2 / self._n_features), 1e-300)
+        shares = np.ones(len(neighborhood.points))
+        if neighborhood.weights is not None:
+            shares = neighborhood.weights
+        shares = np.maximum(shares / neighborhood.total, 1e-300)
+        order = lexicographic_runs(neighborhood.points)[0]
+        self._point_bumps = None
+        if len(order) > MAX_BUMPS and k <= _SMOOTH_FROM * self._n_features:
+            self._point_bumps = PointBumps(neighborhood, k, order, shares)
 
-        log_ratios = np.sort(self._pilot(workers))
-        log_sums = np.logaddexp.accumulate(log_ratios)
-        self._log_integral = log_sums[-1] - math.log(N_PILOT_DRAWS)
-        # If the i-th ratio were the ceiling of rejection, this share would pass.
-        n_passing = np.exp(log_sums - log_ratios) + np.arange(N_PILOT_DRAWS)[::-1]
-        highest = np.flatnonzero(n_passing >= LEAST_ACCEPTANCE * N_PILOT_DRAWS)[-1]
-        self._log_ceiling = log_ratios[highest]
-        self._acceptance = n_passing[highest] / N_PILOT_DRAWS
+        chosen, shares = _thin(shares[order])
+        rows = neighborhood.points[order[chosen]]
+        radii = neighborhood.balls(rows, k, lone_radius, workers).radii
+        frequencies = shares * neighborhood.total
+        self._taper_radius = quantiles(radii[:, None], frequencies, [TAPER_QUANTILE])[0]
+
+        self._bumps = first = self._first_bumps(rows, radii, shares, workers)
+        rng = np.random.default_rng(0)
+        for refinements_left in reversed(range(_MAX_REFINEMENTS + 1)):
+            X, log_ratios = self._propose(_midpoints(N_PILOT_DRAWS), rng, workers)
+            if not refinements_left or _effective_size(log_ratios) >= _ENOUGH_DRAWS:
+                break
+            refined = self._bumps_near(X, log_ratios, workers)
+            self._bumps = first.mixed_with(refined, _REFINED_SHARE)
+        self._summarize(np.sort(log_ratios))
 
     def log_density(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
     ) -> FloatArray:
         """Return the log density, without the weight `removed` at each row."""
-        return self._log_tapered(X, workers, removed) - self._log_integral
+        return self._log_tapered(X, workers, removed)[0] - self._log_integral
 
     def draw(
         self, n_samples: int, rng: np.random.Generator, workers: Workers
@@ -70,18 +87,19 @@ class TaperedDensity:
         """Return independent draws, by rejection from the bumps."""
         draws, n_drawn = np.empty((n_samples, self._n_features)), 0
         while n_drawn < n_samples:
-            size = int((n_samples - n_drawn) / self._acceptance)
-            size = 8 + min(size, _VALUES_PER_BATCH // self._n_features)
-            X = self._propose(rng.random(size), rng.random(size), rng)
-            shortfalls = self._log_ceiling - self._log_ratio(X, workers)
-            accepted = X[shortfalls < rng.exponential(size=size)][: n_samples - n_drawn]
+            size = int(1.05 * (n_samples - n_drawn + 8) / self._acceptance)
+            size = min(size, 1 + _VALUES_PER_BATCH // self._n_features)
+            X, log_ratios = self._propose(rng.random(size), rng, workers)
+            passed = self._log_ceiling - log_ratios < rng.exponential(size=len(X))
+            accepted = X[passed][: n_samples - n_drawn]
             draws[n_drawn : n_drawn + len(accepted)] = accepted
             n_drawn += len(accepted)
         return draws
 
     def _log_tapered(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
-    ) -> FloatArray:
+    ) -> tuple[FloatArray, IndexArray]:
+        """Return the log of the tapered estimate, and the nearest point."""
         neighborhood = self._neighborhood
         if self._gaps is None:
             balls = neighborhood.balls(X, self._k, self._lone_radius, workers, removed)
@@ -93,42 +111,82 @@ class TaperedDensity:
                 first = np.where((balls.radii == first) & (removed > 0), second, first)
             balls.radii = np.maximum(balls.radii, np.maximum(first / 2, math.ulp(0)))
         excess = np.maximum(np.log(balls.radii) - np.log(self._taper_radius), 0)
-        return neighborhood.log_density(balls, removed) - (X.shape[1] + 4) * excess
+        logs = neighborhood.log_density(balls, removed) - (X.shape[1] + 4) * excess
+        return logs, balls.nearest
 
     def _propose(
-        self, choices: FloatArray, spreads: FloatArray, rng: np.random.Generator
-    ) -> FloatArray:
-        """Turn two uniform numbers a row into draws from the bumps."""
-        bumps = self._shares.cumsum()[:-1].searchsorted(choices, side="right")
-        chi = np.sqrt(np.maximum(-2 * np.log1p(-spreads), 1e-12))
-        steps = rng.standard_normal((len(bumps), self._n_features))
-        return self._centres[bumps] + steps * (self._scales[bumps] / chi)[:, None]
+        self, levels: FloatArray, rng: np.random.Generator, workers: Workers
+    ) -> tuple[FloatArray, FloatArray]:
+        """Turn uniform numbers into draws; return those that count, and their ratios.
 
-    def _log_ratio(self, X: FloatArray, workers: Workers) -> FloatArray:
-        """Return the log of the tapered estimate over the density of the bumps."""
-        heights = np.log(self._shares) - log_ball_volume(self._scales, X.shape[1])
-        proposal = log_bumps(X, self._centres, self._scales, heights, workers)
-        return self._log_tapered(X, workers) - proposal
+        A ratio is the log of the tapered estimate over the proposal's density.
+        """
+        bumps, point_bumps = self._bumps, self._point_bumps
+        if point_bumps is not None:
+            is_own, levels = levels >= 0.5, 2 * levels % 1
+        chosen = bumps.shares.cumsum()[:-1].searchsorted(levels)
+        X = bumps.take(chosen).draw_from_each(rng)
+        if point_bumps is None:
+            return X, self._log_tapered(X, workers)[0] - bumps.log_density(X, workers)
+        origins = point_bumps.choose(levels[is_own])
+        X[is_own] = point_bumps.of(origins, workers).draw_from_each(rng)
+        logs, nearest = self._log_tapered(X, workers)
+        counts = ~is_own
+        counts[is_own] = nearest[is_own] == origins
+        X, own = X[counts], point_bumps.of(nearest[counts], workers)
+        proposal = np.logaddexp(bumps.log_density(X, workers), own.log_terms(X))
+        return X, logs[counts] - proposal + math.log(2)
 
-    def _pilot(self, workers: Workers) -> FloatArray:
-        """Return the log ratios at a fixed, evenly spread set of draws."""
-        rng, ranks = np.random.default_rng(0), np.arange(N_PILOT_DRAWS) + 0.5
-        n_batches = 1 + N_PILOT_DRAWS * self._n_features // _VALUES_PER_BATCH
-        batches = (
-            self._propose(part / N_PILOT_DRAWS, part * _GOLDEN_RATIO % 1, rng)
-            for part in np.array_split(ranks, min(n_batches, N_PILOT_DRAWS))
+    def _first_bumps(
+        self, rows: FloatArray, radii: FloatArray, shares: FloatArray, workers: Workers
+    ) -> Bumps:
+        """Return a heavy-tailed bump on the neighbourhood of each of some rows."""
+        if 2 < len(rows) < len(self._neighborhood.points):
+            # Each bump must also cover the rows around it that got none.
+            others = Neighborhood(rows, None, workers)
+            spacings = others.balls(rows, 3, self._lone_radius, workers).radii
+            radii = np.maximum(radii, spacings)
+        centres = self._neighborhood.local_means(rows, self._k, workers).means
+        return Bumps.reaching(centres, radii, HEAVY_TAIL, shares)
+
+    def _bumps_near(
+        self, X: FloatArray, log_ratios: FloatArray, workers: Workers
+    ) -> Bumps:
+        """Return tighter bumps, which would often draw the draws that count most."""
+        while _effective_size(log_ratios) < _ENOUGH_DRAWS:
+            log_ratios = 0.8 * log_ratios  # or a handful would get all the bumps
+        chosen, shares = _thin(softmax(log_ratios))
+        centres = self._neighborhood.local_means(X[chosen], self._k, workers).means
+        radii = np.hypot.reduce(X[chosen] - centres, axis=1, initial=0)
+        return Bumps.reaching(centres, radii, max(HEAVY_TAIL, X.shape[1] / 2), shares)
+
+    def _summarize(self, log_ratios: FloatArray) -> None:
+        """Find the integral, and the ceiling of rejection, from ascending ratios."""
+        log_sums = np.logaddexp.accumulate(log_ratios)
+        self._log_integral = log_sums[-1] - math.log(N_PILOT_DRAWS)
+        # If the i-th ratio were the ceiling, this many draws would pass.
+        n_passing = np.exp(log_sums - log_ratios) + np.arange(len(log_ratios))[::-1]
+        kept = n_passing * np.exp(log_ratios - log_sums[-1])
+        ceiling = min(
+            np.argmax(kept >= 1 - LOST_SHARE),
+            np.flatnonzero(n_passing >= LEAST_ACCEPTANCE * N_PILOT_DRAWS)[-1],
         )
-        return np.concatenate([self._log_ratio(X, workers) for X in batches])
+        self._log_ceiling = log_ratios[ceiling]
+        self._acceptance = n_passing[ceiling] / N_PILOT_DRAWS
 
 
-def _choose_centres(neighborhood: Neighborhood) -> tuple[FloatArray, FloatArray]:
-    """Return at most `MAX_BUMPS` rows, and the share of the weight for each."""
-    points, weights, _ = merge_duplicates(neighborhood.points, neighborhood.weights)
-    shares = np.maximum(weights / neighborhood.total, 1e-300)
-    if len(points) <= MAX_BUMPS:
-        return points, shares
-    levels = (np.arange(MAX_BUMPS) + 0.5) * (neighborhood.total / MAX_BUMPS)
-    chosen, counts = np.unique(
-        weights.cumsum().searchsorted(levels), return_counts=True
-    )
-    return points[chosen], counts / MAX_BUMPS
+def _midpoints(n_parts: int) -> FloatArray:
+    return (np.arange(n_parts) + 0.5) / n_parts
+
+
+def _effective_size(log_weights: FloatArray) -> float:
+    return 1 / float(np.square(softmax(log_weights)).sum())
+
+
+def _thin(shares: FloatArray) -> tuple[IndexArray, FloatArray]:
+    """Return at most `MAX_BUMPS` items, evenly spaced by share, and their shares."""
+    if len(shares) <= MAX_BUMPS:
+        return np.arange(len(shares)), np.maximum(shares, 1e-300)
+    marks = shares.cumsum()[:-1].searchsorted(_midpoints(MAX_BUMPS))
+    chosen, counts = np.unique(marks, return_counts=True)
+    return chosen, counts / MAX_BUMPS

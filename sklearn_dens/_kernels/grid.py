@@ -193,7 +193,8 @@ class Grid:
 
         def spread_on_own_strip(rows: slice) -> tuple[int, FloatArray]:
             if order is None:
-                chosen = lattice.order(points[rows]) + rows.start
+                chosen = lattice.order(points[rows])
+                chosen += rows.start
             else:
                 chosen = order[rows]
             top, stop = lattice.rows_touched(points, chosen)

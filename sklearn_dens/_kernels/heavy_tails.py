@@ -8,6 +8,8 @@ from .._typing import FloatArray
 from .dispatch import compiled
 from .threads import Workers
 
+_WIDEST_TILE = 32
+
 
 def add_cauchy(
     X: FloatArray,
@@ -47,17 +49,15 @@ def log_bumps(
     X: FloatArray,
     centres: FloatArray,
     scales: FloatArray,
+    powers: FloatArray,
     log_heights: FloatArray,
     workers: Workers,
 ) -> FloatArray:
-    """Return the log of the sum of height (1 + |x - centre|^2 / scale^2)^-(1 + d/2)."""
-    padding = -len(centres) % 8  # to whole vectors, with bumps of no height
-    bumps = (
-        np.ascontiguousarray(np.pad(centres.T, ((0, 0), (0, padding)))),
-        np.pad(1 / scales, (0, padding)),
-        np.pad(log_heights, (0, padding), constant_values=-np.inf),
-    )
+    """Return the log of the sum of height (1 + |x - centre|^2 / scale^2)^-power."""
+    bumps = np.zeros((X.shape[1] + 3, len(centres) + -len(centres) % _WIDEST_TILE))
+    bumps[-1] = -np.inf  # padding has no height
+    bumps[:, : len(centres)] = np.vstack([centres.T, 1 / scales, powers, log_heights])
     kernel, result = compiled("heavy_tails").log_bumps, np.empty(len(X))
-    cost = len(centres) * (3 + X.shape[1] / 4)
-    workers.map(lambda rows: kernel(X[rows], *bumps, result[rows]), len(X), cost)
+    cost = len(centres) * (2 + X.shape[1] / 8)
+    workers.map(lambda rows: kernel(X[rows], bumps, result[rows]), len(X), cost)
     return result

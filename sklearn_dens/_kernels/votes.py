@@ -1,4 +1,4 @@
-"""Turn lists of neighbours into rows, votes or balls.
+"""Turn lists of neighbours into rows, votes, balls or means.
 
 Each class holds the results for all queries. Its `add` fills in those of one
 `Neighbors`, wherever they were found.
@@ -136,4 +136,36 @@ class Balls:
             out_radii=self.radii,
             out_weights=self.weights,
             out_nearest=self.nearest,
+        )
+
+
+class LocalMeans:
+    """Roughly the mean of each query's `k` nearest neighbours among `places`.
+
+    Attributes
+    ----------
+    means : ndarray of shape (n_queries, n_features)
+    radii : ndarray of shape (n_queries,)
+        The distance to the next neighbour, or to the second point if that is more.
+    needs : tuple
+        The `weight`, `weights` and `n_points` to search for.
+    """
+
+    def __init__(
+        self, X: FloatArray, k: int, places: FloatArray, weights: FloatArray | None
+    ) -> None:
+        self.means, self.radii = np.zeros(X.shape), np.empty(len(X))
+        self.needs = k + 1, weights, 2
+        self._rule = {
+            "queries": X,
+            "places": places,
+            "weights": weights,
+            "k": k,
+            "reach": reach(k + 1),
+        }
+
+    def add(self, found: Neighbors) -> None:
+        """Fill in the results of some queries."""
+        compiled("votes").average_neighbors(
+            *found, **self._rule, out_means=self.means, out_radii=self.radii
         )

@@ -98,6 +98,32 @@ def test_proper_version_integrates_to_one_in_five_dimensions(n, k):
     assert ratios.mean() == pytest.approx(1, abs=0.03)
 
 
+def test_proper_version_in_many_dimensions_where_no_row_is_near():
+    rng = np.random.default_rng(0)
+    model = KNNDensity(10).fit(rng.normal(size=(500, 96)))
+    wide = multivariate_t(np.zeros(96), 1, df=50, seed=rng)
+    draws = wide.rvs(20_000)
+    ratios = np.exp(model._proper_log_density(draws) - wide.logpdf(draws))
+    assert np.log(ratios.mean()) == pytest.approx(0, abs=0.25)
+    expected = np.average(np.square(draws).mean(axis=1), weights=ratios)
+    found = np.square(model.sample(100, random_state=0)).mean()
+    assert found == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_proper_version_counts_each_of_many_separate_peaks(k):
+    # Far copies of one small cluster each hold the same share of the integral.
+    rng = np.random.default_rng(0)
+    cluster, places = rng.normal(size=(k + 1, 16)), 1e3 * rng.normal(size=(4000, 1, 16))
+    queries = rng.normal(size=(20, 16))
+    one = KNNDensity(k).fit(np.vstack(places[:100] + cluster))
+    many = KNNDensity(k).fit(np.vstack(places + cluster))
+    expected = one.score(places[0] + queries) - np.log(40)
+    assert many.score(places[0] + queries) == pytest.approx(expected, abs=0.1)
+    nearest = many.kneighbors(many.sample(3000, random_state=0), 1)[1] // (k + 1)
+    assert len(np.unique(nearest)) == pytest.approx(4000 * -np.expm1(-0.75), rel=0.05)
+
+
 @pytest.mark.parametrize("k", [1, 6])
 def test_proper_leave_one_out_scores_like_new_rows(k):
     X, fresh = np.random.default_rng(0).normal(size=(2, 4000, 3))

@@ -8,7 +8,7 @@ cimport cython
 from libc.math cimport M_LN2, exp2, floor
 
 from simd cimport (
-    LANES, lane_indices, lane_sum, load, prefetch, splat, store, vec, vexp2_to
+    LANES, lane_indices, lane_sum, load, prefetch, splat, store, vec, vexp2_each
 )
 
 import numpy as np
@@ -19,6 +19,8 @@ N_LANES = LANES
 cdef enum:
     MAX_VECTORS = 48 // LANES  # in a window
     BATCH = 16  # points whose windows are made together, to overlap their latencies
+    BATCH_VECTORS = BATCH // LANES
+    GROUP = 4  # of those, the ones whose exponentials are taken together
     CELL_SHIFT = 2  # in 2-D, points are ordered by cells of 4 by 4 nodes
     CELL = 4
     UNROLL = 8
@@ -56,6 +58,17 @@ cdef inline void clear(Batch* batch) noexcept nogil:
     for p in range(BATCH):
         batch.first[0][p] = 0
         down(batch, p)[0] = 1
+
+
+cdef inline void add_to_line(
+    Batch* batch, Py_ssize_t count, Py_ssize_t n_vectors, double* line
+) noexcept nogil:
+    cdef Py_ssize_t p, v
+    cdef double* nodes
+    for v in range(n_vectors):
+        for p in range(count):
+            nodes = line + batch.first[1][p] + v * LANES
+            store(nodes, load(nodes) + batch.windows[1][p * MAX_VECTORS + v])
 
 
 @cython.final
@@ -114,26 +127,32 @@ cdef class Lattice:
         With t = offset + lane and s = v LANES, (t + s)^2 splits into t^2, which needs
         an exponential; 2 offset s, a power of one ratio; and a fixed shape.
         """
-        cdef Py_ssize_t p, v, n_vectors = self.width // LANES
+        cdef Py_ssize_t p, v, k, group, n_vectors = self.width // LANES
         cdef double decay = self.decay[j]
         cdef double offsets[BATCH]
-        cdef double ratios[BATCH]
-        cdef vec starts[BATCH]
+        cdef vec ratios[BATCH_VECTORS]
+        cdef vec starts[GROUP]
         cdef vec t, shape
         for p in range(BATCH):
             first[p] = self.first_node(j, x[p])
             offsets[p] = self.offset(j, x[p], first[p])
-        for v in range(BATCH // LANES):
-            t = load(&offsets[v * LANES])
-            store(&ratios[v * LANES], vexp2_to(-2 * LANES * decay * t, False))
-        for p in range(BATCH):
-            t = offsets[p] + lane_indices()
-            starts[p] = vexp2_to(-decay * t * t, self.coarse)
-        for v in range(n_vectors):
-            shape = load(&self.shapes[j][v * LANES])
-            for p in range(BATCH):
-                windows[p * MAX_VECTORS + v] = starts[p] * shape
-                starts[p] *= ratios[p]
+        for v in range(BATCH_VECTORS):
+            ratios[v] = -2 * LANES * decay * load(&offsets[v * LANES])
+        vexp2_each(ratios, BATCH_VECTORS, False)
+        for group in range(BATCH // GROUP):
+            p = group * GROUP
+            for k in range(GROUP):
+                t = offsets[p + k] + lane_indices()
+                starts[k] = -decay * t * t
+            if self.coarse:
+                vexp2_each(starts, GROUP, True)
+            else:
+                vexp2_each(starts, GROUP, False)
+            for v in range(n_vectors):
+                shape = load(&self.shapes[j][v * LANES])
+                for k in range(GROUP):
+                    windows[(p + k) * MAX_VECTORS + v] = starts[k] * shape
+                    starts[k] *= (<double*>ratios)[p + k]
 
     cdef inline Py_ssize_t load_batch(
         self,
@@ -209,25 +228,25 @@ cdef class Lattice:
         cdef Batch batch
         cdef Py_ssize_t start = 0, count, p, v, run, n_vectors = self.width // LANES
         cdef double* corner
-        cdef vec* across
+        cdef double weight
         with nogil:
             clear(&batch)
             while start < chosen.shape[0]:
                 count = self.load_batch(points, chosen, start, &batch)
-                run = 0
-                for p in range(count):
-                    across = &batch.windows[1][p * MAX_VECTORS]
-                    if weights is not None:
+                if weights is not None:
+                    for p in range(count):
+                        weight = weights[chosen[start + p]]
                         for v in range(n_vectors):
-                            across[v] *= weights[chosen[start + p]]
-                    corner = &strip[batch.first[0][p] - top, batch.first[1][p]]
-                    if self.height == 1:
-                        for v in range(n_vectors):
-                            store(corner, load(corner) + across[v])
-                            corner += LANES
-                    elif p + 1 == count or not share_window(&batch, p, p + 1):
-                        self.add_run(&batch, run, p + 1, corner, strip.shape[1])
-                        run = p + 1
+                            batch.windows[1][p * MAX_VECTORS + v] *= weight
+                if self.height == 1:
+                    add_to_line(&batch, count, n_vectors, &strip[0, 0])
+                else:
+                    run = 0
+                    for p in range(count):
+                        if p + 1 == count or not share_window(&batch, p, p + 1):
+                            corner = &strip[batch.first[0][p] - top, batch.first[1][p]]
+                            self.add_run(&batch, run, p + 1, corner, strip.shape[1])
+                            run = p + 1
                 start += count
 
     cdef inline void add_run(

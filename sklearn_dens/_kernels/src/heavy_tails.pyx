@@ -6,8 +6,9 @@ from libc.math cimport INFINITY, M_LOG2E, log
 from rows cimport n_groups, read, write
 from simd cimport (
     LANES, bits, lane_max, lane_sum, less, load, mask, splat, store, vec, vexp,
-    vexp2_to, vlog, vmax, vmin, where,
+    vexp2_each, vexp2_to, vlog, vmax, vmin, where,
 )
+from tile cimport TILE, VECTORS
 
 
 def add_cauchy(
@@ -50,34 +51,38 @@ def add_cauchy(
             write(&logs[i], 1, n - i, result)
 
 
-def log_bumps(
-    const double[:, ::1] X,
-    const double[:, ::1] centres,
-    const double[::1] inverse_scales,
-    const double[::1] log_heights,
-    double[::1] out,
-):
-    """Write the log of the sum of height (1 + |x - centre|^2 / scale^2)^-(1 + d/2).
+def log_bumps(const double[:, ::1] X, const double[:, ::1] bumps, double[::1] out):
+    """Write the log of the sum of height (1 + |x - centre|^2 / scale^2)^-power.
 
-    `centres` has a row for each column of `X`, of a multiple of LANES values.
+    `bumps` has a column for each, in whole tiles: the centre, and then the inverse
+    scale, the power and the log height.
     """
-    cdef Py_ssize_t i, j, b, v, d = X.shape[1], n_bumps = centres.shape[1]
+    cdef Py_ssize_t i, j, b, t, v, d = X.shape[1], n_bumps = bumps.shape[1]
     cdef double[::1] terms = np.empty(n_bumps)
     cdef double peak
     cdef vec z, total, highest
+    cdef vec tile[VECTORS]
     with nogil:
         for i in range(X.shape[0]):
             highest = splat(-INFINITY)
-            for v in range(n_bumps // LANES):
-                b, total = v * LANES, splat(1)
+            for t in range(n_bumps // TILE):
+                for v in range(VECTORS):
+                    tile[v] = splat(1)
                 for j in range(d):
-                    z = (X[i, j] - load(&centres[j, b])) * load(&inverse_scales[b])
-                    total += z * z
-                total = vlog(vmin(total, splat(1e308)))
-                total = load(&log_heights[b]) - (1 + 0.5 * d) * total
-                store(&terms[b], total)
-                highest = vmax(highest, total)
+                    for v in range(VECTORS):
+                        b = t * TILE + v * LANES
+                        z = (X[i, j] - load(&bumps[j, b])) * load(&bumps[d, b])
+                        tile[v] += z * z
+                for v in range(VECTORS):
+                    b = t * TILE + v * LANES
+                    z = vlog(vmin(tile[v], splat(1e308)))
+                    z = load(&bumps[d + 2, b]) - load(&bumps[d + 1, b]) * z
+                    store(&terms[b], z)
+                    highest = vmax(highest, z)
             peak, total = lane_max(highest), splat(0)
-            for v in range(n_bumps // LANES):
-                total += vexp(load(&terms[v * LANES]) - peak)
+            for t in range(n_bumps // TILE):
+                for v in range(VECTORS):
+                    tile[v] = (load(&terms[t * TILE + v * LANES]) - peak) * M_LOG2E
+                vexp2_each(tile, VECTORS, True)
+                total += (tile[0] + tile[1]) + (tile[2] + tile[3])
             out[i] = peak + log(lane_sum(total))

@@ -124,12 +124,12 @@ static const double COARSE_EXP2[9] = {
     0.00961812913523614, 0.0013333478473685416, 0.00015403475186530786,
     1.5303700711365693e-05, 1.325080551750225e-06};
 
-/* Turn up to 4 vectors into 2^x, for x < 1024; exactly 0 for x <= -1023, -inf and
+/* Turn up to 8 vectors into 2^x, for x < 1024; exactly 0 for x <= -1023, -inf and
  * NaN. They take each step in turn, which hides the latency of the polynomial. */
 SIMD void vexp2_each(vec *x, int count, int coarse) {
     const double *fit = coarse ? COARSE_EXP2 : FINE_EXP2;
     int degree = coarse ? 8 : 10;
-    vec whole[4], p[4];
+    vec whole[8], p[8];
     for (int v = 0; v < count; v++) {
         x[v] = vmax(x[v], splat(-1023.0));
         whole[v] = x[v] + (ROUNDER + 1023.0);

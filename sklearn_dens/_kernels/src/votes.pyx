@@ -1,10 +1,12 @@
-"""Turn lists of neighbours into rows, votes or balls.
+"""Turn lists of neighbours into rows, votes, balls or means.
 
 Query i has the neighbours from `starts[i]` up to `starts[i + 1]`, nearest first,
 and its result goes to row `rows[i]`. A shell is a run of equal distances.
 """
 
 import numpy as np
+
+from libc.float cimport DBL_MIN
 
 from simd cimport prefetch
 
@@ -180,3 +182,43 @@ def measure_balls(
                 inside = k
             out_radii[rows[i]], out_weights[rows[i]] = radius, inside
             out_nearest[rows[i]] = points[first]
+
+
+def average_neighbors(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    *,
+    const double[:, ::1] queries,
+    const double[:, ::1] places,
+    const double[::1] weights,
+    double k,
+    double reach,
+    double[:, ::1] out_means,
+    double[::1] out_radii,
+):
+    """Average the points that are nearer than the one at which `reach` is reached."""
+    cdef Py_ssize_t i, j, e, row, first, last
+    cdef double inside, edge, share, total
+    with nogil:
+        for i in range(rows.shape[0]):
+            row, first, last = rows[i], starts[i], starts[i]
+            inside = weight_of(weights, points[first])
+            while last + 1 < starts[i + 1] and (last == first or inside < reach):
+                last += 1
+                inside += weight_of(weights, points[last])
+            out_radii[row], total = distances[last], 0
+            # Shares fall to 0 over a thin shell, so rounding cannot decide a tie.
+            edge = max(1e-4 * distances[last], DBL_MIN)
+            for e in range(first, last):
+                share = min((distances[last] - distances[e]) / edge, 1)
+                share *= min(weight_of(weights, points[e]) / k, 1)
+                total += share
+                for j in range(queries.shape[1]):
+                    out_means[row, j] += share * (
+                        places[points[e], j] - queries[row, j]
+                    )
+            for j in range(queries.shape[1]):
+                out_means[row, j] /= max(total, 0.5)
+                out_means[row, j] += queries[row, j]
