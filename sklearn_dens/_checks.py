@@ -21,31 +21,30 @@ def check_number(
     below: bool = False,
 ) -> float:
     """Return a finite number from `low` to `high`; `above` and `below` open an end."""
+    # The built-in types come first, as a check against an abstract class is slow.
+    is_real = isinstance(value, (float, int, Real)) and not isinstance(value, bool)
+    if is_real:
+        number = float(value)
+        on_open_end = (above and number == low) or (below and number == high)
+        if math.isfinite(number) and low <= number <= high and not on_open_end:
+            return number
     opening = "(" if above or low == -math.inf else "["
     closing = ")" if below or high == math.inf else "]"
-    message = (
+    raise (ValueError if is_real else TypeError)(
         f"{name} must be a number in {opening}{low:g}, {high:g}{closing}, "
         f"got {value!r}."
     )
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise TypeError(message)
-    number = float(value)
-    on_open_end = (above and number == low) or (below and number == high)
-    if not (math.isfinite(number) and low <= number <= high) or on_open_end:
-        raise ValueError(message)
-    return number
 
 
 def check_integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     """Return an integer from `low` to `high`, both included."""
+    is_integer = isinstance(value, (int, Integral)) and not isinstance(value, bool)
+    if is_integer and low <= value and (high is None or value <= high):
+        return int(value)
     allowed = f"of at least {low}" if high is None else f"from {low} to {high}"
-    message = f"{name} must be an integer {allowed}, got {value!r}."
-    if isinstance(value, bool) or not isinstance(value, Integral):
-        raise TypeError(message)
-    integer = int(value)
-    if integer < low or (high is not None and integer > high):
-        raise ValueError(message)
-    return integer
+    raise (ValueError if is_integer else TypeError)(
+        f"{name} must be an integer {allowed}, got {value!r}."
+    )
 
 
 def check_option(name: str, value: Any, options: Collection[str]) -> str:
@@ -58,7 +57,7 @@ def check_option(name: str, value: Any, options: Collection[str]) -> str:
 
 def check_flag(name: str, value: Any) -> bool:
     """Return a boolean; integers count, as they do for scikit-learn's `verbose`."""
-    if not isinstance(value, Integral | np.bool_):
+    if not isinstance(value, (int, Integral, np.bool_)):
         raise TypeError(f"{name} must be True or False, got {value!r}.")
     return bool(value)
 

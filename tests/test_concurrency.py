@@ -26,6 +26,7 @@ from sklearn_dens import (
     VonMisesFit,
 )
 from sklearn_dens._kernels.threads import Workers
+from sklearn_dens.distributions import Gaussian
 
 MODELS = [
     ParzenKDE(),
@@ -132,6 +133,34 @@ def test_ctrl_c_stops_the_other_threads_too():
         Workers(2).map(task, 1000, 1e9)
     assert len(started) < 500
     assert threading.active_count() == before
+
+
+def test_ctrl_c_does_not_wait_for_a_large_factorisation(monkeypatch):
+    released, finished = threading.Event(), threading.Event()
+
+    def slow_cholesky(matrix):
+        # As in LAPACK, a signal cannot stop this thread; it goes to the main one.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        threading.Event().wait(0.1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        released.wait(10)
+        finished.set()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        return matrix
+
+    monkeypatch.setattr(np.linalg, "cholesky", slow_cholesky)
+    before = set(threading.enumerate())
+    with pytest.raises(KeyboardInterrupt):
+        Gaussian(np.zeros(1024), np.eye(1024))
+    assert not finished.is_set()
+    released.set()
+    for thread in set(threading.enumerate()) - before:
+        thread.join()
+
+
+def test_minus_one_thread_means_all_of_them():
+    threads = [ParzenKDE(n_threads=n)._workers().n_threads for n in (-1, None)]
+    assert threads[0] == threads[1] >= 1
 
 
 @each(MODELS)

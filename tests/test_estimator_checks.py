@@ -7,12 +7,16 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from problems import three_peaks
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold, cross_validate
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 from subjects import ESTIMATOR_CLASSES, UNBOUNDED, each, rows_for
 
 from sklearn_dens import (
+    DensityClassifier,
+    DensityOutlierDetector,
     GaussianDensity,
     GradientGMM,
     HistogramDensity,
@@ -48,6 +52,18 @@ def test_weights_are_routed_to_fit_and_score(model):
         model.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         found = cross_validate(model, X, cv=KFold(3), params={"sample_weight": weights})
     assert_allclose(found["test_score"][0], expected)
+
+
+@pytest.mark.parametrize("wrapper", [DensityClassifier, DensityOutlierDetector])
+def test_weights_are_routed_through_a_wrapped_pipeline(wrapper):
+    X = rows_for(None)
+    y, weights = np.arange(len(X)) % 2, np.arange(len(X)) % 3 + 1
+    with sklearn.config_context(enable_metadata_routing=True):
+        steps = StandardScaler(), GaussianDensity("spherical")
+        steps = [step.set_fit_request(sample_weight=True) for step in steps]
+        weighted = wrapper(make_pipeline(*steps)).fit(X, y, sample_weight=weights)
+        repeated = clone(weighted).fit(X.repeat(weights, axis=0), y.repeat(weights))
+        assert_allclose(weighted.score_samples(X), repeated.score_samples(X))
 
 
 def test_one_search_compares_every_kind_of_density():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import wraps
@@ -19,7 +18,7 @@ from .._kernels.finite import all_finite, in_row_order
 from .._kernels.threads import Workers
 from .._persistence import Persistent
 from .._typing import FloatArray, RandomStateLike
-from .validation import check_sample_weight
+from .validation import check_sample_weight, is_frame
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -36,7 +35,8 @@ def atomic(fit: Method) -> Method:
 
     @wraps(fit)
     def fit_a_copy(self: Estimator, *args: Any, **kwargs: Any) -> Estimator:
-        draft = copy.copy(self)
+        draft = object.__new__(type(self))
+        draft.__dict__ = {**vars(self), "_derived": {}}
         fit(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
@@ -67,48 +67,54 @@ class Estimator(BaseEstimator, Persistent):
 
     def _check_rows(self, X: ArrayLike, *, reset: bool = False) -> np.ndarray:
         """Return finite, C-ordered float64 rows, which may be the caller's array."""
+        workers = self._workers()
+        return in_row_order(self._check_numbers(X, reset, workers), workers)
+
+    def _check_numbers(self, X: ArrayLike, reset: bool, workers: Workers) -> np.ndarray:
+        """Return finite rows of float64 or of integers, in any memory order."""
         if not reset:
             self._check_fitted()
-        workers = self._workers()
-        rows = self._clean_rows(X, reset, workers)
-        if rows is None:
-            rows = validate_data(self, X, reset=reset, dtype=np.float64)
-        return in_row_order(rows, workers)
+        # scikit-learn's validation takes longer than scoring thousands of rows, so
+        # it gets only what may need a conversion, a warning or an error.
+        rows: Any = X.to_numpy() if is_frame(X) else X  # type: ignore[union-attr]
+        if _is_plain(rows):
+            is_float = rows.dtype.kind == "f"
+            if is_float and rows.dtype != np.float64:
+                rows = in_row_order(rows, workers)
+            if (not is_float or all_finite(rows, workers)) and self._accept_columns(
+                X, rows.shape[1], reset
+            ):
+                return rows
+        return validate_data(self, X, reset=reset, dtype=np.float64)
 
-    def _clean_rows(self, X: Any, reset: bool, workers: Workers) -> FloatArray | None:
-        """Accept what plainly needs no warning or error; else give None.
-
-        scikit-learn's validation takes longer than scoring thousands of rows.
-        """
+    def _accept_columns(self, X: Any, n_columns: int, reset: bool) -> bool:
+        """Record or match the columns, if they plainly need no warning or error."""
         names = list(getattr(X, "columns", ()))
-        if {*map(type, names)} - {str} or len(set(names)) < len(names):
-            return None
-        rows = np.asarray(X) if names else X
-        if not (type(rows) is np.ndarray and rows.dtype.kind in "biuf"):
-            return None
-        if (
-            rows.ndim != 2
-            or not rows.size
-            or not rows.flags.aligned
-            or rows.itemsize > 8
-        ):
-            return None
-        if not reset and (
-            rows.shape[1] != self.n_features_in_
-            or names != list(getattr(self, "feature_names_in_", ()))
-        ):
-            return None
-        is_float = rows.dtype.kind == "f"
-        if rows.dtype != np.float64:
-            rows = in_row_order(rows, workers)
-        if is_float and not all_finite(rows, workers):
-            return None
-        if reset:
-            self.n_features_in_ = rows.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            if names:
-                self.feature_names_in_ = np.array(names, dtype=object)
-        return rows
+        types = {*map(type, names)}
+        if types == {int}:  # a frame's default labels are not names
+            names = []
+        elif types - {str} or len(set(names)) < len(names):
+            return False
+        if not reset:
+            known = list(getattr(self, "feature_names_in_", ()))
+            return n_columns == self.n_features_in_ and names == known
+        self.n_features_in_ = n_columns
+        self.__dict__.pop("feature_names_in_", None)
+        if names:
+            self.feature_names_in_ = np.array(names, dtype=object)
+        return True
+
+
+def _is_plain(rows: Any) -> bool:
+    """Return whether this is a table of ordinary numbers, and not empty."""
+    return (
+        type(rows) is np.ndarray
+        and rows.dtype.kind in "biuf"
+        and rows.itemsize <= 8
+        and rows.ndim == 2
+        and rows.size > 0
+        and rows.flags.aligned
+    )
 
 
 class DensityEstimator(DensityMixin, Estimator, ABC):
@@ -197,15 +203,17 @@ class DensityEstimator(DensityMixin, Estimator, ABC):
         weights = check_sample_weight(sample_weight, len(rows))
         rows, weights = drop_weightless(rows, weights)
         log_density = self._proper_log_density(rows)
-        if weights is None:
-            with np.errstate(over="ignore"):
-                mean = float(log_density.mean())
-            if mean > -np.inf:
-                return mean
-            weights = np.ones(len(rows))  # the sum alone may have overflowed
-        if log_density.min() == -np.inf:  # however light the row is
-            return -np.inf
-        return float(np.sum(log_density * (weights / weights.sum())))
+        with np.errstate(over="ignore", invalid="ignore"):
+            if weights is None:
+                mean = log_density.sum() / len(rows)
+            else:
+                weights /= weights.sum()
+                mean = np.einsum("i,i", log_density, weights)
+        if mean > -np.inf:
+            return float(mean)
+        if weights is None:  # the sum alone may have overflowed
+            return float(np.sum(log_density / len(rows)))
+        return -np.inf  # however light the row is
 
     def sample(
         self, n_samples: int = 1, random_state: RandomStateLike = None

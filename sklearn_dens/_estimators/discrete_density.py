@@ -21,12 +21,13 @@ from .._fitting.labels import (
     with_common_dtype,
 )
 from .._fitting.weights import total_weight
+from .._kernels.finite import in_row_order
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ..distributions._bernoulli import Bernoulli
 from ..distributions._binomial import Binomial
 from ..distributions._categorical import Categorical
-from ..distributions._discrete import MAX_COUNT, check_trials, count_totals
+from ..distributions._discrete import MAX_COUNT, MAX_TRIALS, check_trials, count_totals
 from ..distributions._multinomial import Multinomial, common_total
 from ..distributions._poisson import Poisson
 from .criteria import ParametricDensity
@@ -145,21 +146,20 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             )
 
     def _check_rows(self, X: ArrayLike, *, reset: bool = False) -> np.ndarray:
-        """Return counts as float64, or labels as they are."""
+        """Return counts as float64 or as the caller's int64, or labels as they are."""
         if not reset:
             self._check_fitted()
         summary = None if reset else vars(self).get("_summary")
         if (summary["family"] if summary else self.family) != "categorical":
-            return super()._check_rows(X, reset=reset)
-        rows: Any = as_label_rows(X)
+            workers = self._workers()
+            rows: Any = self._check_numbers(X, reset, workers)
+            return rows if rows.dtype == np.intp else in_row_order(rows, workers)
+        rows = as_label_rows(X)
         if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size):
             rows = check_array(rows, dtype=None, ensure_all_finite=False)
-        if type(X) is not np.ndarray or "feature_names_in_" in vars(self):
-            validate_data(self, X, reset=reset, skip_check_array=True)
-        elif reset:
-            self.n_features_in_ = rows.shape[1]
-        elif rows.shape[1] != self.n_features_in_:
-            validate_data(self, rows, reset=False, skip_check_array=True)  # raises
+        if not self._accept_columns(X, rows.shape[1], reset):
+            table = X if hasattr(X, "columns") else rows
+            validate_data(self, table, reset=reset, skip_check_array=True)
         return rows
 
     def _summarize(self, X: np.ndarray, weights: FloatArray | None) -> Summary:
@@ -172,13 +172,13 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         if self.family == "categorical":
             summary["counts"] = [count_labels(column, weights) for column in X.T]
             return summary
-        limit: Any = 1 if self.family == "bernoulli" else MAX_COUNT
+        limit: Any = {"bernoulli": 1, "poisson": MAX_COUNT}.get(self.family, MAX_TRIALS)
         if self.family == "binomial":
             limit = check_trials("n_trials", self.n_trials, X.shape[1])
             summary["n_trials"] = np.full(X.shape[1], limit, dtype=np.int64).tolist()
         totals = count_totals(X, weights, limit, self._workers())
         if self.family == "multinomial":
-            summary["n_trials"] = common_total(X, self.n_trials)
+            summary["n_trials"] = common_total(X, self.n_trials, self._workers())
         has_failures = self.family in ("bernoulli", "binomial")
         summary["counts"] = totals if has_failures else totals[:, 1].copy()
         return summary
@@ -253,7 +253,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     def _encode(self, X: np.ndarray) -> np.ndarray:
         """Return rows for the distribution; a new label gets the index past the end."""
         if self._summary["family"] != "categorical":
-            return X
+            return in_row_order(X, self._workers())
         return _side_by_side(list(map(find_labels, X.T, self._places)))
 
     def _log_density(self, X: np.ndarray) -> FloatArray:

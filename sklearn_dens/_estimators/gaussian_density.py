@@ -163,7 +163,8 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
             {**summary, "covariance": covariance}, constant_scale
         )
         if self.covariance_type == "full":
-            return floor_covariance(covariance * (1 - float(self.shrinkage)), variances)
+            covariance *= 1 - float(self.shrinkage)
+            return floor_covariance(covariance, variances)
         if self.covariance_type == "diag":
             return check_covariance("the variance of X", variances, d)
         # One variance for all is exact as it stands, unless no column varies.

@@ -20,7 +20,7 @@ from .._fitting.weights import as_frequencies
 from .._typing import FloatArray, IndexArray
 from .base import DensityEstimator, Estimator
 from .parzen_kde import ParzenKDE
-from .validation import check_sample_weight
+from .validation import check_sample_weight, is_frame
 
 MAX_REPEATED_VALUES = 250_000_000
 
@@ -53,7 +53,7 @@ class DensityMetaEstimator(MetaEstimatorMixin, Estimator):
         """Return rows for `density`, leaving it whatever it may want to interpret."""
         if _takes_floats(density):
             return self._check_rows(X, reset=reset)
-        if not (hasattr(X, "columns") and hasattr(X, "dtypes")):  # not a data frame
+        if not is_frame(X):
             given = X
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
             if np.asarray(X).dtype.kind == "U" and not isinstance(given, np.ndarray):

@@ -1,4 +1,6 @@
-"""Validation of sample weights."""
+"""Checks of the data that estimators take."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -6,6 +8,11 @@ from numpy.typing import ArrayLike
 from .._typing import FloatArray
 
 MAX_TOTAL_WEIGHT = 1e300
+
+
+def is_frame(X: Any) -> bool:
+    """Return whether this is a data frame, such as those of pandas and polars."""
+    return hasattr(type(X), "to_numpy") and hasattr(type(X), "columns")
 
 
 def check_sample_weight(

@@ -1,16 +1,17 @@
 """The floor that lets constant and collinear columns have a density."""
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .._kernels.interrupts import interruptible
 from .._typing import FloatArray
-from ..distributions._covariance import FullCovariance
+from ..distributions._covariance import FullCovariance, cholesky
 
 # The least eigenvalue of a correlation matrix, as a share of their sum. Rounding
 # moves an eigenvalue by about 1e-16 of that sum, so less would be mostly noise.
 EIGENVALUE_FLOOR = 1e-12
 
 
+@interruptible
 def floor_covariance(covariance: FloatArray, variances: FloatArray) -> FullCovariance:
     """Return a positive-definite covariance with `variances` on its diagonal.
 
@@ -20,16 +21,19 @@ def floor_covariance(covariance: FloatArray, variances: FloatArray) -> FullCovar
     """
     scales = np.sqrt(variances)
     floor = EIGENVALUE_FLOOR * len(scales)
-    correlation = covariance / scales / scales[:, None]
+    correlation = covariance / scales
+    correlation /= scales[:, None]
     np.fill_diagonal(correlation, 1 - floor)
-    _, singular = lapack.dpotrf(correlation, lower=True)
+    is_regular = cholesky(correlation) is not None
     np.fill_diagonal(correlation, 1)
-    if not singular:
-        matrix = covariance.copy()
-        np.fill_diagonal(matrix, variances)
-        root, _ = lapack.dpotrf(correlation, lower=True)
-        return FullCovariance(matrix, np.multiply(root, scales[:, None], order="C"))
+    if is_regular and (root := cholesky(correlation)) is not None:
+        root *= scales[:, None]
+        correlation[:] = covariance
+        np.fill_diagonal(correlation, variances)
+        return FullCovariance(correlation, root)
     # Going through a factor keeps the digits that the matrix would round away.
-    eigenvalues, axes = np.linalg.eigh(correlation)
-    factor = scales[:, None] * axes * np.sqrt(np.maximum(eigenvalues, floor))
+    eigenvalues, factor = np.linalg.eigh(correlation)
+    del correlation
+    factor *= scales[:, None]
+    factor *= np.sqrt(np.maximum(eigenvalues, floor))
     return FullCovariance.from_factor(factor)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.linalg import lapack
 
+from .._kernels.interrupts import interruptible
 from .._typing import FloatArray
-from ..distributions._covariance import diagonal_of
+from ..distributions._covariance import cholesky, diagonal_of
 from .floor import EIGENVALUE_FLOOR, floor_covariance
 from .gaussian_mixture import GaussianComponents
 from .moments import Moments
@@ -135,9 +135,10 @@ class FullComponents(GaussianComponents):
         return shape.root, shape.whitening
 
 
+@interruptible
 def _flat_axes(matrix: FloatArray, floor: float) -> FloatArray:
     """Return, as columns, the axes along which a variance is below `floor`."""
-    if not lapack.dpotrf(matrix - floor * np.eye(len(matrix)))[1]:
+    if cholesky(matrix - floor * np.eye(len(matrix))) is not None:
         return np.empty((len(matrix), 0))
     eigenvalues, axes = np.linalg.eigh(matrix)
     return axes[:, eigenvalues < floor]

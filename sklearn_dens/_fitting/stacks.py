@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from .._kernels.gaussian import cholesky_and_inverse
+from .._kernels.interrupts import interruptible
 from .._typing import FloatArray
 
 
@@ -104,21 +105,25 @@ class FullStack(Stack):
         super().__init__(shared)
         self.identity = np.eye(n_features)
 
+    @interruptible
     def times(self, a: FloatArray, b: FloatArray) -> FloatArray:
         return a @ b
 
     def apply(self, a: FloatArray, vectors: FloatArray) -> FloatArray:
         return (a @ vectors[..., None])[..., 0]
 
+    @interruptible
     def square(self, a: FloatArray) -> FloatArray:
         return a @ a.transpose(0, 2, 1)
 
     def outer(self, vectors: FloatArray) -> FloatArray:
         return vectors[:, :, None] * vectors[:, None]
 
+    @interruptible
     def factor(self, a: FloatArray) -> tuple[FloatArray, FloatArray]:
         return cholesky_and_inverse(a)
 
+    @interruptible
     def eigenvalues(self, a: FloatArray) -> FloatArray:
         return np.asarray(np.linalg.eigvalsh(a), dtype=np.float64)
 

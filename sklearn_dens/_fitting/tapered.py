@@ -26,12 +26,13 @@ from .robust import quantiles
 
 TAPER_QUANTILE = 0.95
 MAX_BUMPS = 1024
-N_PILOT_DRAWS = 2**14
 # Rejection may cut off this share of the density, or more to keep the least acceptance.
 LOST_SHARE = 1e-3
 LEAST_ACCEPTANCE = 1 / 128
 
 _SMOOTH_FROM = 2  # neighbours a column; with more, no row has a peak of its own
+_PILOT_DRAWS = 2**14
+_PILOT_VALUES = 2**23  # wide rows get fewer draws, down to an eighth
 _MAX_REFINEMENTS = 3
 _ENOUGH_DRAWS = 512  # effective ones
 _REFINED_SHARE = 0.7
@@ -66,14 +67,17 @@ class TaperedDensity:
         self._taper_radius = quantiles(radii[:, None], frequencies, [TAPER_QUANTILE])[0]
 
         self._bumps = first = self._first_bumps(rows, radii, shares, workers)
+        n_draws = _PILOT_VALUES // self._n_features
+        n_draws = min(max(n_draws, _PILOT_DRAWS // 8), _PILOT_DRAWS)
         rng = np.random.default_rng(0)
         for refinements_left in reversed(range(_MAX_REFINEMENTS + 1)):
-            X, log_ratios = self._propose(_midpoints(N_PILOT_DRAWS), rng, workers)
+            X, log_ratios = self._pilot(n_draws, rng, workers)
             if not refinements_left or _effective_size(log_ratios) >= _ENOUGH_DRAWS:
                 break
             refined = self._bumps_near(X, log_ratios, workers)
             self._bumps = first.mixed_with(refined, _REFINED_SHARE)
-        self._summarize(np.sort(log_ratios))
+            del X
+        self._summarize(np.sort(log_ratios), n_draws)
 
     def log_density(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
@@ -137,6 +141,17 @@ class TaperedDensity:
         proposal = np.logaddexp(bumps.log_density(X, workers), own.log_terms(X))
         return X, logs[counts] - proposal + math.log(2)
 
+    def _pilot(
+        self, n_draws: int, rng: np.random.Generator, workers: Workers
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return what `_propose` does for evenly spread levels, a batch at a time."""
+        n_batches = min(1 + n_draws * self._n_features // _VALUES_PER_BATCH, n_draws)
+        levels = np.array_split(_midpoints(n_draws), n_batches)
+        X, log_ratios = zip(
+            *(self._propose(u, rng, workers) for u in levels), strict=True
+        )
+        return np.concatenate(X), np.concatenate(log_ratios)
+
     def _first_bumps(
         self, rows: FloatArray, radii: FloatArray, shares: FloatArray, workers: Workers
     ) -> Bumps:
@@ -160,19 +175,19 @@ class TaperedDensity:
         radii = np.hypot.reduce(X[chosen] - centres, axis=1, initial=0)
         return Bumps.reaching(centres, radii, max(HEAVY_TAIL, X.shape[1] / 2), shares)
 
-    def _summarize(self, log_ratios: FloatArray) -> None:
+    def _summarize(self, log_ratios: FloatArray, n_draws: int) -> None:
         """Find the integral, and the ceiling of rejection, from ascending ratios."""
         log_sums = np.logaddexp.accumulate(log_ratios)
-        self._log_integral = log_sums[-1] - math.log(N_PILOT_DRAWS)
+        self._log_integral = log_sums[-1] - math.log(n_draws)
         # If the i-th ratio were the ceiling, this many draws would pass.
         n_passing = np.exp(log_sums - log_ratios) + np.arange(len(log_ratios))[::-1]
         kept = n_passing * np.exp(log_ratios - log_sums[-1])
         ceiling = min(
             np.argmax(kept >= 1 - LOST_SHARE),
-            np.flatnonzero(n_passing >= LEAST_ACCEPTANCE * N_PILOT_DRAWS)[-1],
+            np.flatnonzero(n_passing >= LEAST_ACCEPTANCE * n_draws)[-1],
         )
         self._log_ceiling = log_ratios[ceiling]
-        self._acceptance = n_passing[ceiling] / N_PILOT_DRAWS
+        self._acceptance = n_passing[ceiling] / n_draws
 
 
 def _midpoints(n_parts: int) -> FloatArray:

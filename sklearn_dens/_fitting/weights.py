@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._kernels.sorting import lexicographic_runs, run_numbers
+from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 
@@ -40,6 +41,12 @@ def merge_duplicates(
     """
     order, is_first = lexicographic_runs(X)
     places = run_numbers(order, is_first)
-    distinct = X.take(order[is_first], axis=0)
+    firsts = order[is_first]
     del order
+    distinct = np.empty((len(firsts), X.shape[1]), X.dtype)
+    Workers(1).map(  # in parts, so that Ctrl-C need not wait
+        lambda part: X.take(firsts[part], 0, distinct[part], "clip"),
+        len(firsts),
+        10 + X.shape[1],
+    )
     return distinct, np.bincount(places, weights).astype(np.float64, copy=False), places

@@ -13,6 +13,7 @@ from .threads import Workers
 
 _BLOCK = 160  # as in gaussian.pyx
 _LONGEST_WAVE = 1e9  # nanoseconds
+_MOST_BYTES_HELD = 64e6
 _SHRINK = 2.0**-256
 
 
@@ -77,6 +78,8 @@ def mixture_statistics(
     # Each chunk returns its own sums, so only a wave of chunks is held at once.
     cost = 2 * _row_cost(means, whitening)
     n_blocks = min(_LONGEST_WAVE / cost / _BLOCK, 2**14)
+    if whitening.nbytes > _MOST_BYTES_HELD / 32:
+        n_blocks = min(n_blocks, _MOST_BYTES_HELD / whitening.nbytes)
     wave = _BLOCK * max(int(n_blocks), 4)
     log_likelihood, sums = 0.0, np.zeros(())
     for start in range(0, len(X), wave):

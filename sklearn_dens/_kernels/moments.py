@@ -9,6 +9,7 @@ import numpy as np
 
 from .._typing import FloatArray
 from .dispatch import compiled
+from .interrupts import product
 from .threads import Workers
 
 _PILOT_ROWS = 32
@@ -111,5 +112,5 @@ def _blas_products(
         z[:, d] = 1
         if roots is not None:
             z *= roots[rows, None]
-        products += z.T @ z
+        products += product(z.T, z)
     return products

@@ -24,6 +24,8 @@ def lexicographic_runs(X: np.ndarray) -> tuple[IndexArray, np.ndarray]:
     for column in X.T[1:]:
         # A column is only read where those before it tie.
         tied = np.flatnonzero(~(is_first & np.append(is_first[1:], True)))
+        if not len(tied):
+            break
         rows = order[tied]
         values = column[rows]
         if np.any((values[1:] != values[:-1]) & ~is_first[tied[1:]]):

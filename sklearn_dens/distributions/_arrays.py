@@ -97,11 +97,12 @@ def check_indices(indices: ArrayLike, n_features: int) -> IndexArray:
         raise TypeError(message)
     if given.ndim > 1 or not given.size:
         raise ValueError(message)
-    columns = given.astype(np.intp) % n_features
-    inside = -n_features <= int(given.min()) and int(given.max()) < n_features
-    if not inside or len(np.unique(columns)) < len(columns):
+    numbers = given.tolist()
+    columns = [number % n_features for number in numbers]
+    inside = -n_features <= min(numbers) and max(numbers) < n_features
+    if not inside or len(set(columns)) < len(columns):
         raise ValueError(message)
-    return columns
+    return np.array(columns, dtype=np.intp)
 
 
 def split_columns(indices: ArrayLike, n_features: int) -> tuple[IndexArray, IndexArray]:

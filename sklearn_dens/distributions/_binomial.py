@@ -40,9 +40,9 @@ class BinaryTrials(DiscreteFamily):
     def _set(self, n: ArrayLike, chances: FloatArray, logs: FloatArray) -> Self:
         trials = check_trials("n", n, len(chances) if len(chances) > 1 else None)
         self.n_features = max(len(trials), len(chances))
-        self._trials = np.broadcast_to(trials, self.n_features)
-        self._chances = np.broadcast_to(chances, (self.n_features, 2))
-        self._log_chances = np.broadcast_to(logs, (self.n_features, 2))
+        self._trials = np.full(self.n_features, trials)
+        self._chances = np.full((self.n_features, 2), chances)
+        self._log_chances = np.full((self.n_features, 2), logs)
         return self
 
     def _set_p(self, n: ArrayLike, p: ArrayLike) -> Self:

@@ -7,20 +7,25 @@ That keeps them positive definite, and loses half as many digits.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
+from .._kernels.interrupts import interruptible, product
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array
+
+RowMap = Callable[[FloatArray], FloatArray]
 
 COVARIANCE_TYPES = ("full", "diag", "spherical")
 
 # The most by which an entry and its mirror image may differ, as correlations.
 # It admits a matrix that was computed in float32.
 _ASYMMETRY = 1e-5
+_INVERTED_AT_ONCE = 2048
 
 
 class Covariance(ABC):
@@ -91,10 +96,8 @@ class Covariance(ABC):
         """Return the covariance of the `rest` of the columns, when some are given."""
 
     @abstractmethod
-    def regress(
-        self, given: IndexArray, rest: IndexArray, deviations: FloatArray
-    ) -> FloatArray:
-        """Return the mean deviations of the `rest`, for rows of the `given` ones."""
+    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
+        """Return the map from deviations of `given` to mean deviations of `rest`."""
 
     def __add__(self, other: Covariance) -> Covariance:
         if self.root.ndim == other.root.ndim == 1:
@@ -138,10 +141,8 @@ class DiagonalCovariance(Covariance):
     def conditional(self, given: IndexArray, rest: IndexArray) -> Covariance:
         return self.marginal(rest)
 
-    def regress(
-        self, given: IndexArray, rest: IndexArray, deviations: FloatArray
-    ) -> FloatArray:
-        return np.zeros((len(deviations), len(rest)))
+    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
+        return lambda deviations: np.zeros((len(deviations), len(rest)))
 
 
 class FullCovariance(Covariance):
@@ -151,7 +152,7 @@ class FullCovariance(Covariance):
     def from_root(cls, root: FloatArray) -> FullCovariance:
         """Return the covariance with this lower Cholesky factor."""
         with np.errstate(over="ignore", invalid="ignore"):
-            matrix = root @ root.T
+            matrix = product(root, root.T)
         variances = matrix.diagonal()
         if not ((variances > 0) & (variances < np.inf)).all():
             raise ValueError(
@@ -168,8 +169,9 @@ class FullCovariance(Covariance):
     def whitening(self) -> FloatArray:
         # Rows of unit size keep the intermediate products within range.
         scales = np.sqrt(self.values.diagonal())
-        inverse, _ = lapack.dtrtri(self.root / scales[:, None], lower=True)
-        return np.divide(inverse, scales, order="C")
+        inverse = _invert(self.root / scales[:, None])
+        inverse /= scales
+        return inverse
 
     def full(self) -> FullCovariance:
         return self
@@ -187,7 +189,7 @@ class FullCovariance(Covariance):
         return self.whiten(rows) @ self.whitening
 
     def mapped_root(self, A: FloatArray) -> FloatArray:
-        return A @ self.root
+        return product(A, self.root)
 
     def marginal(self, kept: IndexArray) -> Covariance:
         values = self.values[np.ix_(kept, kept)]
@@ -197,12 +199,11 @@ class FullCovariance(Covariance):
         root = _triangulate(self.root[np.append(given, rest)])
         return self.from_root(root[len(given) :, len(given) :])
 
-    def regress(
-        self, given: IndexArray, rest: IndexArray, deviations: FloatArray
-    ) -> FloatArray:
+    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
         k = len(given)
         root = _triangulate(self.root[np.append(given, rest)])
-        return self.from_root(root[:k, :k]).whiten(deviations) @ root[k:, :k].T
+        known = self.from_root(root[:k, :k])
+        return lambda deviations: known.whiten(deviations) @ root[k:, :k].T
 
 
 def restore_covariance(values: FloatArray, root: FloatArray) -> Covariance:
@@ -235,15 +236,15 @@ def check_covariance(name: str, value: ArrayLike, n_features: int) -> Covariance
         raise ValueError(f"{name} must be symmetric, got\n{values}")
     if asymmetry:
         values = values / 2 + values.T / 2
-    root, failed = lapack.dpotrf(values, lower=True)
+    root = cholesky(values)
     # Rounding can leave a singular matrix with a pivot of this size.
     noise = np.sqrt(4 * n_features * np.finfo(np.float64).eps)
-    if failed or not (root.diagonal() > noise * scales).all():
+    if root is None or not (root.diagonal() > noise * scales).all():
         raise ValueError(
             f"{name} must be positive definite, got the singular or indefinite "
             f"matrix\n{values}"
         )
-    return FullCovariance(values, np.ascontiguousarray(root))
+    return FullCovariance(values, root)
 
 
 def diagonal_of(values: FloatArray) -> FloatArray:
@@ -251,6 +252,28 @@ def diagonal_of(values: FloatArray) -> FloatArray:
     return values.diagonal() if values.ndim == 2 else values
 
 
+@interruptible
+def cholesky(matrix: FloatArray) -> FloatArray | None:
+    """Return the lower Cholesky factor, or None if there is none."""
+    try:
+        return np.asarray(np.linalg.cholesky(matrix), dtype=np.float64)
+    except np.linalg.LinAlgError:
+        return None
+
+
+def _invert(root: FloatArray) -> FloatArray:
+    """Invert a lower triangular matrix in place."""
+    if len(root) <= _INVERTED_AT_ONCE:
+        root[:] = lapack.dtrtri(root, lower=True)[0]
+        return root
+    # SciPy holds the GIL throughout, so a large matrix goes by halves.
+    half = len(root) // 2
+    first, second = _invert(root[:half, :half]), _invert(root[half:, half:])
+    root[half:, :half] = product(second, product(-root[half:, :half], first))
+    return root
+
+
+@interruptible
 def _triangulate(factor: FloatArray) -> FloatArray:
     """Return the lower Cholesky factor of ``factor @ factor.T``."""
     upper = np.asarray(np.linalg.qr(factor.T, mode="r"))

@@ -58,7 +58,7 @@ def check_parameters(
 def check_trials(name: str, value: Any, size: int | None = None) -> FloatArray:
     """Return numbers of trials: one that all columns share, or `size` of them."""
     trials = check_vector(name, value)
-    if not np.all(is_count(trials) & (trials <= MAX_TRIALS)):
+    if not all(0 <= n <= MAX_TRIALS and n.is_integer() for n in trials.tolist()):
         raise ValueError(
             f"{name} must be a whole number from 0 to 2**53 - 1, got {value!r}."
         )

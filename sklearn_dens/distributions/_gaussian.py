@@ -14,8 +14,8 @@ from .._kernels.threads import Workers
 from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array, check_indices, check_rows, check_vector, split_columns
-from ._covariance import FullCovariance, check_covariance
-from ._gaussian_family import GaussianFamily
+from ._covariance import FullCovariance, RowMap, check_covariance
+from ._gaussian_family import CACHED_VALUES, GaussianFamily
 
 
 @public("sklearn_dens.distributions")
@@ -112,12 +112,17 @@ class Gaussian(GaussianFamily):
         """
         rows = check_rows(X, self.n_features)
         gradient = np.empty(rows.shape)
-
-        def fill(part: slice) -> None:
-            gradient[part] = self._shape.solve(self.mean - rows[part])
-
         # In parts that stay in the cache; the products have threads of their own.
-        Workers(1).map(fill, len(rows), 2.0 * self.n_features, multiple=256)
+        step = max(CACHED_VALUES // self.n_features, 256)
+        # NumPy is slow at broadcasting a short row.
+        means = self.mean[None].repeat(min(step, len(rows)), axis=0)
+        for start in range(0, len(rows), step):
+            part = rows[start : start + step]
+            gaps, out = means[: len(part)] - part, gradient[start : start + step]
+            if self._shape.kind == "full":
+                np.matmul(gaps, self.precision, out=out)
+            else:
+                out[:] = self._shape.solve(gaps)
         return gradient
 
     def logpdf_hessian(self) -> FloatArray:
@@ -202,14 +207,14 @@ class Gaussian(GaussianFamily):
         """
         given, rest = split_columns(indices, self.n_features)
         row = check_vector("values", values, len(given))
-        mean = self._conditional_mean(given, rest, row[None])[0]
+        mean = self._regression(given, rest)(row[None])[0]
         return self._from_shape(mean, self._shape.conditional(given, rest))
 
-    def _conditional_mean(
-        self, given: IndexArray, rest: IndexArray, values: FloatArray
-    ) -> FloatArray:
-        deviations = values - self.mean[given]
-        return self.mean[rest] + self._shape.regress(given, rest, deviations)
+    def _regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
+        """Return the map from rows of the `given` columns to the mean of the rest."""
+        regress = self._shape.regression(given, rest)
+        origin, mean = self.mean[given], self.mean[rest]
+        return lambda values: mean + regress(values - origin)
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """Return the distribution of the sum of independent draws from the two."""

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 _LOG_2PI = math.log(2 * math.pi)
-_CACHED_VALUES = 2**15
+CACHED_VALUES = 2**15
 
 
 class GaussianScorer:
@@ -122,7 +122,7 @@ class GaussianFamily(ExponentialFamily):
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         draws = np.empty((n_samples, self.n_features))
-        step = max(_CACHED_VALUES // self.n_features, 256)
+        step = max(CACHED_VALUES // self.n_features, 256)
         # NumPy is slow along very short rows, so these go a column at a time.
         order: Literal["C", "F"] = "F" if self.n_features < 6 else "C"
         for start in range(0, n_samples, step):

@@ -13,6 +13,7 @@ from .._persistence import derived, public
 from .._typing import FloatArray
 from ._arrays import check_rows, check_vector, check_weights, split_columns
 from ._base import Distribution, MixtureScorer
+from ._covariance import RowMap
 from ._gaussian import Gaussian
 
 _BLOCK_VALUES = 2**18
@@ -207,16 +208,25 @@ class Mixture(Distribution):
         """
         gaussians = self._gaussians("conditional_mean")
         given, rest = split_columns(indices, self.n_features)
+        # Predictions usually come many times from the same columns.
+        key = given.tobytes()
+        if (prepared := self._last_regression.get(key)) is None:
+            maps = [each._regression(given, rest) for each in gaussians]
+            self._last_regression.clear()
+            prepared = self._last_regression[key] = self.marginal(given), maps
+        known, maps = prepared
         workers = Workers()
         rows = check_rows(values, len(given), workers, name="values")
-        known = self.marginal(given)
         mean = np.zeros((len(rows), len(rest)))
         for block in _blocks(len(rows), len(gaussians)):
             shares = known._responsibilities(rows[block], workers)
-            for share, gaussian in zip(shares.T, gaussians, strict=True):
-                prediction = gaussian._conditional_mean(given, rest, rows[block])
-                mean[block] += share[:, None] * prediction
+            for share, predict in zip(shares.T, maps, strict=True):
+                mean[block] += share[:, None] * predict(rows[block])
         return mean
+
+    @derived
+    def _last_regression(self) -> dict[bytes, tuple[Mixture, list[RowMap]]]:
+        return {}
 
 
 class _ScorerInTurn:

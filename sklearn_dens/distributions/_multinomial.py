@@ -118,7 +118,7 @@ class Multinomial(Choices):
         cls, X: FloatArray, shares: FloatArray | None, n: int | None = None
     ) -> Self:
         totals = count_totals(X, shares, MAX_TRIALS, Workers())[:, 1]
-        return cls._from_totals(common_total(X, n), totals)
+        return cls._from_totals(common_total(X, n, Workers()), totals)
 
     @classmethod
     def _from_totals(cls, n: int, totals: FloatArray) -> Self:
@@ -216,9 +216,16 @@ class Multinomial(Choices):
         return draws
 
 
-def common_total(X: FloatArray, n: ArrayLike | None) -> int:
+def common_total(X: FloatArray, n: ArrayLike | None, workers: Workers) -> int:
     """Return the sum of every row of counts, which must be `n` if that is given."""
-    totals = np.einsum("ij->i", X, dtype=np.float64)
+    # Counts are below 2**53, so integers cannot overflow in a row of this length.
+    dtype = X.dtype if X.shape[1] <= 1024 else np.float64
+
+    def extremes(rows: slice) -> tuple[float, float]:
+        totals = np.einsum("ij->i", X[rows], dtype=dtype)
+        return totals.min(), totals.max()
+
+    totals = np.ravel(workers.map(extremes, len(X), 1 + X.shape[1] / 2))
     name, n = ("The sum of a row of X", totals[0].item()) if n is None else ("n", n)
     n = int(check_trials(name, n, 1)[0])
     if not totals.min() == totals.max() == n:

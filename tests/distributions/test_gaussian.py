@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_dens.distributions import Gaussian
+from sklearn_dens.distributions import Gaussian, _covariance
 
 MEAN = np.array([0.5, -1, 2])
 FULL = np.array([[1.5, 0.6, -0.4], [0.6, 1, 0.3], [-0.4, 0.3, 0.8]])
@@ -316,3 +316,10 @@ def test_bad_parameters(mean, covariance, message):
 def test_bad_arguments(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(Gaussian(MEAN, FULL))
+
+
+def test_a_large_factor_is_inverted_by_halves(monkeypatch):
+    monkeypatch.setattr(_covariance, "_INVERTED_AT_ONCE", 3)
+    covariance = np.cov(np.random.default_rng(0).normal(size=(13, 40)))
+    precision = Gaussian(np.zeros(13), covariance).precision
+    assert_allclose(precision @ covariance, np.eye(13), atol=1e-13)

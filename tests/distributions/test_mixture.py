@@ -85,6 +85,12 @@ def test_conditional_mean_of_many_rows():
         assert_allclose(means[i], MIXTURE.conditional([0], values[i]).mean)
 
 
+def test_conditional_mean_from_one_column_and_then_another():
+    for column in (0, 1, 1, -2):
+        expected = MIXTURE.conditional(column, 0.3).mean
+        assert_allclose(MIXTURE.conditional_mean(column, [0.3])[0], expected)
+
+
 @pytest.mark.parametrize(
     ("weights", "components", "message"),
     [

@@ -307,3 +307,18 @@ def test_labels_are_counted_and_drawn_across_blocks(monkeypatch):
     X[3] = np.nan
     with pytest.raises(ValueError, match="not NaN"):
         model.fit(X)
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial", "poisson"])
+@pytest.mark.parametrize("view", [np.s_[::-1], np.s_[::3, ::-1], np.s_[:]])
+def test_integers_are_counted_in_any_memory_order(cpu_target, family, view):
+    counts = np.random.default_rng(0).multinomial(9, [0.2, 0.3, 0.5], 1001)
+    X = np.asfortranarray(counts)[view]
+    model = DiscreteDensity(family, 9).fit(X)
+    assert_allclose(model.distribution_.mean, X.mean(axis=0))
+    assert_array_equal(model.score_samples(X), model.score_samples(1.0 * X))
+
+
+def test_row_totals_of_huge_integers_do_not_wrap_around():
+    with pytest.raises(ValueError, match="whole numbers from 0 to 9007199254740991"):
+        DiscreteDensity("multinomial").fit(np.full((2, 4), 2**62))

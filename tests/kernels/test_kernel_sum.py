@@ -167,3 +167,16 @@ def test_queries_on_a_mesh_are_gridded(grids):
     mesh = np.mgrid[-6:6:256j, -6:6:256j].reshape(2, -1).T.copy()
     evaluate(points, mesh, np.full(2, 0.2), 1e-10)
     assert grids
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "exponential"])
+@pytest.mark.parametrize("shrinkage", [1, 300])
+def test_a_tree_made_for_a_wide_kernel_serves_any(cpu_target, kernel, shrinkage):
+    rng = np.random.default_rng(0)
+    points, weights = rng.normal(size=(9000, 3)), 10 ** rng.uniform(-9, 9, 9000)
+    queries, wide = rng.standard_cauchy((70, 3)), np.full(3, 4.0)
+    source = KernelSum(points, weights, kernel, wide)
+    source.evaluate(Queries(queries), wide, 0, Workers())
+    sums = source.evaluate(Queries(queries), wide / shrinkage, 1e-10, Workers())
+    expected = log_sums(points, queries, wide / shrinkage, kernel, weights)
+    assert_within(sums.logs, expected, 1e-10)

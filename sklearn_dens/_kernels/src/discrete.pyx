@@ -221,14 +221,14 @@ def table_log_mass(
 
 
 def sum_counts(
-    const index_t[:, ::1] X,
+    const index_t[:, :] X,
     const double[::1] weights,
     const double[::1] limits,
     double[:, ::1] totals,
 ):
     """Add up limit - x and x by column; return whether all are counts in range."""
     cdef Py_ssize_t block, group, i, j, n = X.shape[0], d = X.shape[1]
-    cdef Py_ssize_t last = n_groups(n)
+    cdef Py_ssize_t last = n_groups(n), stride = X.strides[0] // 8
     cdef vec k, limit, weight, missing, present
     cdef mask valid = equal(splat(0), splat(0))
     with nogil:
@@ -238,7 +238,7 @@ def sum_counts(
                 limit, weight = splat(limits[j]), splat(1)
                 for group in range(block * BLOCK, min((block + 1) * BLOCK, last)):
                     i = group * LANES
-                    k = read(<const double*>&X[i, j], d, n - i)
+                    k = read(<const double*>&X[i, j], stride, n - i)
                     if index_t is double:
                         valid &= is_count(k)
                     else:
