@@ -26,8 +26,6 @@ _LONGEST_WALK = 2e8  # nanoseconds for one block of queries, if nothing is prune
 _MAX_GRIDS = 4  # far clusters each get their own
 _SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
 _LOG2_E = math.log2(math.e)
-# Puts a point that is on the edge of a radial kernel, to rounding, outside it.
-_OPEN_EDGE = 1 + 2.0**-49
 
 
 class Queries(NamedTuple):
@@ -347,4 +345,4 @@ class _WeightedTree:
         if self.kernel == "box":
             return bandwidth / 2
         numerators = {"gaussian": math.sqrt(_LOG2_E), "exponential": _LOG2_E}
-        return numerators.get(self.kernel, _OPEN_EDGE) / bandwidth
+        return numerators.get(self.kernel, 1.0) / bandwidth

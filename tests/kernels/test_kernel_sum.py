@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from kde_oracle import assert_within, log_sums, log_terms
 from numpy.testing import assert_allclose, assert_array_equal
@@ -44,6 +44,10 @@ def evaluate(points, queries, bandwidth, rtol, kernel="gaussian", weights=None, 
     weight_range=st.sampled_from([None, 1, 100]),
     rtol=st.sampled_from([0, 1e-10, 1e-2]),
 )
+@example(
+    seed=451, n_points=31, n_queries=16, n_features=2, shape="normal", width=0.53,
+    unit=1e-150, same_widths=True, weight_range=100, rtol=0,
+)  # fmt: skip
 def test_tree_matches_the_plain_sum(
     cpu_target, kernel, seed, n_points, n_queries, n_features, shape, width, unit,
     same_widths, weight_range, rtol,

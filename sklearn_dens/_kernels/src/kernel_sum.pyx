@@ -59,6 +59,8 @@ cdef enum:
     CHILD = 2
 
 cdef double FARTHEST_FRAMED = 1e12  # far below where a product could overflow
+# The squared reach of a radial kernel: a point on the edge, to rounding, is outside.
+cdef double OPEN_EDGE = 1 - 2.0 ** -48
 
 
 cdef inline double log2_from_below(double x) noexcept nogil:
@@ -328,7 +330,7 @@ cdef class Walker:
     cdef inline uint64_t within_reach(self, vec distance) noexcept nogil:
         if self.profile == BOX:
             return bits(less_equal(distance, splat(0)))
-        return bits(less(distance, splat(1)))
+        return bits(less(distance, splat(OPEN_EDGE)))
 
     cdef void add_leaf(self, Py_ssize_t leaf, uint64_t active) noexcept nogil:
         cdef Py_ssize_t i, q, first = self.nodes[leaf, START]
@@ -490,7 +492,7 @@ cdef class Walker:
             return
         for v in range(VECTORS):
             height = compact_profile(self.profile, r2[v])
-            total += masses[v] * where(less(r2[v], splat(1)), height, splat(0))
+            total += masses[v] * where(less(r2[v], splat(OPEN_EDGE)), height, splat(0))
         self.partial[i] = total
 
     cdef inline vec fall(self, vec r2) noexcept nogil:
