@@ -4,6 +4,10 @@ The plain likelihood lets one outlier widen every kernel, and collapses on ties.
 So a Cauchy background with the weight of one observation lies under each
 held-out density; identical rows are left out together; the hole that this cuts
 in rounded data is filled; and each column has a floor, set by its ties.
+
+The background is for outliers alone. With many columns it would outdo the kernels at
+nearly every row, and leave them to fit the closest pair. So it sinks until it explains
+no more than a set share of the rows, which makes the objective a trimmed mean.
 """
 
 from __future__ import annotations
@@ -11,7 +15,8 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.optimize import OptimizeResult, minimize
+from scipy.optimize import OptimizeResult, brentq, minimize
+from scipy.special import expit
 
 from .._kernels.kernel_sum import KernelSum, Queries
 from .._kernels.threads import Workers
@@ -26,6 +31,8 @@ from .weights import merge_duplicates
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _ATOM_SHARE = 0.05
+_MOST_FORGIVEN = 0.1  # of the weight, and one row more
+_DEEPEST = 1e6  # nats
 _RTOL = 1e-4  # a worst case; the usual error is far smaller
 _TOLERANCE = 0.02  # in log bandwidth
 _MAX_PASSES = 60
@@ -92,6 +99,8 @@ class _Likelihood:
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
         unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
         self.log_background = log_background(unit, self.queries.rows, self.workers)
+        self.has_floors = True
+        self.forgiven = _MOST_FORGIVEN + 1 / len(rows)
         weights = None if np.all(counts == 1) else counts
         self.source = KernelSum(rows, weights, "gaussian", self.start)
 
@@ -103,21 +112,46 @@ class _Likelihood:
         # Of a smooth density's kernel sum, a rounded row's own cell holds this share.
         hole = math.exp(self.log_cell - log_volume)
         log_divisor = log_volume + math.log1p(-hole)
+        floors = self.log_background + log_divisor
+        logs, spreads = self._sums(log_bandwidth, floors if self.has_floors else None)
+        drop = self._drop(logs - floors)
+        if drop and self.has_floors:  # sums below the background now need their digits
+            self.has_floors = False
+            return self(log_bandwidth)
+        logs -= log_divisor
+        mixed = np.logaddexp(logs, self.log_background - drop)
+        trust = self.shares * np.exp(logs - mixed)
+        gradient = np.einsum("i,ij->j", trust, spreads) - trust.sum() / (1 - hole)
+        return float(np.sum(self.shares * mixed)) + self.forgiven * drop, gradient
+
+    def _sums(
+        self, log_bandwidth: FloatArray, log_floors: FloatArray | None
+    ) -> tuple[FloatArray, FloatArray]:
         logs, spreads = folded_sums(
             self.source,
             self.domain,
-            self.queries._replace(log_floors=self.log_background + log_divisor),
+            self.queries._replace(log_floors=log_floors),
             np.exp(log_bandwidth),
             _RTOL,
             self.workers,
             with_spreads=True,
         )
         assert spreads is not None
-        logs -= log_divisor
-        mixed = np.logaddexp(logs, self.log_background)
-        trust = self.shares * np.exp(logs - mixed)
-        gradient = np.einsum("i,ij->j", trust, spreads) - trust.sum() / (1 - hole)
-        return float(np.sum(self.shares * mixed)), gradient
+        return logs, spreads
+
+    def _drop(self, leads: FloatArray) -> float:
+        """Return how far the background must sink to explain few enough rows.
+
+        `leads` are the log ratios of the kernel estimate to it. The objective is
+        least at this drop, which therefore adds nothing to its gradient.
+        """
+
+        def excess(drop: float) -> float:
+            return float(np.sum(self.shares * expit(-leads - drop))) - self.forgiven
+
+        if excess(0) <= 0:
+            return 0.0
+        return _DEEPEST if excess(_DEEPEST) > 0 else brentq(excess, 0, _DEEPEST)
 
 
 def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float, float]:

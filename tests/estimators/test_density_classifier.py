@@ -189,3 +189,10 @@ def test_a_bad_parameter_is_named_and_changes_nothing(parameters, message):
     with pytest.raises((TypeError, ValueError), match=message):
         model.set_params(**parameters).fit(X, y, X[:, 0])
     assert_array_equal(model.predict_proba(X[:, :2]), expected)
+
+
+def test_the_default_separates_classes_in_many_columns():
+    labels = np.arange(800) % 2
+    rows = np.random.default_rng(0).normal(size=(800, 200)) + 0.5 * labels[:, None]
+    model = DensityClassifier().fit(rows[:200], labels[:200])
+    assert model.score(rows[200:], labels[200:]) > 0.93

@@ -110,14 +110,16 @@ def test_a_large_normal_sample_gets_nearly_the_best_bandwidth(n, n_features):
 
 
 @pytest.mark.parametrize("bounds", [None, (-4, 4)])
-def test_the_gradient_matches_finite_differences(monkeypatch, bounds):
+@pytest.mark.parametrize("widths", [(0.2, 0.5), (0.08, 0.07)], ids=["plain", "trimmed"])
+def test_the_gradient_matches_finite_differences(monkeypatch, bounds, widths):
     monkeypatch.setattr("sklearn_dens._fitting.bandwidth_search._RTOL", 0)
     X = np.random.default_rng(0).uniform(-4, 4, (300, 2)).round(1)
     rows, counts, _ = merge_duplicates(X, None)
     likelihood = _Likelihood(rows, counts, check_domain(bounds, None, 2), Workers())
-    at = np.log([0.2, 0.5])
+    at = np.log(widths)
     expected = approx_fprime(at, lambda point: likelihood(point)[0], 1e-7)
     assert_allclose(likelihood(at)[1], expected, atol=1e-6)
+    assert likelihood.has_floors == (widths[0] == 0.2)
 
 
 def test_ordinary_ties_do_not_hold_a_kernel_wide():
@@ -145,3 +147,17 @@ def test_rounded_values_are_smoothed_just_enough(rule, step):
 
 def test_sheather_jones_under_the_heaviest_weights():
     assert_allclose(bandwidth(column(0, 1, 2, 3), "sj", np.full(4, 1e299)), 0.7)
+
+
+@pytest.mark.parametrize("shape", [(60, 500), (100, 300), (200, 200)])
+@pytest.mark.parametrize("draw", ["normal", "lognormal"])
+def test_the_default_is_as_good_as_scott_in_many_columns(shape, draw):
+    X, fresh = getattr(np.random.default_rng(0), draw)(size=(2, *shape))
+    assert ParzenKDE().fit(X).score(fresh) > ParzenKDE("scott").fit(X).score(fresh)
+
+
+def test_outliers_do_not_widen_the_kernel_in_many_columns():
+    X = np.random.default_rng(0).normal(size=(200, 150))
+    clean = bandwidth(X)
+    X[:10] *= 1000
+    assert_allclose(np.median(bandwidth(X) / clean), 1, atol=0.1)
