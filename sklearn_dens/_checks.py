@@ -1,7 +1,7 @@
 """Checks of single arguments, shared by distributions and estimators."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from numbers import Integral, Real
 from typing import Any
 
@@ -74,6 +74,15 @@ def check_per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray
         f"{name} must be a positive, finite number or {n_features} of them (one a "
         f"column), got {value!r}."
     )
+
+
+def without_gaps(name: str, convert: Callable[[], np.ndarray]) -> np.ndarray:
+    """Convert a frame, of which pandas could cast a missing category to an integer."""
+    try:
+        with np.errstate(invalid="raise"):
+            return convert()
+    except FloatingPointError:
+        raise ValueError(f"{name} must not hold missing values, got NaN.") from None
 
 
 def as_generator(random_state: RandomStateLike) -> np.random.Generator:

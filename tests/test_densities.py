@@ -250,6 +250,17 @@ def test_bad_input_is_named_and_leaves_the_model(model):
 
 
 @each(DENSITIES)
+def test_gaps_that_pandas_would_cast_to_numbers_are_refused(model):
+    categories = pd.DataFrame({"a": pd.Categorical([1, 0, None, 1]), "b": [1, 0, 1, 0]})
+    times = pd.DataFrame(
+        {name: pd.to_datetime(["2001", None, "2003"]) for name in "ab"}
+    )
+    for frame in categories, times:
+        with pytest.raises(ValueError, match="missing values"):
+            model.fit(frame)
+
+
+@each(DENSITIES)
 def test_listing_the_attributes_computes_nothing(model):
     before = set(model.fit(rows_for(model))._derived)
     assert "fit" in dir(model)

@@ -18,7 +18,7 @@ from .._kernels.finite import all_finite, in_row_order
 from .._kernels.threads import Workers
 from .._persistence import Persistent
 from .._typing import FloatArray, RandomStateLike
-from .validation import check_sample_weight, is_frame
+from .validation import as_table, check_sample_weight
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -76,7 +76,7 @@ class Estimator(BaseEstimator, Persistent):
             self._check_fitted()
         # scikit-learn's validation takes longer than scoring thousands of rows, so
         # it gets only what may need a conversion, a warning or an error.
-        rows: Any = X.to_numpy() if is_frame(X) else X  # type: ignore[union-attr]
+        rows = as_table(X)
         if _is_plain(rows):
             is_float = rows.dtype.kind == "f"
             if is_float and rows.dtype != np.float64:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._checks import check_number
-from .._fitting.folds import Folds
+from .._fitting.folds import N_FOLDS, Folds
 from .._fitting.robust import sort_column, sorted_quantiles
 from .._fitting.weights import drop_weightless
 from .._persistence import public
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 _LEAVE_ONE_OUT_ROWS = 100
 # This many held-out rows below the threshold fix its rate to 3% of itself.
 _ENOUGH_FLAGGED = 1000
+_MOST_FOLDS = 100
 _TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
 _LOWEST_SCORE = -1e300
 
@@ -67,9 +68,10 @@ class DensityOutlierDetector(DensityMetaEstimator):
     Notes
     -----
     The held-out scores are leave-one-out scores if the density has them and there
-    are at least 100 distinct rows a column. Otherwise they come from up to ten more
-    fits, by cross-validation. Copies of a row are held out together, unless the
-    columns take so few values that fresh rows will coincide too.
+    are at least 100 distinct rows a column. Otherwise they come from cross-validation:
+    up to ten more fits, or a hundred if there are about as many rows as columns.
+    Copies of a row are held out together, unless the columns take so few values that
+    fresh rows will coincide too.
 
     Examples
     --------
@@ -198,6 +200,17 @@ def _can_leave_one_out(folds: Folds, n_features: int) -> bool:
     return enough_rows and bool(np.all(folds.weights <= folds.n_parts))
 
 
+def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
+    """Return enough folds for each fit to be nearly as good as the one on all rows.
+
+    Every row matters to a covariance when there are about as many as columns.
+    """
+    if hasattr(density, "_proper_leave_one_out"):  # it has no covariance
+        return N_FOLDS
+    wanted = _MOST_FOLDS * min(n_rows, n_features) // max(abs(n_rows - n_features), 1)
+    return min(max(wanted, N_FOLDS), _MOST_FOLDS)
+
+
 def _cross_validate(
     density: Any, X: Any, folds: Folds, rate: float, *, repeat: bool
 ) -> tuple[FloatArray, FloatArray, IndexArray]:
@@ -206,7 +219,9 @@ def _cross_validate(
     With `repeat`, the density is given copies of rows in place of weights.
     """
     scores, weights, places = [], [], []
-    for training, held_out in folds:
+    for training, held_out in folds.deal(
+        _n_folds(density, len(folds.rows), X.shape[1])
+    ):
         if repeat:
             rows = folds.rows.repeat(training.astype(np.intp))
             fitted = fit_density(density, take_rows(X, rows), None)

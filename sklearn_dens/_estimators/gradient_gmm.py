@@ -111,7 +111,9 @@ class GradientGMM(MixtureDensity):
     bic_path_ : ndarray of shape (n_tried,)
         With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
         gets no credit in it for shrinking onto a few rows, or onto tied values,
-        and any noise of rounding counts.
+        and any noise of rounding counts. It is infinite where a tenth of the rows
+        fall to components too small to estimate: of fewer than 4 rows, or
+        ``n_features + 3`` with full covariances.
     n_parameters_ : int
         The number of free parameters.
     converged_ : bool

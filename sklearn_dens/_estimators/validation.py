@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import without_gaps
 from .._typing import FloatArray
 
 MAX_TOTAL_WEIGHT = 1e300
@@ -13,6 +14,14 @@ MAX_TOTAL_WEIGHT = 1e300
 def is_frame(X: Any) -> bool:
     """Return whether this is a data frame, such as those of pandas and polars."""
     return hasattr(type(X), "to_numpy") and hasattr(type(X), "columns")
+
+
+def as_table(X: Any) -> Any:
+    """Return a frame's array, or `X` itself; refuse gaps that would become numbers."""
+    table = without_gaps("X", X.to_numpy) if is_frame(X) else X
+    if type(table) is np.ndarray and table.dtype.kind in "mM" and np.isnat(table).any():
+        raise ValueError("X must not hold missing values, got NaT.")
+    return table
 
 
 def check_sample_weight(

@@ -97,7 +97,8 @@ class VonMisesFit(MixtureDensity):
     n_parameters_ : int
         The number of free parameters.
     bic_path_ : ndarray
-        With "auto", the BIC of 1, 2, ... components.
+        With "auto", the BIC of 1, 2, ... components; infinite where a tenth of the
+        rows fall to components of fewer than 4.
     converged_ : bool
         Whether the ascent reached `tol`.
     n_iter_ : int

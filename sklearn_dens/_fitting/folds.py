@@ -11,7 +11,7 @@ import numpy as np
 from .._typing import FloatArray, IndexArray
 from .weights import merge_duplicates
 
-_N_FOLDS = 10
+N_FOLDS = 10
 _CROWDED_LATTICE = 0.05  # the share of its points that distinct rows take up
 
 
@@ -44,9 +44,9 @@ class Folds:
         if totals.max() > 1 and _is_crowded(distinct):
             self.n_parts = np.maximum(self.weights.round(), 1)
 
-    def __iter__(self) -> Iterator[tuple[FloatArray, FloatArray]]:
+    def deal(self, n_folds: int = N_FOLDS) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each fold's training weights and held-out weights."""
-        n_folds = int(min(_N_FOLDS, self.n_parts.sum()))
+        n_folds = int(min(n_folds, self.n_parts.sum()))
         rounds, extra = np.divmod(self.n_parts, n_folds)
         first_fold = np.cumsum(extra) - extra
         part_weight = self.weights / self.n_parts

@@ -98,6 +98,8 @@ class FullComponents(GaussianComponents):
         noise: FloatArray,
     ) -> None:
         super().__init__(FullStack(len(noise), shared), moments, constant_scale)
+        if not shared:
+            self.least_rows = self.n_features + 3
         scales = np.sqrt(self.variances)
         self._correlation = moments["covariance"] / scales / scales[:, None]
         np.fill_diagonal(self._correlation, 1)

@@ -33,6 +33,9 @@ class Family(Protocol):
     return parameters may leave out those that stay, and never set "log_weights".
     """
 
+    # With fewer, a component's expected log density at a fresh row is not finite.
+    least_rows: int = 4
+
     def embed(self, X: FloatArray) -> FloatArray:
         """Return coordinates for k-means: free of units, centred on all the data."""
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .ascent import Ascent
-from .mixture import Objective, Parameters, Rows, log_shares
+from .mixture import Objective, Parameters, Point, Rows, counts_of, log_shares
 from .seeding import Sampler, partitions
 
 _ROWS_PER_COMPONENT = 500
@@ -19,6 +19,7 @@ _ROWS_PER_FEATURE = 20  # and per component
 _GROWTH = 4
 _ENOUGH_ROWS = 250_000  # a larger subsample costs memory, and saves few passes
 _TRIAL_ITERATIONS = 100
+_MOST_STARVED = 0.095  # of the weight: under 1 row in 10
 
 
 class Settings(NamedTuple):
@@ -90,7 +91,9 @@ class MixtureSearch:
         for n_components in range(1, self._settings.max_components + 1):
             ascent = self.fit(n_components)
             penalty = n_parameters(objective, n_components) * math.log(n)
-            path.append(penalty - 2 * n * objective.merit(ascent.point))
+            bic = penalty - 2 * n * objective.merit(ascent.point)
+            is_sound = n_components == 1 or not _is_starved(objective, ascent.point)
+            path.append(bic if is_sound else math.inf)
             n_best = int(np.argmin(path)) + 1
             if n_best == n_components:
                 best = ascent
@@ -124,6 +127,13 @@ class MixtureSearch:
             points, rows.weights, n_components, n_runs, self._rng, rows.workers
         ):
             yield start_from(stage, labels, n_components)
+
+
+def _is_starved(objective: Objective, point: Point) -> bool:
+    """Return whether more than a few outliers lie in components of too few rows."""
+    shares = counts_of(point.sums)
+    starved = shares * objective.n_observations < objective.family.least_rows - 0.5
+    return bool(shares[starved].sum() > _MOST_STARVED)
 
 
 def _leaders(field: Iterable[Ascent], noise: float, tol: float) -> list[Ascent]:

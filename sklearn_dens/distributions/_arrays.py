@@ -1,10 +1,12 @@
 """Checks of the arrays that distributions take."""
 
 from collections.abc import Collection
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._checks import without_gaps
 from .._kernels.finite import all_finite
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -12,6 +14,8 @@ from .._typing import FloatArray, IndexArray
 
 def as_real(name: str, value: ArrayLike) -> FloatArray:
     """Return an aligned, C-ordered float64 array, which may be the caller's."""
+    if hasattr(value, "iloc"):
+        value = without_gaps(name, partial(np.asarray, value))
     try:
         given = np.asarray(value)
         if given.dtype.kind not in "biufO":

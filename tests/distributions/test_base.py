@@ -142,3 +142,9 @@ def test_sample_arguments():
     assert gaussian.sample(0).shape == (0, 2)
     with pytest.raises(ValueError, match="n_samples"):
         gaussian.sample(-1)
+
+
+def test_a_missing_category_in_a_frame_is_refused():
+    frame = pd.DataFrame({"a": pd.Categorical([1, None, 3, 2]), "b": [1, 5, 2, 4]})
+    with pytest.raises(ValueError, match="X must not hold missing values"):
+        Gaussian.from_data(frame)

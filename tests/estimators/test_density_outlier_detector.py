@@ -143,3 +143,15 @@ def test_one_row_is_refused_and_changes_nothing():
     with pytest.raises(ValueError, match="at least 2 observations"):
         model.fit([[5.0, 5.0]])
     assert model.predict([[0, 0]]) == 1
+
+
+@pytest.mark.parametrize("shape", [(36, 30), (50, 30), (120, 100)])
+def test_the_rate_holds_when_rows_barely_outnumber_columns(shape):
+    rates = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        model = DensityOutlierDetector(GaussianDensity(), 0.1).fit(
+            rng.normal(size=shape)
+        )
+        rates.append(np.mean(model.predict(rng.normal(size=(300, shape[1]))) < 0))
+    assert 0.04 < np.mean(rates) < 0.2

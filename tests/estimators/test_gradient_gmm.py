@@ -338,3 +338,18 @@ def test_labels_are_predicted_across_blocks(monkeypatch):
     X = blobs()
     model = fit(X, 3)
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag", "spherical"])
+@pytest.mark.parametrize("shape", [(8, 1), (15, 2), (30, 2)])
+def test_bic_does_not_give_rows_components_of_their_own(covariance_type, shape):
+    for seed in range(6):
+        X = np.random.default_rng(seed).lognormal(0, 2, shape)
+        model = GradientGMM("auto", covariance_type, random_state=0).fit(X)
+        sizes = np.bincount(model.predict(X))
+        assert sizes[sizes < 3].sum() < 0.1 * len(X)
+
+
+def test_bic_may_give_an_outlier_a_component():
+    X = np.append(np.random.default_rng(0).normal(size=99), 1000)[:, None]
+    assert GradientGMM("auto", random_state=0).fit(X).n_components_ == 2

@@ -189,3 +189,13 @@ def test_warns_when_one_weight_reaches_k():
     with pytest.warns(UserWarning, match="median sample_weight, 9") as caught:
         KNNDensity(2).fit(np.eye(3), sample_weight=[9, 9, 9])
     assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("d", [3, 8])
+def test_rows_that_differ_only_by_rounding_do_not_inflate_the_score(d):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, d))
+    noisy = np.vstack([X, rng.choice([0.3, 0.1 + 0.2], (100, d))])
+    model, plain = KNNDensity().fit(noisy), KNNDensity().fit(noisy.round(12))
+    assert plain.score(X) - 2 < model.score(X) < plain.score(X) + 0.05
+    assert model.sample(300, random_state=0).std() > 0.4

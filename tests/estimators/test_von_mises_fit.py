@@ -260,3 +260,9 @@ def test_a_column_may_stop_being_constant_in_a_stream():
     for batch in np.split(X, 20):
         model.partial_fit(batch)
     assert model.score(X) > VonMisesFit(2, 360, 0).fit(X[300:]).score(X) - 0.05
+
+
+def test_bic_finds_few_components_in_a_handful_of_angles():
+    for seed in range(8):
+        X = np.random.default_rng(seed).vonmises(0, 2, (8, 1))
+        assert VonMisesFit("auto", random_state=0).fit(X).n_components_ <= 2

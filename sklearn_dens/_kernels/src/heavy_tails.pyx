@@ -75,8 +75,8 @@ def log_bumps(const double[:, ::1] X, const double[:, ::1] bumps, double[::1] ou
                         tile[v] += z * z
                 for v in range(VECTORS):
                     b = t * TILE + v * LANES
-                    z = vlog(vmin(tile[v], splat(1e308)))
-                    z = load(&bumps[d + 2, b]) - load(&bumps[d + 1, b]) * z
+                    z = load(&bumps[d + 2, b]) - load(&bumps[d + 1, b]) * vlog(tile[v])
+                    z = where(less(tile[v], splat(INFINITY)), z, splat(-INFINITY))
                     store(&terms[b], z)
                     highest = vmax(highest, z)
             peak, total = lane_max(highest), splat(0)
