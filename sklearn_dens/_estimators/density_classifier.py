@@ -7,24 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from .._checks import as_generator, check_flag, check_integer
-from .._fitting.robust import standard_deviation
 from .._persistence import public
 from .._typing import FloatArray, RandomStateLike
 from .base import atomic
+from .class_densities import class_densities
 from .meta import (
     DensityMetaEstimator,
     draw_rows,
     fit_density,
-    is_search,
     proper_log_density,
     take_rows,
-    weight_arguments,
     weighted_rows,
 )
 
@@ -66,7 +62,9 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
     -----
     This package's densities are used in the proper version that their `score` uses.
     Where one has `constant_scale` at its default, a column that is constant within
-    a class takes its standard deviation over all classes.
+    a class takes its standard deviation over all classes. A kernel or a component is
+    then at least as wide as the column's rounding demands, and a bin as wide as those
+    of a histogram of all rows. A `DiscreteDensity` gets the `n_categories` of all rows.
 
     Densities compare only in the same units, so the transformers of a pipeline
     are fitted once, to all classes.
@@ -110,11 +108,13 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         table, weights, kept = weighted_rows(table, sample_weight)
         self.classes_, codes = np.unique(labels[kept], return_inverse=True)
         self.class_prior_ = _check_priors(self.priors, np.bincount(codes, weights))
-        _share_units(density, table, labels[kept], weights)
+        members = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
+        densities = class_densities(density, table, labels[kept], weights, members)
 
         self.estimators_ = []
-        for code, label in enumerate(self.classes_.tolist()):
-            rows = np.flatnonzero(codes == code)
+        for label, rows, density in zip(
+            self.classes_.tolist(), members, densities, strict=True
+        ):
             part = None if weights is None else weights[rows]
             try:
                 fitted = fit_density(density, take_rows(table, rows), part)
@@ -271,42 +271,3 @@ def _check_priors(priors: ArrayLike | None, class_weights: np.ndarray) -> FloatA
             f"that sum to 1, got {priors!r}."
         )
     return given.astype(np.float64) / given.sum(dtype=np.float64)
-
-
-def _share_units(
-    density: Any, X: Any, y: np.ndarray, weights: FloatArray | None
-) -> None:
-    """Fix, in an unfitted `density`, whatever must be the same for every class."""
-    if is_search(density):
-        _share_units(density.estimator, X, y, weights)
-        _refuse_frozen_candidates(density)
-    elif isinstance(density, Pipeline):
-        for i, (name, step) in enumerate(density.steps[:-1]):
-            if step not in (None, "passthrough"):
-                keywords = weight_arguments(step, weights)
-                X = step.fit(X, y, **keywords).transform(X)
-                density.steps[i] = name, FrozenEstimator(step)
-        _share_units(density[-1], X, y, weights)
-    elif np.array_equal(getattr(density, "constant_scale", 0), 1):
-        with np.errstate(invalid="ignore"):  # the check sums X, which may overflow
-            X = check_array(X, dtype=np.float64)
-        spread = standard_deviation(X, weights)
-        density.set_params(constant_scale=np.where(spread > 0, spread, 1.0))
-
-
-def _refuse_frozen_candidates(search: Any) -> None:
-    """Raise if a search would give each class a transformer of its own."""
-    grids = getattr(search, "param_grid", getattr(search, "param_distributions", []))
-    frozen = tuple(
-        f"{name}__"
-        for name, value in search.estimator.get_params().items()
-        if isinstance(value, FrozenEstimator)
-    )
-    for grid in [grids] if isinstance(grids, dict) else grids:
-        for name in grid:
-            if f"{name}__".startswith(frozen):
-                raise ValueError(
-                    "All classes share the transformers, so estimator must search only "
-                    f"the density's parameters, got {name!r}. Put the search around "
-                    "DensityClassifier instead."
-                )

@@ -15,9 +15,11 @@ from .._fitting.weights import drop_weightless
 from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from .base import atomic
+from .discrete_density import DiscreteDensity
 from .meta import (
     DensityMetaEstimator,
     fit_density,
+    last_step,
     proper_log_density,
     take_rows,
     weighted_rows,
@@ -67,11 +69,14 @@ class DensityOutlierDetector(DensityMetaEstimator):
 
     Notes
     -----
-    The held-out scores are leave-one-out scores if the density has them and there
-    are at least 100 distinct rows a column. Otherwise they come from cross-validation:
-    up to ten more fits, or a hundred if there are about as many rows as columns.
-    Copies of a row are held out together, unless the columns take so few values that
-    fresh rows will coincide too.
+    The held-out scores are leave-one-out scores for labels, or if the density has them
+    and there are at least 100 distinct rows a column. Otherwise they come from
+    cross-validation: up to ten more fits, or a hundred if there are about as many rows
+    as columns. Copies of a row are held out together, unless the columns take so few
+    values that fresh rows will coincide too.
+
+    Rows that tie with the threshold are not flagged. So if new labels are more common
+    than `contamination`, they count as normal.
 
     Examples
     --------
@@ -131,6 +136,11 @@ class DensityOutlierDetector(DensityMetaEstimator):
             folds, self.n_features_in_
         ):
             scores = self.estimator_._proper_leave_one_out()[folds.rows]
+            score_weights, tested = folds.weights, np.arange(len(scores))
+        elif _holds_labels(last_step(self.estimator_)[0]):
+            # Fits to folds would each put a new label at a level of their own.
+            counter, rows = last_step(self.estimator_, take_rows(table, folds.rows))
+            scores = counter._proper_without(rows, folds.weights / folds.n_parts)
             score_weights, tested = folds.weights, np.arange(len(scores))
         else:
             scores, score_weights, tested = _cross_validate(
@@ -192,6 +202,10 @@ class DensityOutlierDetector(DensityMetaEstimator):
             -1 for an outlier and 1 for a normal row.
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
+
+
+def _holds_labels(density: Any) -> bool:
+    return isinstance(density, DiscreteDensity) and density.family == "categorical"
 
 
 def _can_leave_one_out(folds: Folds, n_features: int) -> bool:

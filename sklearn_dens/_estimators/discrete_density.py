@@ -21,9 +21,10 @@ from .._fitting.labels import (
     with_common_dtype,
 )
 from .._fitting.weights import total_weight
+from .._kernels.discrete import table_log_mass
 from .._kernels.finite import in_row_order
 from .._persistence import derived, public
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ..distributions._bernoulli import Bernoulli
 from ..distributions._binomial import Binomial
 from ..distributions._categorical import Categorical
@@ -70,6 +71,9 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     alpha : float, default=0.0
         A pseudo-count added to every outcome; 1 is Laplace's rule. The outcomes
         of a categorical column are the labels seen in it.
+    n_categories : int or array-like of shape (n_features,), default=None
+        How many labels a categorical column can hold, if more than were seen. It
+        only affects `score`; see the notes.
     n_threads : int, default=None
         The most threads to use; None means every available core.
 
@@ -95,6 +99,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     - A categorical column with :math:`K` labels and :math:`N` observations gets
       one more observation, spread evenly over its labels and one extra outcome
       that stands for any other label: :math:`(N p_k + 1 / (K + 1)) / (N + 1)`.
+      With `n_categories`, that is :math:`K`, and there is one more observation for
+      each label seen: the more labels have turned up, the likelier is a new one.
     - In the other families, an outcome with a count of zero gets a count of a
       half. If there is none, `score` is the mean of `score_samples`. A value that
       the family cannot produce at all, such as a count of 1.5, stays ``-inf``.
@@ -118,11 +124,13 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         n_trials: ArrayLike | None = None,
         alpha: float = 0.0,
         *,
+        n_categories: ArrayLike | None = None,
         n_threads: int | None = None,
     ) -> None:
         self.family = family
         self.n_trials = n_trials
         self.alpha = alpha
+        self.n_categories = n_categories
         self.n_threads = n_threads
 
     def __sklearn_tags__(self) -> Tags:
@@ -218,6 +226,10 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
             columns = [smoothed(counts) for _, counts in summary["counts"]]
             self.distribution_ = Categorical([c / c.sum() for c in columns])
             self.n_parameters_ = sum(len(counts) - 1 for counts in columns)
+            self._alpha, self._n_categories = float(self.alpha), None
+            if self.n_categories is not None:
+                given = check_trials("n_categories", self.n_categories, len(columns))
+                self._n_categories = np.maximum(given, list(map(len, columns)))
         else:
             self._counts = smoothed(summary["counts"])
             self.distribution_ = self._match_moments(self._counts)
@@ -238,17 +250,38 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
 
     @derived
     def _proper(self) -> Any:
-        """The distribution behind `score`, which the class's Notes describe."""
-        n = self._n_observations
-        if self._summary["family"] != "categorical":
-            seen = self._counts > 1e-300 * n  # a smaller share could underflow
-            return self._match_moments(np.where(seen, self._counts, 0.5))
-        return Categorical(
-            [
-                (n * np.append(p, 0) + 1 / (len(p) + 1)) / (n + 1)
-                for p in self.distribution_.p
-            ]
-        )
+        """The counts' distribution behind `score`, which the class's Notes describe."""
+        seen = self._counts > 1e-300 * self._n_observations  # or a share underflows
+        return self._match_moments(np.where(seen, self._counts, 0.5))
+
+    @derived
+    def _proper_tables(self) -> tuple[FloatArray, IndexArray]:
+        """The log mass of each column's labels and then of a new one, end to end."""
+        columns = [
+            self._proper_log_mass(j, np.append(p, 0))
+            for j, p in enumerate(self.distribution_.p)
+        ]
+        return np.concatenate(columns), np.cumsum([0, *map(len, columns)])
+
+    def _proper_log_mass(self, j: int, p: FloatArray) -> FloatArray:
+        """Mix the background into some probabilities of column j."""
+        n, n_seen = self._n_observations, len(self._summary["counts"][j][0])
+        extra, size = 1, n_seen
+        if self._n_categories is not None:
+            extra, size = n_seen, self._n_categories[j]
+        return np.log(n * p + extra / (size + 1)) - math.log(n + extra)
+
+    def _proper_without(self, X: ArrayLike, removed: FloatArray) -> FloatArray:
+        """Score training rows of labels, as if this much less of each had been seen.
+
+        The totals stay, so that a label seen once scores just as a new one does.
+        """
+        places, scores = self._encode(self._check_rows(X)), np.zeros(len(removed))
+        for j, (_, counts) in enumerate(self._summary["counts"]):
+            left = counts[places[:, j]] - removed
+            p = (left + self._alpha) / (counts.sum() + self._alpha * len(counts))
+            scores += self._proper_log_mass(j, np.where(left > 1e-9 * removed, p, 0))
+        return scores
 
     def _encode(self, X: np.ndarray) -> np.ndarray:
         """Return rows for the distribution; a new label gets the index past the end."""
@@ -260,7 +293,10 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         return self.distribution_._log_density(self._encode(X), self._workers())
 
     def _proper_log_density(self, X: np.ndarray) -> FloatArray:
-        return self._proper._log_density(self._encode(X), self._workers())
+        rows, workers = self._encode(X), self._workers()
+        if self._summary["family"] == "categorical":
+            return table_log_mass(rows, *self._proper_tables, workers)
+        return self._proper._log_density(rows, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         if self._summary["family"] != "categorical":

@@ -73,8 +73,9 @@ class GradientGMM(MixtureDensity):
     max_iter : int, default=1000
         The most iterations, or epochs. A fit that needs more warns.
     n_init : int, default=4
-        The number of k-means++ starts. With many rows they are compared on
-        subsamples, and the best is finished on all.
+        The number of k-means++ starts; half as many again if some columns look far
+        more clustered than others. With many rows they are compared on subsamples,
+        and the best is finished on all.
     random_state : int, RandomState, Generator or None, default=None
         Determines the starts and the mini-batches.
     weights_init : array-like of shape (n_components,), default=None

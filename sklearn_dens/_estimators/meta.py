@@ -137,14 +137,20 @@ def _transformers(pipeline: Pipeline) -> list[Any]:
     return [step for step in steps if step not in (None, "passthrough")]
 
 
+def last_step(density: Any, X: Any = None) -> tuple[Any, Any]:
+    """Return the density inside a fitted one, and any rows as it is given them."""
+    if is_search(density):
+        return last_step(density.best_estimator_, X)
+    if not isinstance(density, Pipeline):
+        return density, X
+    for step in _transformers(density):
+        X = None if X is None else step.transform(X)
+    return last_step(density[-1], X)
+
+
 def proper_log_density(density: Any, X: Any) -> FloatArray:
     """Return each row's log density, by the proper version where there is one."""
-    if is_search(density):
-        return proper_log_density(density.best_estimator_, X)
-    if isinstance(density, Pipeline):
-        for step in _transformers(density):
-            X = step.transform(X)
-        return proper_log_density(density[-1], X)
+    density, X = last_step(density, X)
     if isinstance(density, DensityEstimator):
         return density._proper_log_density(density._check_rows(X))
     log_density = np.array(density.score_samples(X), dtype=np.float64)

@@ -32,6 +32,7 @@ _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alon
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _ATOM_SHARE = 0.05
 _MOST_FORGIVEN = 0.1  # of the weight, and one row more
+_FEW_ROWS = 12
 _DEEPEST = 1e6  # nats
 _RTOL = 1e-4  # a worst case; the usual error is far smaller
 _TOLERANCE = 0.02  # in log bandwidth
@@ -85,6 +86,8 @@ class _Likelihood:
 
         columns = [describe_ties(column, counts) for column in rows.T]
         steps, self.floor, ranges = np.transpose(columns)
+        if n <= _FEW_ROWS:  # some pair is then close in each column by chance
+            self.floor = np.maximum(self.floor, rate * min(4 / len(rows), 1))
         self.ceiling = np.maximum(
             np.minimum(ranges, (domain.high - domain.low) / 2), self.floor
         )

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from .._typing import FloatArray, IndexArray
 from .mixture import Rows
 
 _LLOYD_ITERATIONS = 12
+_SAMPLE_SIZE = 1000
+_CLUMPY = 1.35
 
 
 class Sampler:
@@ -55,12 +58,22 @@ def partitions(
 
     Labels count from 0 with no gaps. They stop short of `n_clusters` only if the
     points cannot be told apart into that many.
+
+    Dividing a column by its deviation shrinks it most if it has clusters. So where
+    some columns are much clumpier than others, half as many runs again favour those.
     """
-    tiles = PointTiles(points, weights / weights.sum(), workers)
-    seen = set()
-    for _ in range(n_runs):
-        labels = _lloyd(tiles, _spread_centres(tiles, points, n_clusters, rng))
-        labels = labels[: len(points)]
+    shares, seen = weights / weights.sum(), set()
+
+    def runs(points: FloatArray, count: int) -> Iterator[IndexArray]:
+        tiles = PointTiles(points, shares, workers)
+        for _ in range(count):
+            centres = _spread_centres(tiles, points, n_clusters, rng)
+            yield _lloyd(tiles, centres)[: len(points)]
+
+    found = runs(points, n_runs)
+    if n_runs > 1 and (clumpiness := _clumpiness(points, shares)).max() > _CLUMPY:
+        found = chain(found, runs(points * clumpiness**2, n_runs // 2))
+    for labels in found:
         # Number the clusters by their first points, so equal partitions look equal.
         first = np.full(n_clusters, len(points))
         np.minimum.at(first, labels, np.arange(len(points)))
@@ -78,6 +91,18 @@ def nearest_labels(
     labels = np.full(tiles.size, -1, dtype=np.intp)
     tiles.assign(centres, labels)
     return labels[: len(points)]
+
+
+def _clumpiness(points: FloatArray, shares: FloatArray) -> FloatArray:
+    """Return how much closer each column's quantiles lie than those of the evenest."""
+    marks = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
+    sample = np.sort(points[shares.cumsum()[:-1].searchsorted(marks)], axis=0)
+    gaps = np.diff(sample[_SAMPLE_SIZE // 40 :: _SAMPLE_SIZE // 20], axis=0)
+    is_smooth = gaps.min(axis=0) > 1e-9  # ties say nothing of clusters
+    widths = np.exp(np.log(gaps[:, is_smooth]).mean(axis=0))
+    clumpiness = np.ones(points.shape[1])
+    clumpiness[is_smooth] = widths.max(initial=0) / widths
+    return clumpiness
 
 
 def _spread_centres(

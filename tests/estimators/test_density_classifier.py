@@ -17,6 +17,7 @@ from sklearn_dens import (
     DensityClassifier,
     DiscreteDensity,
     GaussianDensity,
+    GradientGMM,
     HistogramDensity,
     KNNDensity,
     ParzenKDE,
@@ -196,3 +197,32 @@ def test_the_default_separates_classes_in_many_columns():
     rows = np.random.default_rng(0).normal(size=(800, 200)) + 0.5 * labels[:, None]
     model = DensityClassifier().fit(rows[:200], labels[:200])
     assert model.score(rows[200:], labels[200:]) > 0.93
+
+
+@pytest.mark.parametrize(
+    "density",
+    [None, ParzenKDE("sj"), HistogramDensity(), GradientGMM(2, "diag", random_state=0)],
+    ids=repr,
+)
+def test_a_rare_class_gains_nothing_from_indicators_that_it_never_shows(density):
+    rng = np.random.default_rng(0)
+    labels = rng.random(2000) < 0.05
+    rows = np.c_[rng.normal(size=2000) + 3 * labels, rng.random((2000, 20)) < 0.01]
+    model = DensityClassifier(density).fit(rows[:1000], labels[:1000])
+    assert model.score(rows[1000:], labels[1000:]) > 0.9
+
+
+def test_columns_that_never_vary_favour_no_class():
+    rows = np.hstack([X[:110], np.zeros((110, 30))])
+    model = DensityClassifier().fit(rows, y[:110])
+    assert_allclose([each.bandwidth_[4:] for each in model.estimators_], 1)
+
+
+@pytest.mark.parametrize("alpha", [0, 1])
+def test_a_rare_class_gains_nothing_from_labels_that_it_never_saw(alpha):
+    rng = np.random.default_rng(0)
+    labels = rng.random(4000) < 0.05
+    rows = np.c_[labels ^ (rng.random(4000) < 0.02), rng.integers(0, 5000, (4000, 3))]
+    model = DensityClassifier(DiscreteDensity(alpha=alpha))
+    model.fit(rows[:2000], labels[:2000])
+    assert model.score(rows[2000:], labels[2000:]) > 0.96

@@ -155,3 +155,13 @@ def test_the_rate_holds_when_rows_barely_outnumber_columns(shape):
         )
         rates.append(np.mean(model.predict(rng.normal(size=(300, shape[1]))) < 0))
     assert 0.04 < np.mean(rates) < 0.2
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("wrap", [lambda density: density, make_pipeline])
+def test_new_labels_are_normal_if_they_are_common(n_columns, alpha, wrap):
+    p = 1 / np.arange(1, 3001)
+    X = np.random.default_rng(0).choice(3000, (5600, n_columns), p=p / p.sum())
+    model = DensityOutlierDetector(wrap(DiscreteDensity(alpha=alpha))).fit(X[:600])
+    assert np.mean(model.predict(X[600:]) < 0) < 0.08

@@ -322,3 +322,12 @@ def test_integers_are_counted_in_any_memory_order(cpu_target, family, view):
 def test_row_totals_of_huge_integers_do_not_wrap_around():
     with pytest.raises(ValueError, match="whole numbers from 0 to 9007199254740991"):
         DiscreteDensity("multinomial").fit(np.full((2, 4), 2**62))
+
+
+def test_the_proper_version_sums_to_one_over_all_categories():
+    model = DiscreteDensity(alpha=0.5, n_categories=6).fit([[0], [0], [0], [1]])
+    masses = np.exp([model.score([[label]]) for label in range(7)])  # 6 is any other
+    assert_allclose(masses, (4 * np.array([0.7, 0.3, 0, 0, 0, 0, 0]) + 2 / 7) / 6)
+    assert_allclose(masses.sum(), 1)
+    with pytest.raises(ValueError, match="n_categories must be"):
+        DiscreteDensity(n_categories=[2, 3]).fit([[0]])

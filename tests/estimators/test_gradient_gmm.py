@@ -353,3 +353,13 @@ def test_bic_does_not_give_rows_components_of_their_own(covariance_type, shape):
 def test_bic_may_give_an_outlier_a_component():
     X = np.append(np.random.default_rng(0).normal(size=99), 1000)[:, None]
     assert GradientGMM("auto", random_state=0).fit(X).n_components_ == 2
+
+
+@pytest.mark.parametrize("covariance_type", ["full", "tied", "diag"])
+@pytest.mark.parametrize("seed", range(3))
+def test_clusters_in_one_column_are_found_among_many_of_noise(covariance_type, seed):
+    labels = np.arange(400) % 2
+    X = np.random.default_rng(seed).normal(size=(400, 50))
+    X[:, 7] += 10 * labels
+    found = GradientGMM(2, covariance_type, random_state=seed).fit_predict(X)
+    assert_array_equal(found ^ found[0], labels)

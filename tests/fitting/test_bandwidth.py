@@ -161,3 +161,10 @@ def test_outliers_do_not_widen_the_kernel_in_many_columns():
     clean = bandwidth(X)
     X[:10] *= 1000
     assert_allclose(np.median(bandwidth(X) / clean), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("shape", [(3, 13), (3, 50), (5, 5), (8, 30)])
+def test_a_handful_of_rows_does_not_collapse_the_default(shape):
+    for seed in range(10):
+        X = np.random.default_rng(seed).normal(size=shape)
+        assert np.all(bandwidth(X) > 0.4 * bandwidth(X, "silverman"))
