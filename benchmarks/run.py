@@ -40,7 +40,7 @@ def parse_arguments():
         metavar="FILE",
         help="while tuning: take other libraries' times from these earlier results",
     )
-    add("--scale", type=float, default=1.0, help="shrink the data, for a smoke test")
+    add("--scale", type=float, default=1.0, help="multiply the numbers of rows")
     return parser, parser.parse_intermixed_args()
 
 

@@ -16,21 +16,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - Peak MB
    * - S1/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 1.34 ms
+     - 1.31 ms
      - blocked NumPy
-     - 397 ms
-     - 295x
+     - 399 ms
+     - 305x
      - 10x
      - met
      - 1.9e-12
      - 1.0e-13
-     - 1 of 151
+     - 0 of 151
    * -
      -
      -
      - KernelDensity
-     - 2.42 s
-     - 1,800x
+     - 2.47 s
+     - 1,883x
      - 40x
      - met
      -
@@ -38,10 +38,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S1/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 4.63 ms
+     - 4.97 ms
      - mlpack
-     - 185 ms
-     - 40x
+     - 186 ms
+     - 37.4x
      - 10x
      - met
      - 3.3e-12
@@ -52,7 +52,7 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      - KernelDensity
      - 2.43 s
-     - 524x
+     - 488x
      - 40x
      - met
      -
@@ -60,10 +60,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S1/d3
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 10.8 ms
+     - 10.5 ms
      - mlpack
      - 206 ms
-     - 19.1x
+     - 19.6x
      - 10x
      - met
      - 8.2e-13
@@ -73,8 +73,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - KernelDensity
-     - 2.69 s
-     - 249x
+     - 2.68 s
+     - 256x
      - 40x
      - met
      -
@@ -82,10 +82,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S1/d8
      - KDE, gaussian kernel, fit and score; 20,000 x 8, 5,000 queries
-     - 19.2 ms
+     - 17.6 ms
      - blocked NumPy
-     - 474 ms
-     - 24.6x
+     - 461 ms
+     - 26.2x
      - 10x
      - met
      - 1.6e-12
@@ -95,8 +95,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - KernelDensity
-     - 3.16 s
-     - 164x
+     - 3.08 s
+     - 175x
      - 40x
      - met
      -
@@ -104,10 +104,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S1/d32
      - KDE, gaussian kernel, fit and score; 20,000 x 32, 5,000 queries
-     - 27.5 ms
+     - 27.9 ms
      - blocked NumPy
-     - 694 ms
-     - 25.3x
+     - 701 ms
+     - 25.1x
      - 10x
      - met
      - 1.7e-12
@@ -118,7 +118,7 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      - KernelDensity
      - 5.8 s
-     - 211x
+     - 208x
      - 40x
      - met
      -
@@ -126,10 +126,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S2/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 1,000,000 queries
-     - 41.1 ms
+     - 38.4 ms
      - mlpack, 2,000 queries
      - 7.76 s
-     - 188x
+     - 202x
      - 2x
      - met
      - 4.7e-12
@@ -137,10 +137,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 33 of 214
    * - S2/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 1,000,000 queries
-     - 174 ms
+     - 153 ms
      - mlpack, 2,000 queries
-     - 3.48 s
-     - 20x
+     - 3.49 s
+     - 22.8x
      - 2x
      - met
      - 1.3e-12
@@ -148,21 +148,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 57 of 278
    * - S3/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 4,096 queries on a grid, rtol=1e-06
-     - 12.4 ms
+     - 9.87 ms
      - KDEpy FFT
-     - 6.05 ms
-     - 0.488x
+     - 6.69 ms
+     - 0.677x
      - 0.5x
-     - MISSED
+     - met
      - 1.0e-07
      - 1.6e-03
-     - 10 of 182
+     - 9 of 182
    * - S3/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 65,536 queries on a grid
-     - 96.5 ms
+     - 90.4 ms
      - KDEpy FFT
-     - 108 ms
-     - 1.12x
+     - 109 ms
+     - 1.2x
      - 1x
      - met
      - 2.0e-12
@@ -170,10 +170,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 50 of 218
    * - S4/grid
      - GridSearchCV, 20 bandwidths, 5 folds; 4,000 x 2
-     - 220 ms
+     - 212 ms
      - KernelDensity search
-     - 4.58 s
-     - 20.8x
+     - 4.57 s
+     - 21.5x
      - 10x
      - met
      - 3.6e-15
@@ -181,10 +181,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S4/default
      - KDE, default fit with its bandwidth search; 4,000 x 2
-     - 13.9 ms
+     - 14.3 ms
      - KernelDensity search
-     - 4.58 s
-     - 330x
+     - 4.57 s
+     - 319x
      - 100x
      - met
      - 3.5e-13
@@ -192,10 +192,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S5/d2
      - KDE, default fit with its bandwidth search; 1,000,000 x 2
-     - 592 ms
+     - 578 ms
      - 5 x scoring those rows
-     - 742 ms
-     - 1.25x
+     - 683 ms
+     - 1.18x
      - 1x
      - met
      - 4.4e-14
@@ -203,21 +203,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 83 of 214
    * - S5/d8
      - KDE, default fit with its bandwidth search; 100,000 x 8
-     - 1.23 s
+     - 1.03 s
      - 5 x scoring those rows
-     - 7.69 s
-     - 6.24x
+     - 7.29 s
+     - 7.04x
      - 1x
      - met
-     - 6.5e-13
+     - 6.6e-13
      -
      - 18 of 176
    * - S6/d1
      - 10 nearest neighbours, build and query; 1,000,000 x 1, 200,000 queries
-     - 78.5 ms
+     - 80.1 ms
      - pykdtree
-     - 284 ms
-     - 3.62x
+     - 283 ms
+     - 3.53x
      - 2x
      - met
      - 0.0e+00
@@ -225,10 +225,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 34 of 188
    * - S6/d2
      - 10 nearest neighbours, build and query; 1,000,000 x 2, 200,000 queries
-     - 112 ms
+     - 107 ms
      - pykdtree
-     - 522 ms
-     - 4.65x
+     - 466 ms
+     - 4.36x
      - 2x
      - met
      - 0.0e+00
@@ -237,20 +237,20 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
    * - S6/d3
      - 10 nearest neighbours, build and query; 1,000,000 x 3, 200,000 queries
      - 170 ms
-     - pykdtree
-     - 717 ms
-     - 4.21x
+     - sklearnex
+     - 738 ms
+     - 4.35x
      - 2x
      - met
      - 0.0e+00
-     - 0.0e+00
+     - 5.6e-17
      - 70 of 265
    * - S6/d8
      - 10 nearest neighbours, build and query; 100,000 x 8, 10,000 queries
-     - 38.1 ms
+     - 48.2 ms
      - sklearnex
-     - 134 ms
-     - 3.51x
+     - 147 ms
+     - 3.05x
      - 2x
      - met
      - 4.4e-16
@@ -258,10 +258,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 16 of 178
    * - S6/d32
      - 10 nearest neighbours, build and query; 100,000 x 32, 5,000 queries
-     - 79.1 ms
+     - 81.6 ms
      - faiss
-     - 553 ms
-     - 6.99x
+     - 554 ms
+     - 6.79x
      - 2x
      - met
      - 1.8e-15
@@ -269,10 +269,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 65 of 258
    * - S6/d128
      - 10 nearest neighbours, build and query; 100,000 x 128, 5,000 queries
-     - 306 ms
+     - 296 ms
      - faiss
-     - 1.19 s
-     - 3.88x
+     - 1.24 s
+     - 4.18x
      - 2x
      - met
      - 7.1e-15
@@ -280,10 +280,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 259 of 580
    * - S7/fit/d2
      - Mixture of 8 Gaussians, 5 default fits; 100,000 x 2
-     - 533 ms
+     - 540 ms
      - GaussianMixture
-     - 3.61 s
-     - 6.78x
+     - 3.83 s
+     - 7.1x
      - 3x
      - met
      - -2.9e-05
@@ -293,8 +293,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 33.6 s
-     - 62.9x
+     - 34.9 s
+     - 64.7x
      - 10x
      - met
      -
@@ -302,10 +302,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S7/fit/d10
      - Mixture of 8 Gaussians, 5 default fits; 100,000 x 10
-     - 936 ms
+     - 943 ms
      - GaussianMixture
-     - 8.28 s
-     - 8.85x
+     - 7.42 s
+     - 7.87x
      - 3x
      - met
      - -6.8e-06
@@ -315,8 +315,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 65.2 s
-     - 69.7x
+     - 68.1 s
+     - 72.2x
      - 10x
      - met
      -
@@ -324,10 +324,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S7/fit/d32
      - Mixture of 8 Gaussians, 5 default fits; 50,000 x 32
-     - 1.43 s
+     - 1.39 s
      - GaussianMixture
-     - 5.73 s
-     - 4.02x
+     - 5.25 s
+     - 3.77x
      - 3x
      - met
      - -1.1e-06
@@ -337,8 +337,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 16.5 s
-     - 11.6x
+     - 15.1 s
+     - 10.8x
      - 10x
      - met
      -
@@ -346,10 +346,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S7/score_samples/d2
      - Mixture of 8 Gaussians, log densities; 100,000 x 2
-     - 1.14 ms
+     - 1.02 ms
      - GaussianMixture
-     - 49.4 ms
-     - 43.2x
+     - 49.6 ms
+     - 48.8x
      - 8x
      - met
      - 3.6e-15
@@ -357,32 +357,32 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 156
    * - S7/score_samples/d10
      - Mixture of 8 Gaussians, log densities; 100,000 x 10
-     - 3.04 ms
+     - 2.84 ms
      - GaussianMixture
-     - 73.4 ms
-     - 24.2x
+     - 69.6 ms
+     - 24.5x
      - 8x
      - met
-     - 3.9e-14
-     - 3.6e-14
+     - 4.3e-14
+     - 4.6e-14
      - 0 of 182
    * - S7/score_samples/d32
      - Mixture of 8 Gaussians, log densities; 50,000 x 32
-     - 8.01 ms
+     - 7.63 ms
      - GaussianMixture
-     - 71.3 ms
-     - 8.91x
+     - 66.8 ms
+     - 8.75x
      - 8x
      - met
-     - 3.8e-13
-     - 3.8e-13
+     - 2.8e-13
+     - 2.8e-13
      - 0 of 201
    * - S8/gaussian/fit
      - One Gaussian, fit; 1,000,000 x 10
-     - 7.99 ms
+     - 7.12 ms
      - np.cov
-     - 57.2 ms
-     - 7.16x
+     - 57 ms
+     - 8x
      - 2x
      - met
      - 2.4e-15
@@ -390,10 +390,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/gaussian/logpdf
      - One Gaussian, log densities; 1,000,000 x 10
-     - 7.6 ms
+     - 7.47 ms
      - SciPy
-     - 73 ms
-     - 9.61x
+     - 71.5 ms
+     - 9.56x
      - 4x
      - met
      - 1.7e-12
@@ -401,10 +401,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/von_mises/fit
      - One von Mises, fit; 1,000,000 x 1
-     - 1.88 ms
+     - 1.78 ms
      - SciPy
-     - 53.7 ms
-     - 28.6x
+     - 54.1 ms
+     - 30.5x
      - 2x
      - met
      - 3.4e-16
@@ -412,10 +412,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S8/von_mises/logpdf
      - One von Mises, log densities; 1,000,000 x 1
-     - 1.71 ms
+     - 1.67 ms
      - SciPy
-     - 73.4 ms
-     - 42.9x
+     - 73.3 ms
+     - 44x
      - 4x
      - met
      - 1.8e-15
@@ -423,10 +423,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S9/kde
      - KDE, score_samples of one row; fitted to 4,000 x 2
-     - 77.9 µs
+     - 78.6 µs
      - KernelDensity
-     - 315 µs
-     - 4.04x
+     - 319 µs
+     - 4.05x
      - 1.5x
      - met
      - 1.2e-13
@@ -434,10 +434,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/classifier
      - 5-neighbour classifier, predict of one row; fitted to 4,000 x 2
-     - 25.6 µs
+     - 26.8 µs
      - KNeighborsClassifier
      - 1.12 ms
-     - 43.9x
+     - 41.7x
      - 1.5x
      - met
      - 0.0e+00
@@ -445,54 +445,54 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/mixture
      - Mixture of 8 Gaussians, log densities; 1 x 2
-     - 13.5 µs
+     - 14.2 µs
      - GaussianMixture
-     - 310 µs
-     - 22.9x
+     - 306 µs
+     - 21.5x
      - 1.5x
      - met
-     - 8.9e-16
+     - 0.0e+00
      - 0.0e+00
      - 0 of 150
    * - limit/d2
      - Direct sum, n_threads=1; 20,000 x 2, 10,000 queries
-     - 222 ms
+     - 173 ms
      - 1.5 billion pairs/s
      - 133 ms
-     - 0.6x
+     - 0.77x
      - 0.7x
-     - MISSED
+     - met
      - 1.8e-15
      -
      - 1 of 152
    * - limit/d8
      - Direct sum, n_threads=1; 20,000 x 8, 10,000 queries
-     - 293 ms
+     - 240 ms
      - 1.1 billion pairs/s
      - 182 ms
-     - 0.621x
+     - 0.757x
      - 0.7x
-     - MISSED
+     - met
      - 7.1e-15
      -
      - 3 of 158
    * - limit/d32
      - Direct sum, n_threads=1; 20,000 x 32, 10,000 queries
-     - 571 ms
+     - 464 ms
      - 0.6 billion pairs/s
      - 333 ms
-     - 0.584x
+     - 0.718x
      - 0.7x
-     - MISSED
+     - met
      - 2.8e-14
      -
      - 11 of 181
    * - limit/threads
      - Direct sum, n_threads=2; 20,000 x 8, 10,000 queries
-     - 152 ms
+     - 122 ms
      - ours, one thread
-     - 293 ms
-     - 1.93x
+     - 239 ms
+     - 1.96x
      - 1.8x
      - met
      - 7.1e-15
