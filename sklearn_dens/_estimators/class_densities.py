@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 from .._fitting.labels import as_label_rows, count_labels
 from .._fitting.robust import standard_deviation
 from .._fitting.rounding import STEP_FLOOR, narrowest_bandwidth
+from .._fitting.rounding_noise import rounding_noise
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .discrete_density import DiscreteDensity
@@ -59,8 +60,8 @@ def _constant_scales(
     is_mixture = getattr(density, "n_components", 1) != 1
     if not (is_mixture or isinstance(density, ParzenKDE | HistogramDensity)):
         return scales
-    needed = np.any([(X[rows] == X[rows[0]]).all(axis=0) for rows in members], axis=0)
-    if not needed.any():
+    constant = np.array([(X[rows] == X[rows[0]]).all(axis=0) for rows in members])
+    if not constant.any():
         return scales
 
     if isinstance(density, HistogramDensity):  # its one bin is as wide as the others'
@@ -72,14 +73,14 @@ def _constant_scales(
 
     # Rounding keeps a column this wide in the classes in which it varies.
     floors = np.zeros(X.shape[1])
-    rule = getattr(density, "bandwidth", None)
-    if is_mixture or (isinstance(rule, str) and rule in ("loo", "sj")):
-        for j in np.flatnonzero(needed & (spread > 0)):
-            floors[j] = narrowest_bandwidth(X[:, j], weights)
-    if isinstance(density, GradientGMM):
-        floors /= STEP_FLOOR * math.sqrt(12)
+    mixed = np.flatnonzero(constant.any(axis=0) & ~constant.all(axis=0))
     if is_mixture:
-        return np.maximum(scales, floors)
+        counts = np.ones(len(X)) if weights is None else weights
+        floors[mixed] = rounding_noise(X[:, mixed], counts)
+        in_deviations = 1 if isinstance(density, GradientGMM) else STEP_FLOOR * 12**0.5
+        return np.maximum(scales, in_deviations * floors)
+    if isinstance(density.bandwidth, str) and density.bandwidth in ("loo", "sj"):
+        floors[mixed] = [narrowest_bandwidth(X[:, j], weights) for j in mixed]
 
     # A rule multiplies the scale by a rate, which differs from class to class.
     floors[spread == 0] = 1

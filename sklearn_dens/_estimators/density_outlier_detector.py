@@ -76,7 +76,8 @@ class DensityOutlierDetector(DensityMetaEstimator):
     values that fresh rows will coincide too.
 
     Rows that tie with the threshold are not flagged. So if new labels are more common
-    than `contamination`, they count as normal.
+    than `contamination`, they count as normal. Transformers before a density of
+    labels are not refitted for the held-out scores, which can shift the rate a little.
 
     Examples
     --------

@@ -274,12 +274,13 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
     def _proper_without(self, X: ArrayLike, removed: FloatArray) -> FloatArray:
         """Score training rows of labels, as if this much less of each had been seen.
 
-        The totals stay, so that a label seen once scores just as a new one does.
+        The background stays, so that a label seen once scores just as a new one does.
         """
         places, scores = self._encode(self._check_rows(X)), np.zeros(len(removed))
         for j, (_, counts) in enumerate(self._summary["counts"]):
             left = counts[places[:, j]] - removed
-            p = (left + self._alpha) / (counts.sum() + self._alpha * len(counts))
+            total = np.maximum(counts.sum() - removed, 0) + 1
+            p = (left + self._alpha) / (total + self._alpha * len(counts))
             scores += self._proper_log_mass(j, np.where(left > 1e-9 * removed, p, 0))
         return scores
 

@@ -25,7 +25,7 @@ from .background import Background, log_background
 from .domain import Domain
 from .images import folded_sums
 from .robust import median_and_scale, robust_scale
-from .rounding import STEP_FLOOR, rounding_step
+from .rounding import INDICATOR_WIDTH, STEP_FLOOR, rounding_step
 from .weights import merge_duplicates
 
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
@@ -85,11 +85,11 @@ class _Likelihood:
         rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
 
         columns = [describe_ties(column, counts) for column in rows.T]
-        steps, self.floor, ranges = np.transpose(columns)
-        if n <= _FEW_ROWS:  # some pair is then close in each column by chance
+        steps, self.floor, widest = np.transpose(columns)
+        if round(n) <= _FEW_ROWS:  # some pair is then close in each column by chance
             self.floor = np.maximum(self.floor, rate * min(4 / len(rows), 1))
         self.ceiling = np.maximum(
-            np.minimum(ranges, (domain.high - domain.low) / 2), self.floor
+            np.minimum(widest, (domain.high - domain.low) / 2), self.floor
         )
         self.start = np.clip(rate, self.floor, self.ceiling)
         with np.errstate(divide="ignore"):
@@ -158,7 +158,7 @@ class _Likelihood:
 
 
 def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float, float]:
-    """Return a column's rounding step, its narrowest bandwidth, and its range.
+    """Return a column's rounding step, and its narrowest and widest bandwidths.
 
     `column` is that of distinct rows, and `counts` are their weights.
     """
@@ -168,6 +168,9 @@ def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float,
     if len(values) == 1:
         return 1.0, 1.0, 0.0
     step = rounding_step(values, column, counts)
+    if len(values) == 2 and counts.sum() > 2.5:  # an indicator: nothing to search for
+        width = INDICATOR_WIDTH * step
+        return width / STEP_FLOOR, width, width
     floor = STEP_FLOOR * step
     if len(column) - len(values) < _ATOM_SHARE * len(column) - 1:  # too few ties
         return step, floor, values[-1] - values[0]

@@ -58,7 +58,7 @@ class Folds:
 def _as_numbers(table: np.ndarray) -> FloatArray:
     """Return numbers that are equal where the entries are, labels included."""
     if table.dtype.kind in "biuf":
-        return table.astype(np.float64, copy=False)
+        return table
     codes = [np.unique(x.astype(str), return_inverse=True)[1] for x in table.T]
     return np.column_stack(codes).astype(np.float64)
 

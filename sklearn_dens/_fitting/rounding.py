@@ -1,5 +1,7 @@
 """Find the step to which a column was rounded."""
 
+import math
+
 import numpy as np
 
 from .._typing import FloatArray
@@ -7,6 +9,9 @@ from .robust import quantiles
 from .weights import merge_duplicates
 
 STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded values
+# In steps too. A column of two values is an indicator, and has no comb to hide: each
+# value gets the deviation of its own cell.
+INDICATOR_WIDTH = 1 / math.sqrt(12)
 
 
 def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float:
@@ -15,7 +20,8 @@ def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float
     if len(distinct) == 1 or counts.max() < 2:
         return 0.0
     values = distinct[:, 0] / 16  # so that sums of gaps stay finite
-    return 16 * STEP_FLOOR * float(rounding_step(values, values, counts))
+    in_steps = INDICATOR_WIDTH if len(values) == 2 else STEP_FLOOR
+    return 16 * in_steps * float(rounding_step(values, values, counts))
 
 
 def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:

@@ -226,3 +226,22 @@ def test_a_rare_class_gains_nothing_from_labels_that_it_never_saw(alpha):
     model = DensityClassifier(DiscreteDensity(alpha=alpha))
     model.fit(rows[:2000], labels[:2000])
     assert model.score(rows[2000:], labels[2000:]) > 0.96
+
+
+@pytest.mark.parametrize("flipped", [0, 0.02])
+@pytest.mark.parametrize("density", [None, ParzenKDE("sj")], ids=repr)
+def test_an_indicator_of_the_class_outvotes_the_prior(density, flipped):
+    rng = np.random.default_rng(0)
+    labels = rng.random(1000) < 0.2
+    rows = np.c_[labels ^ (rng.random(1000) < flipped), rng.normal(size=1000)]
+    model = DensityClassifier(density).fit(rows[:500], labels[:500])
+    assert model.score(rows[500:], labels[500:]) > 0.96
+
+
+@pytest.mark.parametrize("bounds", [None, (0, 1)])
+def test_an_indicator_has_one_width_in_every_class(bounds):
+    rng = np.random.default_rng(0)
+    labels = np.arange(1008) >= 1000
+    rows = np.c_[rng.random(1008), (rng.random((1008, 2)) < 0.1) & ~labels[:, None]]
+    model = DensityClassifier(ParzenKDE(bounds=bounds)).fit(rows, labels)
+    assert_allclose([each.bandwidth_[1:] for each in model.estimators_], 12**-0.5)

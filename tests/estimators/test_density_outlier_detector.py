@@ -165,3 +165,19 @@ def test_new_labels_are_normal_if_they_are_common(n_columns, alpha, wrap):
     X = np.random.default_rng(0).choice(3000, (5600, n_columns), p=p / p.sum())
     model = DensityOutlierDetector(wrap(DiscreteDensity(alpha=alpha))).fit(X[:600])
     assert np.mean(model.predict(X[600:]) < 0) < 0.08
+
+
+def test_rare_labels_are_flagged_when_one_row_is_common():
+    rng = np.random.default_rng(0)
+    X = rng.choice(["ok", "warn", "fail"], (12_000, 12), p=[0.98, 0.014, 0.006])
+    model = DensityOutlierDetector(DiscreteDensity()).fit(X[:2000])
+    assert 0.015 < np.mean(model.predict(X[2000:]) < 0) < 0.08
+    assert model.predict([["new"] + 11 * ["ok"]]) == -1
+
+
+def test_huge_integer_labels_stay_distinct():
+    X = np.random.default_rng(0).zipf(2, (3000, 2))
+    small, huge = (
+        DensityOutlierDetector(DiscreteDensity()).fit(X + n) for n in (0, 2**60)
+    )
+    assert_allclose(huge.offset_, small.offset_)

@@ -168,3 +168,19 @@ def test_a_handful_of_rows_does_not_collapse_the_default(shape):
     for seed in range(10):
         X = np.random.default_rng(seed).normal(size=shape)
         assert np.all(bandwidth(X) > 0.4 * bandwidth(X, "silverman"))
+
+
+@pytest.mark.parametrize("rule", ["loo", "sj"])
+@pytest.mark.parametrize("n_features", [1, 2, 20])
+def test_indicators_are_not_blurred_together(rule, n_features):
+    X = 5 * (np.random.default_rng(0).random((3000, n_features)) < 0.1)
+    assert_allclose(bandwidth(X, rule), 5 / np.sqrt(12))
+
+
+def test_a_dozen_weights_that_sum_to_one_act_alike_in_any_order():
+    rng = np.random.default_rng(8)
+    X, weights = rng.normal(size=(12, 4)), rng.uniform(0.8, 1.2, 12)
+    weights /= weights.sum()
+    assert_allclose(
+        bandwidth(X[::-1], "loo", weights[::-1]), bandwidth(X, "loo", weights)
+    )
