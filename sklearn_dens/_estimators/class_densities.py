@@ -4,7 +4,6 @@ What a class's own rows cannot tell, such as the width of a column that is const
 in it, is taken from all rows. Or the class with the fewest would gain by its ignorance.
 """
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +14,7 @@ from sklearn.utils import check_array
 
 from .._fitting.labels import as_label_rows, count_labels
 from .._fitting.robust import standard_deviation
-from .._fitting.rounding import STEP_FLOOR, narrowest_bandwidth
+from .._fitting.rounding import CELL_DEVIATION, STEP_FLOOR, narrowest_bandwidth
 from .._fitting.rounding_noise import rounding_noise
 from .._kernels.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -68,7 +67,7 @@ def _constant_scales(
         edges, _ = choose_edges(
             density.bins, density.range, X, weights, scales[0], Workers()
         )
-        scales[:] = [np.median(np.diff(column)) / math.sqrt(12) for column in edges]
+        scales[:] = [np.median(np.diff(column)) * CELL_DEVIATION for column in edges]
         return scales
 
     # Rounding keeps a column this wide in the classes in which it varies.
@@ -77,8 +76,9 @@ def _constant_scales(
     if is_mixture:
         counts = np.ones(len(X)) if weights is None else weights
         floors[mixed] = rounding_noise(X[:, mixed], counts)
-        in_deviations = 1 if isinstance(density, GradientGMM) else STEP_FLOOR * 12**0.5
-        return np.maximum(scales, in_deviations * floors)
+        if not isinstance(density, GradientGMM):  # angles have the floor of a kernel
+            floors *= STEP_FLOOR / CELL_DEVIATION
+        return np.maximum(scales, floors)
     if isinstance(density.bandwidth, str) and density.bandwidth in ("loo", "sj"):
         floors[mixed] = [narrowest_bandwidth(X[:, j], weights) for j in mixed]
 

@@ -20,13 +20,13 @@ from scipy.special import expit
 
 from .._kernels.kernel_sum import KernelSum, Queries
 from .._kernels.threads import Workers
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray
 from .background import Background, log_background
 from .domain import Domain
 from .images import folded_sums
 from .robust import median_and_scale, robust_scale
 from .rounding import INDICATOR_WIDTH, STEP_FLOOR, rounding_step
-from .weights import merge_duplicates
+from .weights import merge_duplicates, thin_out
 
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
@@ -98,7 +98,7 @@ class _Likelihood:
         # A grid answers queries in one or two dimensions at almost no cost, while
         # with several folded columns each query has dozens of images.
         limit = 2**15 if n_features <= 2 else 2**12 if len(domain.folded) < 3 else 2**10
-        held_out, self.shares = _hold_out(counts, limit)
+        held_out, self.shares = thin_out(counts, limit)
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
         unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
         self.log_background = log_background(unit, self.queries.rows, self.workers)
@@ -183,16 +183,6 @@ def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float,
         rest = np.delete(repeats, repeats.argmax()).astype(np.float64)
         floor = max(floor, robust_scale(others, rest)[0] * rest.sum() ** -0.2 / 2)
     return step, floor, values[-1] - values[0]
-
-
-def _hold_out(counts: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:
-    """Return at most `limit` rows, evenly spaced by weight, and their shares of it."""
-    if len(counts) <= limit:
-        return np.arange(len(counts)), counts / counts.sum()
-    ends = np.cumsum(counts)
-    marks = (np.arange(limit) + 0.5) * (ends[-1] / limit)
-    rows, hits = np.unique(np.searchsorted(ends, marks), return_counts=True)
-    return rows, hits / limit
 
 
 def _maximise(likelihood: _Likelihood, workers: Workers) -> FloatArray:

@@ -9,9 +9,9 @@ from .robust import quantiles
 from .weights import merge_duplicates
 
 STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded values
-# In steps too. A column of two values is an indicator, and has no comb to hide: each
-# value gets the deviation of its own cell.
-INDICATOR_WIDTH = 1 / math.sqrt(12)
+CELL_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
+# A column of two values is an indicator, and has no comb to hide.
+INDICATOR_WIDTH = CELL_DEVIATION
 
 
 def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float:

@@ -1,14 +1,11 @@
 """The error of rounding each column, which is the least width of a Gaussian on it."""
 
-import math
-
 import numpy as np
 
 from .._typing import FloatArray
-from .rounding import rounding_step
+from .rounding import CELL_DEVIATION, rounding_step
 
 _ROWS_FOR_A_BOUND = 1024
-_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
 
 
 def rounding_noise(X: FloatArray, weights: FloatArray) -> FloatArray:
@@ -17,7 +14,7 @@ def rounding_noise(X: FloatArray, weights: FloatArray) -> FloatArray:
     for j, column in enumerate(X.T):
         if len(values := np.unique(column)) > 1:
             steps[j] = rounding_step(values, column, weights)
-    return steps * _DEVIATION
+    return steps * CELL_DEVIATION
 
 
 def noise_bounds(X: FloatArray) -> FloatArray:
@@ -25,4 +22,4 @@ def noise_bounds(X: FloatArray) -> FloatArray:
     few = np.sort(X[:: len(X) // _ROWS_FOR_A_BOUND + 1], axis=0)
     n_gaps = np.count_nonzero(np.diff(few, axis=0), axis=0)
     mean_gaps = (few[-1] - few[0]) / np.maximum(n_gaps, 1)
-    return np.where(n_gaps > 0, 10 * _DEVIATION * mean_gaps, np.inf)
+    return np.where(n_gaps > 0, 10 * CELL_DEVIATION * mean_gaps, np.inf)

@@ -23,6 +23,7 @@ from .._typing import FloatArray, IndexArray
 from .bumps import HEAVY_TAIL, Bumps, PointBumps
 from .neighborhood import Neighborhood
 from .robust import quantiles
+from .weights import thin_out
 
 TAPER_QUANTILE = 0.95
 MAX_BUMPS = 1024
@@ -60,7 +61,7 @@ class TaperedDensity:
         if len(order) > MAX_BUMPS and k <= _SMOOTH_FROM * self._n_features:
             self._point_bumps = PointBumps(neighborhood, k, order, shares)
 
-        chosen, shares = _thin(shares[order])
+        chosen, shares = thin_out(shares[order], MAX_BUMPS)
         rows = neighborhood.points[order[chosen]]
         radii = neighborhood.balls(rows, k, lone_radius, workers).radii
         frequencies = shares * neighborhood.total
@@ -146,7 +147,7 @@ class TaperedDensity:
     ) -> tuple[FloatArray, FloatArray]:
         """Return what `_propose` does for evenly spread levels, a batch at a time."""
         n_batches = min(1 + n_draws * self._n_features // _VALUES_PER_BATCH, n_draws)
-        levels = np.array_split(_midpoints(n_draws), n_batches)
+        levels = np.array_split((np.arange(n_draws) + 0.5) / n_draws, n_batches)
         X, log_ratios = zip(
             *(self._propose(u, rng, workers) for u in levels), strict=True
         )
@@ -170,7 +171,7 @@ class TaperedDensity:
         """Return tighter bumps, which would often draw the draws that count most."""
         while _effective_size(log_ratios) < _ENOUGH_DRAWS:
             log_ratios = 0.8 * log_ratios  # or a handful would get all the bumps
-        chosen, shares = _thin(softmax(log_ratios))
+        chosen, shares = thin_out(np.maximum(softmax(log_ratios), 1e-300), MAX_BUMPS)
         centres = self._neighborhood.local_means(X[chosen], self._k, workers).means
         radii = np.hypot.reduce(X[chosen] - centres, axis=1, initial=0)
         return Bumps.reaching(centres, radii, max(HEAVY_TAIL, X.shape[1] / 2), shares)
@@ -190,18 +191,5 @@ class TaperedDensity:
         self._acceptance = n_passing[ceiling] / n_draws
 
 
-def _midpoints(n_parts: int) -> FloatArray:
-    return (np.arange(n_parts) + 0.5) / n_parts
-
-
 def _effective_size(log_weights: FloatArray) -> float:
     return 1 / float(np.square(softmax(log_weights)).sum())
-
-
-def _thin(shares: FloatArray) -> tuple[IndexArray, FloatArray]:
-    """Return at most `MAX_BUMPS` items, evenly spaced by share, and their shares."""
-    if len(shares) <= MAX_BUMPS:
-        return np.arange(len(shares)), np.maximum(shares, 1e-300)
-    marks = shares.cumsum()[:-1].searchsorted(_midpoints(MAX_BUMPS))
-    chosen, counts = np.unique(marks, return_counts=True)
-    return chosen, counts / MAX_BUMPS

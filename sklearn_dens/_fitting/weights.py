@@ -50,3 +50,13 @@ def merge_duplicates(
         10 + X.shape[1],
     )
     return distinct, np.bincount(places, weights).astype(np.float64, copy=False), places
+
+
+def thin_out(weights: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:
+    """Return at most `limit` rows, evenly spaced by weight, and their shares of it."""
+    if len(weights) <= limit:
+        return np.arange(len(weights)), weights / weights.sum()
+    ends = np.cumsum(weights)
+    marks = (np.arange(limit) + 0.5) * (ends[-1] / limit)
+    rows, hits = np.unique(np.searchsorted(ends, marks), return_counts=True)
+    return rows, hits / limit

@@ -15,6 +15,8 @@ except ModuleNotFoundError as error:
         "code. Run `pip install .` there, then start Python from another folder."
     ) from error
 
+WIDEST_TILE = 32  # TILE of src/tile.pxd, for the target with the most lanes
+
 target = os.environ.get("SKLEARN_DENS_CPU") or USABLE_TARGETS[0]
 if target not in USABLE_TARGETS:
     raise ImportError(

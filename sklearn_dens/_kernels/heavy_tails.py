@@ -5,10 +5,8 @@ import math
 import numpy as np
 
 from .._typing import FloatArray
-from .dispatch import compiled
+from .dispatch import WIDEST_TILE, compiled
 from .threads import Workers
-
-_WIDEST_TILE = 32
 
 
 def add_cauchy(
@@ -54,7 +52,7 @@ def log_bumps(
     workers: Workers,
 ) -> FloatArray:
     """Return the log of the sum of height (1 + |x - centre|^2 / scale^2)^-power."""
-    bumps = np.zeros((X.shape[1] + 3, len(centres) + -len(centres) % _WIDEST_TILE))
+    bumps = np.zeros((X.shape[1] + 3, len(centres) + -len(centres) % WIDEST_TILE))
     bumps[-1] = -np.inf  # padding has no height
     bumps[:, : len(centres)] = np.vstack([centres.T, 1 / scales, powers, log_heights])
     kernel, result = compiled("heavy_tails").log_bumps, np.empty(len(X))

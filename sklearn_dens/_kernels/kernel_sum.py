@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import FloatArray, IndexArray
-from .dispatch import compiled
+from .dispatch import WIDEST_TILE, compiled
 from .distinct import find_distinct
 from .grid import Grid
 from .grid_plan import bounding_box, could_pay, plan_grid
@@ -20,7 +20,7 @@ _LEAF_SIZE = 256
 # A node this small against the kernel's tail is seldom pruned in part: it is a leaf.
 _SMALL_DIAGONAL = 3  # bandwidths
 _SMALL_LEAF_SIZE = 4096
-_PADDING = 32  # a tile of masses may be read from any point
+_PADDING = WIDEST_TILE  # a tile of masses may be read from any point
 _BLOCK = 2**16  # queries whose temporaries stay in the cache
 _LONGEST_WALK = 2e8  # nanoseconds for one block of queries, if nothing is pruned
 _MAX_GRIDS = 4  # far clusters each get their own
@@ -337,7 +337,7 @@ class _WeightedTree:
         per_column = 0.08 if sums.spreads is None else 0.3
         worst = n_points * (0.5 + per_column * n_features)
         cost = 200 + min(worst, 5000 + worst / 12)
-        together = min(63, math.ceil(_LONGEST_WALK / worst))
+        together = min(module.N_TOGETHER, math.ceil(_LONGEST_WALK / worst))
         workers.map(walk, len(chosen), cost, multiple=together, label="Summing")
 
     def _scale(self, bandwidth: FloatArray) -> FloatArray:

@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from .._typing import FloatArray, IndexArray
-from .dispatch import compiled
+from .dispatch import WIDEST_TILE, compiled
 from .threads import Workers
-
-_WIDEST_TILE = 32
 
 
 class PointTiles:
@@ -17,7 +15,7 @@ class PointTiles:
     def __init__(self, points: FloatArray, weights: FloatArray, workers: Workers):
         n_points, n_features = points.shape
         # An odd number of tiles keeps the columns from aliasing in the cache.
-        self.size = (-(-n_points // _WIDEST_TILE) | 1) * _WIDEST_TILE
+        self.size = (-(-n_points // WIDEST_TILE) | 1) * WIDEST_TILE
         self.weights = np.zeros(self.size)
         self.weights[:n_points] = weights
         self._columns = np.zeros((n_features, self.size))
@@ -44,6 +42,6 @@ class PointTiles:
             lambda part: kernel(*arguments, part.start, part.stop),
             self.size,
             1 + 0.08 * centres.size,
-            multiple=_WIDEST_TILE,
+            multiple=WIDEST_TILE,
         )
         return sum(others, first)

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import FloatArray, IndexArray
-from .dispatch import compiled
+from .dispatch import WIDEST_TILE, compiled
 from .threads import Workers
 
 MAX_DEPTH: int = compiled("tree").MAX_DEPTH
 
-_PADDING = 32  # the widest distance tile
 _SUBTREE_VALUES = 2**17  # one task finishes a subtree that holds at most this many
 
 
@@ -51,7 +50,7 @@ def build_tree(
     X = np.ascontiguousarray(X)
     n_points, n_features = X.shape
     # An odd number of cache lines, so that the columns fall in different sets.
-    columns = np.empty((n_features, 8 * ((n_points + _PADDING + 7) // 8 | 1)))
+    columns = np.empty((n_features, 8 * ((n_points + WIDEST_TILE + 7) // 8 | 1)))
     columns[:, n_points:] = 0
     order = np.arange(n_points, dtype=np.intp)
     scale = np.ones(n_features) if scale is None else np.ascontiguousarray(scale)

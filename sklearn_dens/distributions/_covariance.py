@@ -274,7 +274,12 @@ def _invert(root: FloatArray) -> FloatArray:
 
 
 @interruptible
+def upper_factor(matrix: FloatArray) -> FloatArray:
+    """Return the R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def _triangulate(factor: FloatArray) -> FloatArray:
     """Return the lower Cholesky factor of ``factor @ factor.T``."""
-    upper = np.asarray(np.linalg.qr(factor.T, mode="r"))
+    upper = upper_factor(factor.T)
     return np.multiply(upper.T, np.copysign(1.0, upper.diagonal()), order="C")

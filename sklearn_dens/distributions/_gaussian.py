@@ -14,7 +14,7 @@ from .._kernels.threads import Workers
 from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array, check_indices, check_rows, check_vector, split_columns
-from ._covariance import FullCovariance, RowMap, check_covariance
+from ._covariance import FullCovariance, RowMap, check_covariance, upper_factor
 from ._gaussian_family import CACHED_VALUES, GaussianFamily
 
 
@@ -335,7 +335,7 @@ class Gaussian(GaussianFamily):
         system = np.vstack([outputs, np.eye(d, d + 1)])
         # QR keeps the digits of the small rows only if the large ones come first.
         order = np.argsort(-np.abs(system[:, :d]).max(axis=1))
-        upper = np.asarray(np.linalg.qr(system[order], mode="r"))
+        upper = upper_factor(system[order])
         factor = self._shape.color(solve_triangular(upper[:d, :d], np.eye(d)).T).T
         mean = self.mean + factor @ upper[:d, d]
         return self._from_shape(mean, FullCovariance.from_factor(factor))

@@ -58,6 +58,8 @@ cdef enum:
     STOP = 1
     CHILD = 2
 
+N_TOGETHER = TOGETHER
+
 cdef double FARTHEST_FRAMED = 1e12  # far below where a product could overflow
 # The squared reach of a radial kernel: a point on the edge, to rounding, is outside.
 cdef double OPEN_EDGE = 1 - 2.0 ** -48
