@@ -2,12 +2,15 @@
 
 import io
 import pickle
+import warnings
 
 import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import InconsistentVersionWarning
 from stored_models import FOLDER, answers, examples
+from stored_settings import queries
 
 import sklearn_dens
 from sklearn_dens import ParzenKDE, _persistence, distributions
@@ -71,3 +74,16 @@ def test_a_newer_format_is_refused(monkeypatch):
         stored = pickle.dumps(ParzenKDE(1).fit([[0]]))
     with pytest.raises(ValueError, match=r"stored in format 99.*Upgrade sklearn_dens"):
         pickle.loads(stored)
+
+
+def load_settings():
+    with warnings.catch_warnings():  # pipelines record scikit-learn's version
+        warnings.simplefilter("ignore", InconsistentVersionWarning)
+        return pickle.loads((FOLDER / "format_1_settings.pickle").read_bytes())
+
+
+def test_the_first_format_opens_in_many_settings():
+    records = load_settings()
+    assert len(records) > 200
+    for model, table, _, expected in records:
+        assert_same_answers(model, queries(table), expected)
