@@ -11,8 +11,8 @@ install_subdir(
   'sklearn_dens',
   install_dir: py.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_files: ['_kernels/meson.build'],
-  exclude_directories: ['__pycache__', '_kernels/src'],
+  exclude_files: ['_native/meson.build'],
+  exclude_directories: ['__pycache__', '_native/src'],
 )
 
-subdir('sklearn_dens/_kernels')
+subdir('sklearn_dens/_native')

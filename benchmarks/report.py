@@ -12,7 +12,7 @@ from collections import defaultdict
 from importlib.metadata import distributions
 from pathlib import Path
 
-from sklearn_dens._kernels import dispatch, threads
+from sklearn_dens._native import dispatch, threads
 
 LIBRARIES = {
     *("sklearn-dens", "numpy", "scipy", "scikit-learn", "scikit-learn-intelex"),

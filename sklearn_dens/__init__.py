@@ -3,17 +3,17 @@
 from importlib.metadata import version as _version
 
 from . import distributions as distributions
-from ._estimators.circular_encoder import CircularEncoder
-from ._estimators.density_classifier import DensityClassifier
-from ._estimators.density_outlier_detector import DensityOutlierDetector
-from ._estimators.discrete_density import DiscreteDensity
-from ._estimators.gaussian_density import GaussianDensity
-from ._estimators.gradient_gmm import GradientGMM
-from ._estimators.histogram_density import HistogramDensity
-from ._estimators.knn_classifier import KNNClassifier
-from ._estimators.knn_density import KNNDensity
-from ._estimators.parzen_kde import ParzenKDE
-from ._estimators.von_mises_fit import VonMisesFit
+from ._circular.encoder import CircularEncoder
+from ._circular.estimator import VonMisesFit
+from ._compose.classifier import DensityClassifier
+from ._compose.detector import DensityOutlierDetector
+from ._discrete.estimator import DiscreteDensity
+from ._gaussian.estimator import GaussianDensity
+from ._histogram.estimator import HistogramDensity
+from ._kde.estimator import ParzenKDE
+from ._mixture.gradient_gmm import GradientGMM
+from ._neighbors.classifier import KNNClassifier
+from ._neighbors.density import KNNDensity
 
 __version__ = _version("sklearn-dens")
 

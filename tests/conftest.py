@@ -9,7 +9,7 @@ from sklearn.base import clone
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
-from sklearn_dens._kernels import dispatch  # noqa: E402
+from sklearn_dens._native import dispatch  # noqa: E402
 
 settings.register_profile(
     "seeded",

@@ -13,7 +13,7 @@ from sklearn_dens import (
     ParzenKDE,
     VonMisesFit,
 )
-from sklearn_dens._fitting.kernel_shapes import KERNELS
+from sklearn_dens.distributions._kernels import KERNELS
 
 PERIOD = 10
 ESTIMATOR_CLASSES = [getattr(sklearn_dens, name) for name in sklearn_dens.__all__]

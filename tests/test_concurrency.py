@@ -25,7 +25,7 @@ from sklearn_dens import (
     ParzenKDE,
     VonMisesFit,
 )
-from sklearn_dens._kernels.threads import Workers
+from sklearn_dens._native.threads import Workers
 from sklearn_dens.distributions import Gaussian
 
 MODELS = [

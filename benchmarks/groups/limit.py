@@ -6,7 +6,7 @@ from functools import partial
 from datasets import blobs, shape, split
 from harness import FASTEST, Peer
 
-from sklearn_dens._kernels import dispatch
+from sklearn_dens._native import dispatch
 
 from .kernel_sums import kde_case
 

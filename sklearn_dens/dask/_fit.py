@@ -6,15 +6,15 @@ from typing import Any
 
 from sklearn.base import clone
 
-from .._estimators.base import atomic
-from .._estimators.gaussian_density import GaussianDensity
-from .._estimators.histogram_density import HistogramDensity
-from .._estimators.knn_classifier import KNNClassifier
-from .._estimators.knn_density import KNNDensity
-from .._estimators.mixture import MixtureDensity
-from .._estimators.parzen_kde import ParzenKDE
-from .._estimators.streaming import SummaryDensity
-from .._estimators.von_mises_fit import VonMisesFit
+from .._base.estimator import atomic
+from .._base.streaming import SummaryDensity
+from .._circular.estimator import VonMisesFit
+from .._gaussian.estimator import GaussianDensity
+from .._histogram.estimator import HistogramDensity
+from .._kde.estimator import ParzenKDE
+from .._mixture.estimator import MixtureDensity
+from .._neighbors.classifier import KNNClassifier
+from .._neighbors.density import KNNDensity
 from ._arrays import aligned_blocks, as_table
 from ._kernel_sums import fit_kernel_estimate
 from ._mixtures import fit_mixture

@@ -10,10 +10,10 @@ import numpy as np
 from dask.delayed import Delayed
 from sklearn.base import clone
 
-from .._estimators.parzen_kde import ParzenKDE
-from .._fitting.bandwidth_search import describe_ties
-from .._fitting.rounding import narrowest_bandwidth
-from .._fitting.weights import merge_duplicates
+from .._data.resolution import narrowest_bandwidth
+from .._data.weights import merge_duplicates
+from .._kde.estimator import ParzenKDE
+from .._kde.leave_one_out import describe_ties
 from .._typing import FloatArray
 from ._kept_rows import KeptRows
 from ._partitions import Batch, CountedPartitions, for_tasks

@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from .._estimators.gradient_gmm import GradientGMM
-from .._estimators.mixture import MixtureDensity
-from .._fitting.mixture import Family, Rows, Statistics
-from .._fitting.moments import Moments, merge, summarize
-from .._fitting.weights import merge_duplicates
-from .._kernels.threads import Workers
+from .._data.weights import merge_duplicates
+from .._gaussian.moments import Moments, merge, summarize
+from .._mixture.estimator import MixtureDensity
+from .._mixture.gradient_gmm import GradientGMM
+from .._mixture.objective import Family, Rows, Statistics
+from .._native.threads import Workers
 from .._typing import FloatArray
 from ._partitions import Batch, CountedPartitions, for_tasks
 from ._sampling import draw_sample, sample_size

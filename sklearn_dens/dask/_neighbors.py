@@ -18,10 +18,10 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed, delayed
 
-from .._estimators.knn_classifier import KNNClassifier
-from .._estimators.knn_density import KNNDensity
-from .._kernels.distinct import find_distinct
-from .._kernels.neighbors import NeighborIndex, Neighbors
+from .._native.distinct import find_distinct
+from .._native.neighbors import NeighborIndex, Neighbors
+from .._neighbors.classifier import KNNClassifier
+from .._neighbors.density import KNNDensity
 from .._typing import FloatArray, IndexArray
 from ._kept_rows import KeptRows
 from ._partitions import Batch, CountedPartitions, for_tasks

@@ -14,9 +14,9 @@ from dask.delayed import Delayed, delayed
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._estimators.base import Estimator
-from .._estimators.validation import check_sample_weight
-from .._fitting.weights import drop_weightless, total_weight
+from .._base.estimator import Estimator
+from .._data.validation import check_sample_weight
+from .._data.weights import drop_weightless, total_weight
 from .._typing import FloatArray
 from ._arrays import merged
 

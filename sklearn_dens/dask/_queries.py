@@ -10,7 +10,7 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.base import clone
 
-from .._estimators.base import Estimator
+from .._base.estimator import Estimator
 from ._arrays import as_table, blocks_of, stacked
 from ._kept_rows import KeptRows
 from ._partitions import for_tasks

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .._estimators.gaussian_density import GaussianDensity
-from .._estimators.histogram_density import HistogramDensity
-from .._estimators.streaming import SummaryDensity
-from .._estimators.von_mises_fit import VonMisesFit
-from .._fitting.moments import Moments
+from .._base.streaming import SummaryDensity
+from .._circular.estimator import VonMisesFit
+from .._gaussian.estimator import GaussianDensity
+from .._gaussian.moments import Moments
+from .._histogram.estimator import HistogramDensity
 from ._partitions import Batch, CountedPartitions, Partitions, for_tasks
 from ._sampling import draw_sample, sample_size
 

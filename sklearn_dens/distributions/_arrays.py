@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import without_gaps
-from .._kernels.finite import all_finite
-from .._kernels.threads import Workers
+from .._native.finite import all_finite
+from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 

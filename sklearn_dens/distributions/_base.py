@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import as_generator, check_integer
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._persistence import Persistent
 from .._typing import FloatArray, RandomStateLike
 from ._arrays import check_rows

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.discrete import table_log_mass
-from .._kernels.threads import Workers
+from .._native.discrete import table_log_mass
+from .._native.threads import Workers
 from .._persistence import public
 from .._typing import FloatArray
 from ._binomial import BinaryTrials

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
 
-from .._kernels.discrete import binomial_log_mass, make_cells, stirling_remainders
-from .._kernels.threads import Workers
+from .._native.discrete import binomial_log_mass, make_cells, stirling_remainders
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._discrete import (

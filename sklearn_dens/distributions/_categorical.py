@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from .._checks import check_integer
-from .._kernels.discrete import (
+from .._native.discrete import (
     count_categories,
     draw_from_tables,
     make_cells,
     table_log_mass,
 )
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray, IndexArray
 from ._discrete import (

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import check_per_column
-from .._kernels import angles
-from .._kernels.threads import Workers
+from .._native import angles
+from .._native.threads import Workers
 from .._typing import FloatArray
 from ._arrays import check_rows, check_weights
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
-from .._kernels.interrupts import interruptible, product
+from .._native.interrupts import interruptible, product
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.discrete import (
+from .._native.discrete import (
     deviances,
     stirling_remainders,
     sum_counts,
     table_log_mass,
 )
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._typing import FloatArray
 from ._arrays import as_real, check_vector
 from ._exponential_family import ExponentialFamily

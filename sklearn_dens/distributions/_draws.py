@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._kernels.discrete import draw_from_tables
-from .._kernels.threads import Workers
+from .._native.discrete import draw_from_tables
+from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 MAX_DRAWN_RATE = 1e18  # draws are 64-bit integers

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack, solve_triangular
 
 from .._checks import check_integer, check_number
-from .._kernels.gaussian import log_mixture_density
-from .._kernels.threads import Workers
+from .._native.gaussian import log_mixture_density
+from .._native.threads import Workers
 from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array, check_indices, check_rows, check_vector, split_columns

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_option
-from .._kernels.gaussian import log_mixture_density, responsibilities
-from .._kernels.moments import mean_and_covariance
-from .._kernels.threads import Workers
+from .._native.gaussian import log_mixture_density, responsibilities
+from .._native.moments import mean_and_covariance
+from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_vector

@@ -9,7 +9,7 @@ import sys
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels import discrete
+from .._native import discrete
 from .._typing import FloatArray
 from ._arrays import as_real
 from ._discrete import MAX_COUNT, SUM_TOLERANCE, check_range, is_count

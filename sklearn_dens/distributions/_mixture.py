@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._arrays import check_rows, check_vector, check_weights, split_columns

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._kernels.discrete import (
+from .._native.discrete import (
     draw_from_tables,
     make_cells,
     poisson_log_mass,
     stirling_remainders,
 )
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._binomial import Binomial

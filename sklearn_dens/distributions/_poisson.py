@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
 
-from .._kernels.discrete import make_cells, poisson_log_mass
-from .._kernels.threads import Workers
+from .._native.discrete import make_cells, poisson_log_mass
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._discrete import (

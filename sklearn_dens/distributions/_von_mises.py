@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
-from .._kernels import angles
-from .._kernels.bessel import (
+from .._native import angles
+from .._native.bessel import (
     MAX_CONCENTRATION,
     Bessel,
     bessel_functions,
     solve_concentration,
 )
-from .._kernels.threads import Workers
+from .._native.threads import Workers
 from .._persistence import derived, public
 from .._typing import FloatArray
 from ._arrays import check_vector

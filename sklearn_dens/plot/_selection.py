@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import clone
 
 from .._checks import check_option
-from .._estimators.parzen_kde import ParzenKDE
-from .._fitting.weights import drop_weightless
+from .._data.weights import drop_weightless
+from .._kde.estimator import ParzenKDE
 from .._persistence import public
 from .._typing import FloatArray
 from . import _style

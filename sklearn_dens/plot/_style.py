@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._fitting.robust import quantiles
+from .._data.robust import quantiles
 from .._typing import FloatArray
 from ..distributions._arrays import check_vector
 

@@ -12,10 +12,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._estimators.discrete_density import DiscreteDensity
-from .._estimators.knn_density import KNNDensity
-from .._estimators.validation import check_sample_weight
-from .._fitting.weights import drop_weightless
+from .._data.validation import check_sample_weight
+from .._data.weights import drop_weightless
+from .._discrete.estimator import DiscreteDensity
+from .._neighbors.density import KNNDensity
 from .._typing import FloatArray
 
 _ROUNDING = 1e-6  # of a column's range; transformers may work in float32

@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sklearn_dens._kernels.threads import Workers
+from sklearn_dens._native.threads import Workers
 from sklearn_dens.distributions import circular_mean, resultant_length
 from sklearn_dens.distributions._circular import merge_resultants, summarize_angles
 

@@ -1,0 +1,1 @@
+"""The base classes, which keep the promises that all estimators make."""

@@ -1,0 +1,1 @@
+"""Densities and features of angles."""

@@ -1,0 +1,1 @@
+"""Input: frames, the schema of the columns, weights and sources of rows."""

@@ -1,1 +1,0 @@
-"""The estimators, one a file: they validate, call down and store."""

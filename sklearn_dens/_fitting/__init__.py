@@ -1,1 +1,0 @@
-"""Fitting procedures on plain arrays, shared by the estimators."""

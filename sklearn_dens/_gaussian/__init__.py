@@ -1,0 +1,1 @@
+"""One Gaussian, and the moments that it is fitted to."""

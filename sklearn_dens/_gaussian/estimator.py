@@ -1,0 +1,203 @@
+"""One Gaussian, fitted by its moments."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.criteria import ParametricDensity
+from .._base.streaming import SummaryDensity
+from .._checks import check_integer, check_number, check_option, check_per_column
+from .._persistence import public
+from .._typing import FloatArray
+from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_covariance
+from ..distributions._gaussian import Gaussian
+from .floor import floor_covariance
+from .moments import Moments, column_variances, merge, summarize
+
+# Such a covariance takes 0.8 GB, and its factorisation cannot be interrupted.
+MAX_FULL_COLUMNS = 10_000
+
+
+@public("sklearn_dens")
+class GaussianDensity(SummaryDensity, ParametricDensity):
+    r"""A single Gaussian, fitted by maximum likelihood.
+
+    .. math::
+        \mu = \frac{1}{N} \sum_i w_i x_i, \qquad
+        \Sigma = \frac{1}{N - \mathrm{ddof}} \sum_i w_i (x_i - \mu)(x_i - \mu)^T,
+        \qquad N = \sum_i w_i
+
+    `partial_fit` in any batches gives the same model as one `fit`.
+
+    Parameters
+    ----------
+    covariance_type : {"full", "diag", "spherical"}, default="full"
+        A whole matrix (for at most 10,000 columns), a variance for each column,
+        or one variance for all. The last two never build a matrix.
+    ddof : {0, 1}, default=0
+        0 for the maximum likelihood, 1 for the unbiased covariance.
+    shrinkage : float, default=0.0
+        The share, from 0 to 1, that is taken off every correlation. It helps when
+        there are few rows for the number of columns.
+    step_size : float, default=None
+        The share of the past, between 0 and 1, that each new row makes the model
+        forget: a row followed by k others has weight ``(1 - step_size)**k``, in
+        `fit` as in `partial_fit`. A row of weight w counts as w rows in a run.
+        None forgets nothing.
+    constant_scale : float or array-like of shape (n_features,), default=1.0
+        The standard deviation of a column that is constant. A spherical
+        covariance needs it only if every column is.
+    n_threads : int, default=None
+        The most threads that the compiled loops use. None means every core that
+        the process may use.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean.
+    covariance_ : ndarray or float
+        Of shape (n_features, n_features), of shape (n_features,) or a number,
+        according to `covariance_type`.
+    n_parameters_ : int
+        The number of free parameters in the mean and the covariance.
+    distribution_ : sklearn_dens.distributions.Gaussian
+        The fitted distribution, for marginals, conditionals and the like.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        The names of the columns, if `X` had names that are all strings.
+
+    Notes
+    -----
+    Collinear columns, or fewer rows than columns, make the covariance singular.
+    Eigenvalues of the correlation matrix below ``1e-12 * n_features`` are raised
+    to that, which leaves every other fit exact, in any units.
+
+    Examples
+    --------
+    >>> from sklearn_dens import GaussianDensity
+    >>> model = GaussianDensity().fit([[0, 0], [1, 2], [2, 1], [3, 3]])
+    >>> model.mean_
+    array([1.5, 1.5])
+    >>> model.covariance_
+    array([[1.25, 1.  ],
+           [1.  , 1.25]])
+    >>> model.score_samples([[1, 1]]).round(3)
+    array([-1.661])
+    """
+
+    def __init__(
+        self,
+        covariance_type: str = "full",
+        ddof: int = 0,
+        shrinkage: float = 0.0,
+        step_size: float | None = None,
+        *,
+        constant_scale: ArrayLike = 1.0,
+        n_threads: int | None = None,
+    ) -> None:
+        self.covariance_type = covariance_type
+        self.ddof = ddof
+        self.shrinkage = shrinkage
+        self.step_size = step_size
+        self.constant_scale = constant_scale
+        self.n_threads = n_threads
+
+    def _check_parameters(self) -> None:
+        check_option("covariance_type", self.covariance_type, COVARIANCE_TYPES)
+        check_integer("ddof", self.ddof, 0, 1)
+        check_number("shrinkage", self.shrinkage, 0, 1)
+        if self.step_size is not None:
+            check_number("step_size", self.step_size, 0, 1, above=True, below=True)
+
+    def _decay(self) -> float:
+        return -math.log1p(-(self.step_size or 0.0))
+
+    def _summarize(
+        self, X: FloatArray, weights: FloatArray | None, past: Moments | None = None
+    ) -> Moments:
+        diagonal = self.covariance_type != "full"
+        if not diagonal and X.shape[1] > MAX_FULL_COLUMNS:
+            raise ValueError(
+                f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
+                f"'full', got {X.shape[1]}. 'diag' and 'spherical' have no limit."
+            )
+        return summarize(
+            X,
+            weights,
+            self._workers(),
+            diagonal=diagonal,
+            decay=self._decay(),
+            past=past,
+        )
+
+    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
+        past = self._summary
+        self._adopt(self._merge(past, self._summarize(X, weights, past)))
+
+    def _merge(self, earlier: Moments, later: Moments) -> Moments:
+        if earlier["covariance"].ndim != later["covariance"].ndim:
+            raise ValueError(
+                "covariance_type cannot change to or from 'full' between calls of "
+                f"partial_fit, got {self.covariance_type!r}. Call fit to start again."
+            )
+        return merge(earlier, later, decay=self._decay())
+
+    def _fit_summary(self, summary: Moments) -> None:
+        shape = self._covariance(summary)
+        self.distribution_ = Gaussian._from_shape(summary["mean"], shape)
+        self.mean_ = summary["mean"].copy()
+        self.covariance_ = shape.values[()]
+        d = len(self.mean_)
+        n_free = d * (d + 1) // 2 if shape.kind == "full" else shape.values.size
+        self.n_parameters_ = d + n_free
+
+    def _covariance(self, summary: Moments) -> Covariance:
+        d = len(summary["mean"])
+        constant_scale = check_per_column("constant_scale", self.constant_scale, d)
+        covariance = summary["covariance"] * self._bias_correction(summary)
+        variances = column_variances(
+            {**summary, "covariance": covariance}, constant_scale
+        )
+        if self.covariance_type == "full":
+            covariance *= 1 - float(self.shrinkage)
+            return floor_covariance(covariance, variances)
+        if self.covariance_type == "diag":
+            return check_covariance("the variance of X", variances, d)
+        # One variance for all is exact as it stands, unless no column varies.
+        varying = summary["extent"] > 0
+        shared = np.sum(variances[varying if varying.any() else ~varying] / d)
+        return check_covariance("the variance of X", shared, d)
+
+    def _bias_correction(self, summary: Moments) -> float:
+        """Return N / (N - ddof), where N is the effective number of observations."""
+        n = max(summary["weight"], summary["n_rows"])
+        if half_decay := self._decay() / 2:
+            # The squared sum of the geometric weights, over the sum of their squares.
+            n = math.tanh(half_decay * summary["duration"]) / math.tanh(half_decay)
+        return n / (n - self.ddof) if n > 1 else 1.0  # one row has no spread to correct
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._log_density(X, self._workers())
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        return self.distribution_._draw(n_samples, rng)
+
+    def mahalanobis(self, X: ArrayLike) -> FloatArray:
+        """Compute the squared Mahalanobis distance of each row from the mean.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to evaluate.
+
+        Returns
+        -------
+        distances : ndarray of shape (n_samples,)
+            Squared distances, as in :mod:`sklearn.covariance`.
+        """
+        rows = self._check_rows(X)
+        return self.distribution_._mahalanobis(rows, self._workers())

@@ -1,0 +1,1 @@
+"""The histogram, and the choice of its bins."""

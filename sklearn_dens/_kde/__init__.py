@@ -1,0 +1,1 @@
+"""The kernel estimate, and the choice of its bandwidth."""

@@ -1,0 +1,1 @@
+"""The optimiser of mixtures, and the Gaussian mixture."""

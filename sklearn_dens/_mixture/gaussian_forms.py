@@ -1,0 +1,146 @@
+"""The two forms of Gaussian components: with a diagonal, or with a matrix."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._data.robust import quantiles
+from .._gaussian.floor import EIGENVALUE_FLOOR, floor_covariance
+from .._gaussian.moments import Moments
+from .._native.interrupts import interruptible
+from .._typing import FloatArray
+from ..distributions._covariance import cholesky, diagonal_of
+from .batched_algebra import DiagonalAlgebra, MatrixAlgebra
+from .gaussian_components import GaussianComponents
+
+# In variances of the rounding noise. A start with a cluster on each rounded value is
+# a poor local maximum, unless it is wide enough for neighbours to overlap.
+_START_MARGIN = 5
+
+
+def gaussian_components(
+    covariance_type: str,
+    moments: Moments,
+    constant_scale: FloatArray,
+    widths: FloatArray | None,
+    noise: FloatArray,
+) -> GaussianComponents:
+    """Return the family for data with these moments; `noise` blurs each column."""
+    shared = covariance_type in ("tied", "spherical")
+    if covariance_type in ("diag", "spherical"):
+        return DiagonalComponents(shared, moments, constant_scale, noise)
+    return FullComponents(shared, moments, constant_scale, widths, noise)
+
+
+def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return a generous scale for each column that ignores gaps between clusters."""
+    gaps = np.diff(quantiles(X, weights, np.linspace(0, 1, 34)), axis=0)
+    widths = 1000 * np.median(gaps, axis=0)
+    return np.where(widths > 0, widths, np.inf)
+
+
+class DiagonalComponents(GaussianComponents):
+    """Components with independent columns: "diag", or "spherical" if `shared`."""
+
+    def __init__(
+        self,
+        shared: bool,
+        moments: Moments,
+        constant_scale: FloatArray,
+        noise: FloatArray,
+    ) -> None:
+        super().__init__(DiagonalAlgebra(len(noise), shared), moments, constant_scale)
+        if shared and not self.constant.all():
+            self.variances[self.constant] = 0
+            self.constant = np.zeros_like(self.constant)
+        self.variances = self._average(self.variances)
+        self._margin = _START_MARGIN * noise**2
+        noise = np.where(self.constant, np.sqrt(self.variances), noise)
+        self.ridge = noise if noise.any() else np.empty(0)
+
+    def n_parameters(self, n_components: int) -> int:
+        return n_components * (
+            self.n_features + (1 if self.algebra.shared else self.n_features)
+        )
+
+    def _average(self, variances: FloatArray) -> FloatArray:
+        if not self.algebra.shared:
+            return variances
+        return np.full_like(variances, np.sum(variances / len(variances)))
+
+    def _pooled_root(
+        self, residuals: FloatArray | None, n_clusters: int
+    ) -> tuple[FloatArray, FloatArray]:
+        variances = self.variances
+        if residuals is not None:
+            within = np.einsum("ij,ij->j", residuals, residuals) + self._margin
+            within = self._average(within + (self.ridge**2 if self.ridge.size else 0))
+            fallback = variances / n_clusters**2
+            variances = np.where(within > 1e-40 * variances, within, fallback)
+        return self.algebra.factor(variances)
+
+
+class FullComponents(GaussianComponents):
+    """Components with correlated columns: "full", or "tied" if `shared`.
+
+    The ridge of collinear columns follows their standard deviations, or `widths`
+    if less: far clusters on a line are not to be blurred as if they were flat.
+    """
+
+    def __init__(
+        self,
+        shared: bool,
+        moments: Moments,
+        constant_scale: FloatArray,
+        widths: FloatArray | None,
+        noise: FloatArray,
+    ) -> None:
+        super().__init__(MatrixAlgebra(len(noise), shared), moments, constant_scale)
+        if not shared:
+            self.least_rows = self.n_features + 3
+        scales = np.sqrt(self.variances)
+        self._correlation = moments["covariance"] / scales / scales[:, None]
+        np.fill_diagonal(self._correlation, 1)
+        floor = EIGENVALUE_FLOOR * self.n_features
+        collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)
+        self.collinear = collinear.size > 0
+        collinear *= (scales if widths is None else np.minimum(scales, widths))[:, None]
+        self._margin = np.diag(_START_MARGIN * noise**2)
+        noise = np.where(self.constant, scales, noise)
+        self.ridge = np.hstack([np.diag(noise)[:, noise > 0], collinear])
+
+    def n_parameters(self, n_components: int) -> int:
+        d = self.n_features
+        return n_components * d + d * (d + 1) // 2 * (
+            1 if self.algebra.shared else n_components
+        )
+
+    def _pooled_root(
+        self, residuals: FloatArray | None, n_clusters: int
+    ) -> tuple[FloatArray, FloatArray]:
+        covariance, variances = self.moments["covariance"], self.variances
+        if residuals is not None:
+            within = residuals.T @ residuals + self.ridge @ self.ridge.T + self._margin
+            usable = within.diagonal() > 1e-40 * variances
+            scales = np.sqrt(np.where(usable, within.diagonal(), variances))
+            within = within / scales / scales[:, None]
+            # Where the clusters are flat, a share of the data's own spread stands in.
+            axes = _flat_axes(within, EIGENVALUE_FLOOR)
+            stretched = axes * (np.sqrt(variances) / scales)[:, None]
+            spread = np.sum(stretched * (self._correlation @ stretched), axis=0)
+            within += (axes * np.clip(spread / n_clusters**2, 0, 1)) @ axes.T
+            covariance = within * scales * scales[:, None]
+            variances = diagonal_of(covariance)
+        shape = floor_covariance(covariance, variances)
+        return shape.root, shape.whitening
+
+
+@interruptible
+def _flat_axes(matrix: FloatArray, floor: float) -> FloatArray:
+    """Return, as columns, the axes along which a variance is below `floor`."""
+    if cholesky(matrix - floor * np.eye(len(matrix))) is not None:
+        return np.empty((len(matrix), 0))
+    eigenvalues, axes = np.linalg.eigh(matrix)
+    return axes[:, eigenvalues < floor]

@@ -1,0 +1,380 @@
+"""Gaussian mixtures fitted by gradient ascent."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import (
+    as_generator,
+    check_flag,
+    check_integer,
+    check_option,
+    check_per_column,
+)
+from .._gaussian.estimator import MAX_FULL_COLUMNS
+from .._gaussian.moments import merge, summarize
+from .._persistence import public
+from .._typing import FloatArray, RandomStateLike
+from ..distributions._arrays import check_array, check_weights
+from ..distributions._covariance import Covariance, DiagonalCovariance, FullCovariance
+from ..distributions._gaussian import Gaussian
+from ..distributions._mixture import Mixture
+from .ascent import Ascent
+from .estimator import MixtureDensity
+from .gaussian_components import GaussianComponents
+from .gaussian_forms import (
+    FullComponents,
+    cluster_widths,
+    gaussian_components,
+)
+from .objective import Objective, Parameters, Rows, log_shares
+from .rounding_noise import noise_bounds, rounding_noise
+from .search import MixtureSearch, Settings, start_from
+from .seeding import nearest_labels, partitions
+
+_DEFAULTS = Settings()
+_ROWS_FOR_A_STEP = 100  # fewer rows of a stream do not show how it is rounded
+
+
+@public("sklearn_dens")
+class GradientGMM(MixtureDensity):
+    r"""A mixture of Gaussians, fitted by gradient ascent on its likelihood.
+
+    .. math:: p(x) = \sum_k \pi_k \, \mathcal{N}(x \mid \mu_k, \Sigma_k)
+
+    The logits of the weights, the means and the covariance factors are
+    unconstrained, and one compiled pass gives the likelihood and its gradient.
+    L-BFGS, started from the natural gradient, reaches the maximum in far fewer
+    passes than EM when components overlap.
+
+    No constant is added to a variance, so the columns' units do not matter. To
+    keep it from collapsing, each component gets a hundredth of an observation
+    with the covariance that the starting clusters have in common. If one still ends
+    up narrower than the rounding error of a column, ``step / sqrt(12)``, the fit is
+    repeated with that error as noise on the rows, which adds it to the variances.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default=1
+        The number of components. ``"auto"`` tries 1, 2, ... until BIC has stopped
+        improving, and keeps the best.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        A matrix for each component, one matrix for all, a variance for each
+        component and column, or a variance for each component.
+    solver : {"lbfgs", "sgd"}, default="lbfgs"
+        ``"sgd"`` takes natural-gradient steps on mini-batches, which double when
+        an epoch gains little. Once one holds every row, L-BFGS finishes the fit.
+    tol : float, default=1e-6
+        The fit has converged when the predicted gain in mean log-likelihood is
+        below this, and the last several gains were too, or were falling fast.
+    max_iter : int, default=1000
+        The most iterations, or epochs. A fit that needs more warns.
+    n_init : int, default=4
+        The number of k-means++ starts; half as many again if some columns look far
+        more clustered than others. With many rows they are compared on subsamples,
+        and the best is finished on all.
+    random_state : int, RandomState, Generator or None, default=None
+        Determines the starts and the mini-batches.
+    weights_init : array-like of shape (n_components,), default=None
+        The weights to start from.
+    means_init : array-like of shape (n_components, n_features), default=None
+        The means to start from, in place of k-means.
+    warm_start : bool, default=False
+        Whether `fit` starts from the fitted model.
+    batch_size : int, default=256
+        The rows in the first mini-batches of ``solver="sgd"``.
+    max_components : int, default=30
+        The most components that ``n_components="auto"`` tries.
+    constant_scale : float or array-like of shape (n_features,), default=1.0
+        The standard deviation that a constant column is taken to have.
+    n_threads : int, default=None
+        The most threads to use. None is every core that the process may use.
+    verbose : bool, default=False
+        Whether to show progress bars.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        The probability of each component.
+    means_ : ndarray of shape (n_components, n_features)
+        The means.
+    covariances_ : ndarray
+        Of shape (n_components, n_features, n_features) if ``"full"``,
+        (n_features, n_features) if ``"tied"``, (n_components, n_features) if
+        ``"diag"``, and (n_components,) if ``"spherical"``.
+    distribution_ : Mixture
+        The fitted distribution.
+    n_components_ : int
+        The number of components.
+    bic_path_ : ndarray of shape (n_tried,)
+        With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
+        gets no credit in it for shrinking onto a few rows, or onto tied values,
+        and any noise of rounding counts. It is infinite where a tenth of the rows
+        fall to components too small to estimate: of fewer than 4 rows, or
+        ``n_features + 3`` with full covariances.
+    n_parameters_ : int
+        The number of free parameters.
+    converged_ : bool
+        Whether the fit converged.
+    n_iter_ : int
+        The number of iterations on all the rows, and of later stochastic steps.
+    loss_curve_ : ndarray
+        The negative mean log-likelihood, with the prior, after each iteration.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if they were all strings.
+
+    Notes
+    -----
+    `partial_fit` keeps the rows, and fits them afresh, until it has seen 100 a
+    component. Then it takes one natural-gradient step a batch, of a length that
+    falls as the stream grows. A batch that the model plainly did not produce, as
+    in sorted data or when a cluster appears late, is fitted together with draws
+    that stand for the earlier rows. That can renumber the components, and with
+    ``"auto"`` change their number. Batches of under 100 rows or so may be too
+    small to tell: give those in random order, or the early rows are forgotten.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens import GradientGMM
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(0, 1, (300, 2)), rng.normal(8, 2, (100, 2))])
+    >>> mixture = GradientGMM("auto", random_state=0).fit(X)
+    >>> mixture.weights_.round(2)
+    array([0.75, 0.25])
+    >>> mixture.predict([[0, 1], [7, 9]])
+    array([0, 1])
+    """
+
+    _family_arguments: dict[str, Any]
+    # The deviation of each column's rounding error, or 0 until it has been measured.
+    # The family gets it only after a collapse.
+    _noise: FloatArray
+
+    def __init__(
+        self,
+        n_components: int | str = 1,
+        covariance_type: str = "full",
+        solver: str = "lbfgs",
+        tol: float = _DEFAULTS.tol,
+        max_iter: int = _DEFAULTS.max_iter,
+        n_init: int = _DEFAULTS.n_init,
+        random_state: RandomStateLike = None,
+        *,
+        weights_init: ArrayLike | None = None,
+        means_init: ArrayLike | None = None,
+        warm_start: bool = False,
+        batch_size: int = 256,
+        max_components: int = _DEFAULTS.max_components,
+        constant_scale: ArrayLike = 1.0,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_init = n_init
+        self.random_state = random_state
+        self.weights_init = weights_init
+        self.means_init = means_init
+        self.warm_start = warm_start
+        self.batch_size = batch_size
+        self.max_components = max_components
+        self.constant_scale = constant_scale
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        types = ("full", "tied", "diag", "spherical")
+        check_option("covariance_type", self.covariance_type, types)
+        check_flag("warm_start", self.warm_start)
+        given = self.weights_init is not None or self.means_init is not None
+        if given and self.n_components == "auto":
+            raise ValueError(
+                "n_components must be an integer when weights_init or means_init is "
+                "given, got 'auto'."
+            )
+
+    def _settings(self) -> Settings:
+        stochastic = check_option("solver", self.solver, ("lbfgs", "sgd")) == "sgd"
+        batch_size = check_integer("batch_size", self.batch_size)
+        return (
+            super()._settings()._replace(batch_size=batch_size if stochastic else None)
+        )
+
+    def _choose_family(self, rows: Rows) -> GaussianComponents:
+        d = rows.X.shape[1]
+        diagonal = self.covariance_type in ("diag", "spherical")
+        if not diagonal and d > MAX_FULL_COLUMNS:
+            raise ValueError(
+                f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
+                f"{self.covariance_type!r}, got {d}. 'diag' and 'spherical' have no "
+                "limit."
+            )
+        moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
+        # A warm start that needed the noise of rounding would collapse without it.
+        blurred = self._is_warm() and self._family_arguments["noise"].any()
+        self._noise = rounding_noise(rows.X, rows.weights) if blurred else np.zeros(d)
+        self._family_arguments = {
+            "covariance_type": self.covariance_type,
+            "moments": {**moments, "weight": self._weight_seen},
+            "constant_scale": check_per_column(
+                "constant_scale", self.constant_scale, d
+            ),
+            "widths": None,
+            "noise": self._noise,
+        }
+        family = self._fitted_family()
+        if not (isinstance(family, FullComponents) and family.collinear):
+            return family
+        self._family_arguments["widths"] = cluster_widths(rows.X, rows.weights)
+        return self._fitted_family()
+
+    def _fitted_family(self) -> GaussianComponents:
+        return gaussian_components(**self._family_arguments)
+
+    def _blurred_family(self, noise: FloatArray) -> GaussianComponents:
+        """Add `noise` to every row from now on."""
+        self._family_arguments = {**self._family_arguments, "noise": noise}
+        return self._fitted_family()
+
+    def _has_collapsed(
+        self, family: GaussianComponents, parameters: Parameters, noise: FloatArray
+    ) -> bool:
+        """Return whether a fit without the `noise` of rounding is narrower than it."""
+        if self._family_arguments["noise"].any() or len(parameters["means"]) == 1:
+            return False
+        if self._family_arguments["covariance_type"] == "spherical":
+            # Any one column that varies within a sphere holds it open.
+            noise = np.full_like(noise, noise[~family.constant].min(initial=np.inf))
+        return family.is_narrower(parameters, noise)
+
+    def _search(self, objective: Objective) -> Ascent:
+        ascent, rows = super()._search(objective), objective.rows
+        family, found = (
+            cast(GaussianComponents, objective.family),
+            ascent.point.parameters,
+        )
+        if not self._has_collapsed(family, found, noise_bounds(rows.X)):
+            return ascent
+        self._noise = rounding_noise(rows.X, rows.weights)
+        if not self._has_collapsed(family, found, self._noise):
+            return ascent
+        ascent = super()._search(objective.of(self._blurred_family(self._noise)))
+        if len(ascent.point.parameters["means"]) > 1:
+            return ascent
+        self._blurred_family(np.zeros_like(self._noise))  # one cannot collapse
+        rng = as_generator(self.random_state)
+        return MixtureSearch(objective, self._settings(), rng).fit(1)
+
+    def _is_warm(self) -> bool:
+        fitted = "_parameters" in vars(self) and self._early_rows is None
+        return bool(self.warm_start) and fitted
+
+    def _given_start(self, objective: Objective) -> Parameters | None:
+        if self._is_warm():
+            n_components = self.n_components
+            if n_components == "auto":
+                n_components = self.n_components_
+            old = *self.means_.shape, self._covariance_type
+            new = n_components, self.n_features_in_, self.covariance_type
+            if new != old:
+                raise ValueError(
+                    "With warm_start=True, n_components, the number of columns and "
+                    f"covariance_type must stay {old}, got {new}."
+                )
+            return self._parameters
+        if self.weights_init is None and self.means_init is None:
+            return None
+        return self._start_from_inits(objective, int(self.n_components))
+
+    def _start_from_inits(self, objective: Objective, n_components: int) -> Parameters:
+        rows, embed = objective.rows, objective.family.embed
+        if self.means_init is None:
+            rng = as_generator(self.random_state)
+            (labels,) = partitions(
+                embed(rows.X), rows.weights, n_components, 1, rng, rows.workers
+            )
+            start = start_from(objective, labels, n_components)
+        else:
+            means = np.array(check_array("means_init", self.means_init))
+            if means.shape != (n_components, self.n_features_in_):
+                raise ValueError(
+                    f"means_init must have shape {n_components, self.n_features_in_}, "
+                    f"got {means.shape}."
+                )
+            labels = nearest_labels(embed(rows.X), embed(means), rows.workers)
+            labels = np.unique(labels, return_inverse=True)[1]
+            start = start_from(objective, labels, n_components)
+            start.update(means=means, log_weights=log_shares(np.ones(n_components)))
+        if self.weights_init is not None:
+            weights = check_weights("weights_init", self.weights_init, n_components)
+            start["log_weights"] = log_shares(weights + objective.prior)
+        return start
+
+    def _start(self, X: FloatArray, weights: FloatArray | None) -> None:
+        super()._start(X, weights)
+        self._measure_noise(X, weights)
+
+    def _measure_noise(self, X: FloatArray, weights: FloatArray | None) -> None:
+        """Learn how a stream is rounded, as later steps could still collapse."""
+        unknown = self._noise == 0
+        if self.n_components != 1 and len(X) >= _ROWS_FOR_A_STEP and unknown.any():
+            counts = np.ones(len(X)) if weights is None else weights
+            self._noise = self._noise.copy()
+            self._noise[unknown] = rounding_noise(X[:, unknown], counts)
+            if self._family_arguments["noise"].any():
+                self._blurred_family(self._noise)
+
+    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
+        if self._early_rows is not None:
+            super()._update(X, weights)
+            return
+        # A column that was constant or collinear so far may stop being so.
+        before, past = self._fitted_family(), self._family_arguments["moments"]
+        diagonal = past["covariance"].ndim == 1
+        moments = merge(past, summarize(X, weights, self._workers(), diagonal=diagonal))
+        self._family_arguments = {**self._family_arguments, "moments": moments}
+        family = self._fitted_family()
+        if self.n_components_ > 1 or "bic_path_" in vars(self):
+            scales = np.sqrt(family.variances) / np.sqrt(before.variances)
+            factors = np.where(before.constant, scales, 1.0)
+            self._parameters = family.rescaled(self._parameters, factors)
+            self._measure_noise(X, weights)
+            earlier = dict(vars(self))
+            super()._update(X, weights)
+            if self._has_collapsed(family, self._parameters, self._noise):
+                self.__dict__.update(earlier)
+                self._blurred_family(self._noise)
+                super()._update(X, weights)
+        else:
+            self.n_iter_ += 1
+        if self.n_components_ == 1:
+            exact = family.start(X, np.ones(1), np.zeros(1, dtype=np.intp))
+            self._adopt({**self._parameters, **exact})
+
+    def _publish(self, parameters: Parameters) -> None:
+        kind = self._family_arguments["covariance_type"]
+        self._covariance_type = kind
+        shapes = [_covariance(kind, root) for root in parameters["root"]]
+        self.means_ = parameters["means"].copy()
+        self.covariances_ = np.array([shape.values for shape in shapes])
+        if kind == "tied":
+            self.covariances_ = self.covariances_[0].copy()
+        components = map(Gaussian._from_shape, parameters["means"], shapes)
+        self.distribution_ = Mixture(self.weights_, components)
+
+
+def _covariance(covariance_type: str, root: FloatArray) -> Covariance:
+    if root.ndim == 2:
+        return FullCovariance.from_root(root)
+    variances = root[0] ** 2 if covariance_type == "spherical" else root**2
+    return DiagonalCovariance(np.asarray(variances), root)

@@ -1,0 +1,180 @@
+"""The search for the best mixture: restarts on a subsample, and the choice of K."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import FloatArray, IndexArray
+from .ascent import Ascent
+from .objective import Objective, Parameters, Point, Rows, counts_of, log_shares
+from .seeding import Sampler, partitions
+
+_ROWS_PER_COMPONENT = 500
+_ROWS_PER_FEATURE = 20  # and per component
+_GROWTH = 4
+_ENOUGH_ROWS = 250_000  # a larger subsample costs memory, and saves few passes
+_TRIAL_ITERATIONS = 100
+_MOST_STARVED = 0.095  # of the weight: under 1 row in 10
+
+
+class Settings(NamedTuple):
+    """How hard to search. `batch_size` is None for no stochastic steps."""
+
+    tol: float = 1e-6
+    max_iter: int = 1000
+    n_init: int = 4
+    max_components: int = 30
+    batch_size: int | None = None
+
+
+def n_parameters(objective: Objective, n_components: int) -> int:
+    """Count the free parameters of a mixture."""
+    return n_components - 1 + objective.family.n_parameters(n_components)
+
+
+class MixtureSearch:
+    """Fits of one objective, with any number of components."""
+
+    def __init__(
+        self, objective: Objective, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        self._objective = objective
+        self._settings = settings
+        self._rng = rng
+
+    def finish(self, ascent: Ascent) -> Ascent:
+        """Climb to the top with the chosen solver."""
+        settings = self._settings
+        if settings.batch_size is not None:
+            ascent.run_epochs(settings.batch_size, settings.max_iter, self._rng)
+        return _local_maximum(ascent, settings.tol, settings.max_iter)
+
+    def fit(self, n_components: int) -> Ascent:
+        """Race the starts over ever larger subsamples; finish the best on all rows."""
+        objective, settings = self._objective, self._settings
+        if n_components == 1:
+            labels = np.zeros(len(objective.rows.X), dtype=np.intp)
+            return self.finish(Ascent(objective, start_from(objective, labels, 1)))
+
+        n_free = n_parameters(objective, n_components)
+        max_iter = min(settings.max_iter, _TRIAL_ITERATIONS)
+        field: list[Ascent] = []
+        for stage in self._stages(n_components):
+            starts: Iterable[Parameters] = [each.point.parameters for each in field]
+            starts = starts or self._starts(stage, n_components)
+            # A fit to n rows overfits them by n_free / 2n a row, give or take `noise`.
+            # Steps that gain a small part of that tell nothing about the other rows.
+            n_rows = len(stage.rows.X)
+            noise = math.sqrt(n_free) / n_rows
+            part = 0.002 if stage is objective else 0.02
+            tol = max(settings.tol, part * n_free / n_rows)
+            ascents = (
+                _local_maximum(Ascent(stage, start), tol, max_iter, rough=True)
+                for start in starts
+            )
+            field = _leaders(ascents, noise, tol)
+        best = field[0]
+        if best.objective is not objective:
+            best = Ascent(objective, best.point.parameters)
+        return self.finish(best)
+
+    def select(self) -> tuple[Ascent, FloatArray]:
+        """Return the fit of least BIC, and the BIC of 1, 2, ... components."""
+        objective = self._objective
+        n = objective.n_observations
+        path: list[float] = []
+        for n_components in range(1, self._settings.max_components + 1):
+            ascent = self.fit(n_components)
+            penalty = n_parameters(objective, n_components) * math.log(n)
+            bic = penalty - 2 * n * objective.merit(ascent.point)
+            is_sound = n_components == 1 or not _is_starved(objective, ascent.point)
+            path.append(bic if is_sound else math.inf)
+            n_best = int(np.argmin(path)) + 1
+            if n_best == n_components:
+                best = ascent
+            if n_components >= min(n_best + max(3, n_best // 2), len(objective.rows.X)):
+                break
+        return best, np.array(path)
+
+    @cached_property
+    def _sampler(self) -> Sampler:
+        return Sampler(self._objective.rows, self._objective.family.embed)
+
+    def _stages(self, n_components: int) -> Iterator[Objective]:
+        """Yield the objective on growing subsamples; on all the rows, if few."""
+        objective, rows = self._objective, self._objective.rows
+        n_rows, d = rows.X.shape
+        size = n_components * max(_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE * d)
+        if n_rows < 2 * size:
+            # The rows of a subclass are a sample, and cheaper than its passes.
+            sample = Rows(rows.X, rows.weights, rows.weights.sum(), rows.workers)
+            yield objective if type(rows) is Rows else objective.on(sample)
+        while 2 * size <= n_rows:
+            yield objective.on(self._sampler.draw(size, self._rng))
+            if size >= _ENOUGH_ROWS:
+                return
+            size *= _GROWTH
+
+    def _starts(self, stage: Objective, n_components: int) -> Iterator[Parameters]:
+        rows, n_runs = stage.rows, self._settings.n_init
+        points = stage.family.embed(rows.X)
+        for labels in partitions(
+            points, rows.weights, n_components, n_runs, self._rng, rows.workers
+        ):
+            yield start_from(stage, labels, n_components)
+
+
+def _is_starved(objective: Objective, point: Point) -> bool:
+    """Return whether more than a few outliers lie in components of too few rows."""
+    shares = counts_of(point.sums)
+    starved = shares * objective.n_observations < objective.family.least_rows - 0.5
+    return bool(shares[starved].sum() > _MOST_STARVED)
+
+
+def _leaders(field: Iterable[Ascent], noise: float, tol: float) -> list[Ascent]:
+    """Return the best ascent, then the different ones that are within noise of it."""
+    waiting = [(ascent.objective.merit(ascent.point), ascent) for ascent in field]
+    top = max(merit for merit, _ in waiting)
+    # Near ties go to the earlier start, so that rounding does not decide.
+    waiting.sort(key=lambda entry: max(top - entry[0], 1e-3 * tol))
+    leaders: list[Ascent] = []
+    profiles: list[FloatArray] = []
+    for merit, ascent in waiting:
+        profile = np.sort(ascent.point.parameters["log_weights"])
+        is_new = all(np.abs(profile - other).max() > 0.05 for other in profiles)
+        if not leaders or (is_new and merit > top - 2 * noise):
+            leaders.append(ascent)
+            profiles.append(profile)
+    return leaders[: (len(waiting) + 1) // 2 + 1]
+
+
+def start_from(
+    objective: Objective, labels: IndexArray, n_components: int
+) -> Parameters:
+    """Return a component for each label; with too few, copies share the weight."""
+    rows = objective.rows
+    start = objective.family.start(rows.X, rows.weights, labels)
+    counts = np.bincount(labels, rows.weights) / rows.weights.sum()
+    copies = np.arange(n_components) % len(counts)
+    counts = (counts + objective.prior) / np.bincount(copies)
+    start = {name: values[copies] for name, values in start.items()}
+    return {**start, "log_weights": log_shares(counts[copies])}
+
+
+def _local_maximum(
+    ascent: Ascent, tol: float, max_iter: int, *, rough: bool = False
+) -> Ascent:
+    """Climb, and climb on if the prior turns out to hold a real cluster back."""
+    objective = ascent.objective
+    ascent.climb(tol, max_iter, rough=rough)
+    relaxed = objective.family.relax(ascent.point, objective)
+    if relaxed is not None and ascent.n_iter < max_iter:
+        ascent.restart({**ascent.point.parameters, **relaxed}).climb(
+            tol, max_iter, rough=rough
+        )
+    return ascent

@@ -1,0 +1,76 @@
+# Each source in `kernels` is compiled once per CPU target, to the module
+# `_<kernel>_<target>`; dispatch.py chooses among them at run time.
+kernels = [
+  'angles',
+  'cross_entropy',
+  'discrete',
+  'distinct',
+  'finite',
+  'gaussian',
+  'grid',
+  'heavy_tails',
+  'histogram',
+  'kernel_sum',
+  'kmeans',
+  'moments',
+  'neighbors',
+  'panels',
+  'product_sum',
+  'tree',
+  'votes',
+]
+
+package = 'sklearn_dens._native'
+install_folder = 'sklearn_dens/_native'
+
+targets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  x86_flags = {
+    'avx2': ['-march=x86-64-v3'],
+    'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512'],
+    'wide': ['-march=x86-64-v3', '-DLANES=8', '-Wno-psabi'],
+  }
+  foreach target : get_option('simd_targets')
+    targets += {target: x86_flags[target]}
+  endforeach
+endif
+
+# Never -ffast-math: it folds away the rounding trick in simd.h's exponential.
+c_args = ['-fno-trapping-math', '-fno-math-errno', '-ffp-contract=fast']
+cython_args = [
+  '--include-dir', meson.current_source_dir() / 'src',
+  '--shared', package + '._cython_runtime',
+  '-X', 'language_level=3,wraparound=False,cdivision=True,initializedcheck=False',
+  '-X', 'boundscheck=' + get_option('boundscheck').to_string('True', 'False'),
+]
+
+# One copy of Cython's memoryview code, not one in every module.
+runtime = custom_target(
+  output: '_cython_runtime.c',
+  command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
+)
+py.extension_module('_cython_runtime', runtime, install: true, subdir: install_folder)
+
+py.extension_module(
+  '_cpu',
+  'src/cpu.pyx',
+  c_args: '-DBUILT_TARGETS="@0@"'.format(' '.join(targets.keys())),
+  cython_args: ['--module-name', package + '._cpu'],
+  install: true,
+  subdir: install_folder,
+)
+
+foreach target, target_flags : targets
+  foreach kernel : kernels
+    module = '_@0@_@1@'.format(kernel, target)
+    py.extension_module(
+      module,
+      'src' / kernel + '.pyx',
+      c_args: c_args + target_flags,
+      cython_args: cython_args + ['--module-name', package + '.' + module],
+      include_directories: 'src',
+      install: true,
+      subdir: install_folder,
+    )
+  endforeach
+endforeach

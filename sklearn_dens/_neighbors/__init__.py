@@ -1,0 +1,1 @@
+"""Estimators that search their training rows."""

@@ -1,0 +1,102 @@
+"""Round Student-t bumps, which propose draws for the nearest-neighbour density.
+
+That density is high where K rows are near at once. With many columns such a place is
+far from each of them, so bumps stand on the means of neighbourhoods.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from .._native.heavy_tails import log_student_sum
+from .._native.threads import Workers
+from .._typing import FloatArray, IndexArray
+from ._neighborhood import Neighborhood
+
+HEAVY_TAIL = 2.0  # degrees of freedom
+
+
+class Proposal(NamedTuple):
+    """Bump i falls as ``(1 + |x - centre|^2 / scale^2)^-((freedom + d) / 2)``."""
+
+    centres: FloatArray
+    scales: FloatArray
+    freedoms: FloatArray
+    shares: FloatArray
+
+    @classmethod
+    def reaching(
+        cls, centres: FloatArray, radii: FloatArray, freedom: float, shares: FloatArray
+    ) -> Proposal:
+        """Return bumps whose draws lie about `radii` from their centres."""
+        scales = np.maximum(radii * math.sqrt(freedom / centres.shape[1]), 1e-300)
+        return cls(centres, scales, np.full(len(shares), freedom), shares)
+
+    def mixed_with(self, other: Proposal, share: float) -> Proposal:
+        """Return a mixture in which `other` has this share."""
+        own = self._replace(shares=(1 - share) * self.shares)
+        other = other._replace(shares=share * other.shares)
+        return Proposal._make(map(np.concatenate, zip(own, other, strict=True)))
+
+    def take(self, chosen: IndexArray) -> Proposal:
+        """Return some of the bumps, which may repeat."""
+        return Proposal._make(field.take(chosen, axis=0) for field in self)
+
+    def draw_from_each(self, rng: np.random.Generator) -> FloatArray:
+        """Return one draw a bump."""
+        chi = np.sqrt(np.maximum(rng.chisquare(self.freedoms), 1e-12))
+        X = rng.standard_normal(self.centres.shape)
+        X *= (self.scales / chi)[:, None]
+        X += self.centres
+        return X
+
+    def log_terms(self, X: FloatArray) -> FloatArray:
+        """Return the log of each bump's term in the mixture, at its own row of X."""
+        powers, log_heights = self._shapes()
+        distances = np.hypot.reduce(X - self.centres, axis=1, initial=0)
+        falls = np.log(np.hypot(distances, self.scales)) - np.log(self.scales)
+        return log_heights - 2 * powers * falls
+
+    def log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        """Return the log of the sum of all terms, at each row."""
+        return log_student_sum(X, self.centres, self.scales, *self._shapes(), workers)
+
+    def _shapes(self) -> tuple[FloatArray, FloatArray]:
+        """Return each term's power and log height."""
+        d = self.centres.shape[1]
+        powers = (self.freedoms + d) / 2
+        heights = np.log(self.shares) + gammaln(powers) - gammaln(self.freedoms / 2)
+        return powers, heights - d * (np.log(self.scales) + math.log(math.pi) / 2)
+
+
+class PointProposal:
+    """A bump for every point, made when it is asked for.
+
+    `order` lists the points in an order that is free of that of the rows, and
+    `shares` has the share of each point.
+    """
+
+    def __init__(
+        self, neighborhood: Neighborhood, k: int, order: IndexArray, shares: FloatArray
+    ) -> None:
+        self._neighborhood, self._k = neighborhood, k
+        self._order, self._shares = order, shares
+        self._ends = shares[order].cumsum()
+
+    def choose(self, levels: FloatArray) -> IndexArray:
+        """Turn uniform numbers into points."""
+        return self._order[self._ends[:-1].searchsorted(levels)]
+
+    def of(self, points: IndexArray, workers: Workers) -> Proposal:
+        """Return the bump of each of these points."""
+        distinct, places = np.unique(points, return_inverse=True)
+        rows = self._neighborhood.points.take(distinct, axis=0)
+        near = self._neighborhood.local_means(rows, self._k, workers)
+        shares = self._shares[distinct]
+        return Proposal.reaching(near.means, near.radii, HEAVY_TAIL, shares).take(
+            places
+        )
