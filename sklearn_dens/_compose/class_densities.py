@@ -13,14 +13,18 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
 from .._data.labels import as_label_rows, count_labels
-from .._data.resolution import CELL_DEVIATION, STEP_FLOOR, narrowest_bandwidth
+from .._data.resolution import (
+    CELL_DEVIATION,
+    STEP_FLOOR,
+    column_steps,
+    narrowest_bandwidth,
+)
 from .._data.robust import standard_deviation
 from .._discrete.estimator import DiscreteDensity
 from .._histogram.bins import choose_edges
 from .._histogram.estimator import HistogramDensity
 from .._kde.estimator import ParzenKDE
 from .._mixture.gradient_gmm import GradientGMM
-from .._mixture.rounding_noise import rounding_noise
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .wrapper import is_search, weight_arguments
@@ -74,8 +78,7 @@ def _constant_scales(
     floors = np.zeros(X.shape[1])
     mixed = np.flatnonzero(constant.any(axis=0) & ~constant.all(axis=0))
     if is_mixture:
-        counts = np.ones(len(X)) if weights is None else weights
-        floors[mixed] = rounding_noise(X[:, mixed], counts)
+        floors[mixed] = CELL_DEVIATION * column_steps(X[:, mixed], weights)
         if not isinstance(density, GradientGMM):  # angles have the floor of a kernel
             floors *= STEP_FLOOR / CELL_DEVIATION
         return np.maximum(scales, floors)

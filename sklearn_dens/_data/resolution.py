@@ -12,6 +12,7 @@ STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded va
 CELL_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
 # A column of two values is an indicator, and has no comb to hide.
 INDICATOR_WIDTH = CELL_DEVIATION
+_ROWS_FOR_A_STEP = 4096
 
 
 def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float:
@@ -22,6 +23,21 @@ def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float
     values = distinct[:, 0] / 16  # so that sums of gaps stay finite
     in_steps = INDICATOR_WIDTH if len(values) == 2 else STEP_FLOOR
     return 16 * in_steps * float(rounding_step(values, values, counts))
+
+
+def column_steps(X: FloatArray, weights: FloatArray | None) -> FloatArray:
+    """Return each column's `rounding_step`, from some of the rows; 0 if it has none."""
+    rows = slice(None, None, len(X) // _ROWS_FOR_A_STEP + 1)
+    counts = np.ones(len(X[rows])) if weights is None else weights[rows]
+    steps = np.zeros(X.shape[1])
+    for j, column in enumerate(X[rows].T):
+        if len(values := np.unique(column)) > 1:
+            steps[j] = rounding_step(values, column, counts)
+            gaps = np.diff(values)
+            off_grid = np.abs((gaps / gaps.min() + 0.5) % 1 - 0.5) > 1e-3
+            if steps[j] == gaps.min() and off_grid.mean() > 0.5:
+                steps[j] = 0
+    return steps
 
 
 def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:

@@ -127,7 +127,7 @@ class Ascent:
         return self
 
     def _iterate(self, tol: float, rough: bool) -> bool:
-        """Take a step, unless there is no need; return whether the top is reached."""
+        """Take a step, unless there is no need; return whether it has converged."""
         point = self.point
         natural = point.gradient * point.inverse_fisher
         if self.n_iter and np.abs(natural).max() < _LONGEST_STEP:
@@ -139,7 +139,7 @@ class Ascent:
                 if self._search_line(direction):
                     return False
                 self.curvature = Curvature(len(natural))
-        # EM's step is best far from the top, where the quadratic model fails, and
+        # EM's step is best far from a maximum, where the quadratic model fails, and
         # for as long as each gain is a small part of the last.
         new = self.objective.at(self.objective.em_step(point.parameters, point.sums))
         gained = new.value > point.value + 1e-15 * (1 + abs(point.value))
@@ -157,7 +157,7 @@ class Ascent:
         values, patience = self.values, 2 if rough else 5
         if len(values) > patience and values[-1] - values[-1 - patience] < tol:
             return True
-        # The fewer the rows, the less a pass costs, and the more digits are due.
+        # Passes over few rows are cheap, so stop early only well below `tol`.
         if not rough and predicted_gain > tol * len(self.objective.rows.X) / _MANY_ROWS:
             return False
         first, *later = [*self._last_gains(4), predicted_gain]
@@ -182,7 +182,7 @@ class Ascent:
                 self.curvature.learn(step, length, point, new)
                 self._arrive(new)
                 return True
-            length *= max(0.1, 0.5 / (1 - share))  # the top of a parabola
+            length *= max(0.1, 0.5 / (1 - share))  # the maximum of a fitted parabola
         return False
 
     def _arrive(self, point: Point) -> None:

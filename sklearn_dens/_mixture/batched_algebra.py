@@ -1,12 +1,15 @@
 """Algebra on a stack of matrices, one a component, held whole or as diagonals."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
 from .._native.gaussian import cholesky_and_inverse
 from .._native.interrupts import interruptible
 from .._typing import FloatArray
+
+Elementwise = Callable[[FloatArray], FloatArray]
 
 
 class BatchedAlgebra(ABC):
@@ -46,8 +49,8 @@ class BatchedAlgebra(ABC):
         """Return each matrix's diagonal."""
 
     @abstractmethod
-    def column_sizes(self, a: FloatArray) -> FloatArray:
-        """Return the length of each matrix's columns."""
+    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+        """Return each symmetric matrix with `function` applied to its eigenvalues."""
 
     @abstractmethod
     def unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -87,8 +90,8 @@ class DiagonalAlgebra(BatchedAlgebra):
     def diagonals(self, a: FloatArray) -> FloatArray:
         return a
 
-    def column_sizes(self, a: FloatArray) -> FloatArray:
-        return np.abs(a)
+    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+        return function(a)
 
     def unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         d = len(self.identity)
@@ -130,8 +133,10 @@ class MatrixAlgebra(BatchedAlgebra):
     def diagonals(self, a: FloatArray) -> FloatArray:
         return a.diagonal(axis1=1, axis2=2)
 
-    def column_sizes(self, a: FloatArray) -> FloatArray:
-        return np.hypot.reduce(a, axis=1, initial=0)  # squares could overflow
+    @interruptible
+    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+        values, axes = np.linalg.eigh(a)
+        return (axes * function(values)[:, None]) @ axes.transpose(0, 2, 1)
 
     def unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
         return sums[:, :1, :1], sums[:, 0, 1:], sums[:, 1:, 1:]

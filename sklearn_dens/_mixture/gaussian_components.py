@@ -5,10 +5,10 @@ with ``W`` the inverse of the covariance's ``root``. There, with n, m and S the
 sums of r, r z and r z z', the gradient is ``(m, (S - n I) / 2)`` and the inverse
 Fisher matrix is the diagonal ``(1 / n, 2 / n)``, whatever the columns' units.
 
-Two terms are added to S. The prior is a fraction of an observation with the
-covariance ``anchor``: the start's pooled covariance within clusters. The `ridge`
-is noise on every row: in the directions in which the data have no spread, and that
-of rounding, if components would otherwise collapse. Both are held as square roots.
+Three terms are added to S. The prior is a fraction of an observation with the
+covariance ``anchor``: the start's pooled covariance within clusters. The `ridge` is
+noise on every row, in the directions in which the data have no spread. Both are held
+as square roots. The third, for narrow components only, is in `resolution_floor`.
 """
 
 from __future__ import annotations
@@ -18,11 +18,13 @@ from abc import abstractmethod
 
 import numpy as np
 
+from .._data.resolution import CELL_DEVIATION
 from .._gaussian.moments import Moments, column_variances
 from .._native.gaussian import mixture_statistics
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
-from .batched_algebra import BatchedAlgebra
+from . import resolution_floor
+from .batched_algebra import BatchedAlgebra, Elementwise
 from .objective import Family, Objective, Parameters, Point, Statistics, counts_of
 
 _NOTICEABLE = 0.01  # a share of a variance; it costs a row its square over 4
@@ -40,18 +42,25 @@ class GaussianComponents(Family):
         Those of all the data.
     constant_scale : ndarray of shape (n_features,)
         The standard deviation of a constant column.
+    resolution : ndarray of shape (n_features,)
+        The step to which each column was rounded; 0 is exact.
     """
 
     ridge: FloatArray
 
     def __init__(
-        self, algebra: BatchedAlgebra, moments: Moments, constant_scale: FloatArray
+        self,
+        algebra: BatchedAlgebra,
+        moments: Moments,
+        constant_scale: FloatArray,
+        resolution: FloatArray,
     ):
         self.algebra = algebra
         self.moments = moments
         self.n_features = len(moments["mean"])
         self.variances = column_variances(moments, constant_scale)
         self.constant = moments["extent"] == 0
+        self.floor = np.where(self.constant, 0, CELL_DEVIATION * resolution)  # a root
 
     @abstractmethod
     def _pooled_root(
@@ -73,7 +82,7 @@ class GaussianComponents(Family):
         else:
             order, firsts = labels.argsort(kind="stable"), sizes.cumsum() - sizes
             residuals, shares = X[order], weights[order, None] / weights.sum()
-            # About a row of the cluster, a column that is constant in it is exactly 0.
+            # Measured from one of its rows, a cluster's constant column is exactly 0.
             origins = residuals[firsts]
             residuals -= origins.repeat(sizes, axis=0)
             offsets = np.add.reduceat(shares * residuals, firsts)
@@ -85,7 +94,14 @@ class GaussianComponents(Family):
             factor[None].repeat(len(sizes), axis=0)
             for factor in self._pooled_root(residuals, len(sizes))
         )
-        return {"means": means, "root": root, "whitening": whitening, "anchor": root}
+        start = {"means": means, "root": root, "whitening": whitening}
+        # Clusters of one rounded value each are a poor local maximum, unless they
+        # start wide enough to overlap.
+        stretch = resolution_floor.uncharged_stretch
+        start = (
+            self._floored(start, stretch) if len(sizes) > 1 else self._floored(start)
+        )
+        return {**start, "anchor": start["root"]}
 
     def statistics(
         self,
@@ -95,7 +111,7 @@ class GaussianComponents(Family):
         workers: Workers,
     ) -> Statistics:
         whitening = parameters["whitening"]
-        terms = np.log(self.algebra.diagonals(whitening))
+        terms = self._log_scales(parameters, self._whitened_floor(parameters))
         if self.ridge.size:
             terms -= self.algebra.diagonals(self._whitened(parameters, self.ridge)) / 2
         constants = parameters["log_weights"] + terms.sum(axis=1)
@@ -109,11 +125,13 @@ class GaussianComponents(Family):
     ) -> tuple[float, FloatArray, FloatArray]:
         n, m, S = self._moments(parameters, sums)
         anchor = self._whitened(parameters, parameters["anchor"])
-        log_prior = np.log(self.algebra.diagonals(parameters["whitening"])).sum()
+        floor = self._whitened_floor(parameters)
+        log_prior = self._log_scales(parameters, floor).sum()
         log_prior -= self.algebra.diagonals(anchor).sum() / 2
-        expected = (n + prior) * self.algebra.identity
+        expected = (n + prior) * self._without_rounding(floor)
         gradient = self.algebra.pool(S + prior * anchor - expected) / 2
-        information = self.algebra.diagonals(self.algebra.pool(expected))[:, 0]
+        information = self.algebra.pool((n + prior) * np.ones(self.n_features))
+        information = information.reshape(len(gradient), -1)[:, 0]
         return (
             prior * log_prior,
             np.concatenate([m.ravel(), gradient.ravel()]),
@@ -139,10 +157,13 @@ class GaussianComponents(Family):
         n, m, S = self._moments(parameters, sums)
         kept = kept.reshape(n.shape)
         shift = m / np.maximum(n + kept, 1e-300).reshape(-1, 1)
-        S = S + kept * self.algebra.identity - (n + kept) * self.algebra.outer(shift)
+        current = self._without_rounding(self._whitened_floor(parameters))
+        S = S + kept * current - (n + kept) * self.algebra.outer(shift)
         S += prior * self._whitened(parameters, parameters["anchor"])
         total = self.algebra.pool((n + kept + prior) * np.ones(S.shape[-1]))
-        return self._moved(parameters, shift, self.algebra.pool(S) / total)
+        return self._floored(
+            self._moved(parameters, shift, self.algebra.pool(S) / total)
+        )
 
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -168,8 +189,11 @@ class GaussianComponents(Family):
         free &= self.algebra.eigenvalues(scatter).min(axis=1) > 1e-13
         scatter = scatter * np.ones(self.n_features)
         scatter[~free] = self.algebra.identity
-        narrow = {**parameters, **self._moved(parameters, shift, scatter)}
-        # The spread of a spike on tied rows comes from its neighbours, and is now gone.
+        narrow = {
+            **parameters,
+            **self._floored(self._moved(parameters, shift, scatter)),
+        }
+        # On tied rows the spread came from other rows nearby, and vanishes now.
         scatter = self._scatter(narrow, objective.at(narrow).sums)[1]
         free &= self.algebra.eigenvalues(scatter).min(axis=1) > 0.5
         if not free.any():
@@ -183,29 +207,19 @@ class GaussianComponents(Family):
     def draw(
         self, parameters: Parameters, n_draws: int, rng: np.random.Generator
     ) -> FloatArray:
-        """Leave the ridge out of the draws, as `statistics` adds it to every row."""
+        """Leave the ridge and the rounding out of the draws, as a fit adds them."""
         algebra, means, root = self.algebra, parameters["means"], parameters["root"]
-        if self.ridge.size:
-            noise = self._whitened(parameters, self.ridge)
+        floor = self._whitened_floor(parameters)
+        if self.ridge.size or floor is not None:
+            noise = algebra.identity - self._without_rounding(floor)
+            if self.ridge.size:
+                noise = noise + self._whitened(parameters, self.ridge)
             noise /= max(algebra.eigenvalues(noise).max(), 1) * (1 + 1e-9)
             root = algebra.times(root, algebra.factor(algebra.identity - noise)[0])
         # With exact means and variances, repeated rounds of drawing do not drift.
         normal = rng.standard_normal((n_draws, *means.shape))
         normal = (normal - normal.mean(axis=0)) / normal.std(axis=0)
         return (means + algebra.apply(root, normal)).swapaxes(0, 1)
-
-    def is_narrower(self, parameters: Parameters, widths: FloatArray) -> bool:
-        """Return whether a component's deviation is below `widths` in some column.
-
-        The deviation is that given the other columns, so slanted lines count. A
-        column counts only if all the rows together are clearly wider.
-        """
-        sizes = self.algebra.column_sizes
-        narrowest = 1 / sizes(parameters["whitening"]).max(axis=0)
-        narrow = narrowest < widths
-        if narrow.any():
-            narrow &= narrowest < 0.5 / sizes(self._pooled_root(None, 1)[1][None])[0]
-        return bool(narrow.any())
 
     def rescaled(self, parameters: Parameters, factors: FloatArray) -> Parameters:
         """Return the components with each column's spread times its factor."""
@@ -220,6 +234,42 @@ class GaussianComponents(Family):
     def _whitened(self, parameters: Parameters, root: FloatArray) -> FloatArray:
         """Return the covariance with this root, in each component's frame."""
         return self.algebra.square(self.algebra.times(parameters["whitening"], root))
+
+    def _whitened_floor(self, parameters: Parameters) -> FloatArray | None:
+        """Return the floor in each component's frame; None if all are far above it."""
+        root = parameters["whitening"] * self.floor
+        if not np.vdot(root, root) * resolution_floor.EXACT_ABOVE > 1:
+            return None
+        return self.algebra.square(np.nan_to_num(root).clip(-1e100, 1e100))
+
+    def _log_scales(
+        self, parameters: Parameters, floor: FloatArray | None
+    ) -> FloatArray:
+        """Return the terms of each log determinant of W, less the floor's charge."""
+        terms = np.log(self.algebra.diagonals(parameters["whitening"]))
+        if floor is not None:
+            terms -= resolution_floor.charge(self.algebra.eigenvalues(floor))
+        return terms
+
+    def _without_rounding(self, floor: FloatArray | None) -> FloatArray:
+        """Return the whitened covariance of rows to which each component is the fit."""
+        if floor is None:
+            return self.algebra.identity
+        noise = self.algebra.map_eigenvalues(resolution_floor.charged_noise, floor)
+        return self.algebra.identity - noise
+
+    def _floored(
+        self,
+        parameters: Parameters,
+        stretch: Elementwise = resolution_floor.best_stretch,
+    ) -> Parameters:
+        """Return the components, widened where they are near the floor or below it."""
+        if (floor := self._whitened_floor(parameters)) is None:
+            return parameters
+        shift = np.zeros_like(parameters["means"])
+        return self._moved(
+            parameters, shift, self.algebra.map_eigenvalues(stretch, floor)
+        )
 
     def _moments(
         self, parameters: Parameters, sums: FloatArray

@@ -15,23 +15,19 @@ from ..distributions._covariance import cholesky, diagonal_of
 from .batched_algebra import DiagonalAlgebra, MatrixAlgebra
 from .gaussian_components import GaussianComponents
 
-# In variances of the rounding noise. A start with a cluster on each rounded value is
-# a poor local maximum, unless it is wide enough for neighbours to overlap.
-_START_MARGIN = 5
-
 
 def gaussian_components(
     covariance_type: str,
     moments: Moments,
     constant_scale: FloatArray,
     widths: FloatArray | None,
-    noise: FloatArray,
+    resolution: FloatArray,
 ) -> GaussianComponents:
-    """Return the family for data with these moments; `noise` blurs each column."""
+    """Return the family for data with these moments."""
     shared = covariance_type in ("tied", "spherical")
     if covariance_type in ("diag", "spherical"):
-        return DiagonalComponents(shared, moments, constant_scale, noise)
-    return FullComponents(shared, moments, constant_scale, widths, noise)
+        return DiagonalComponents(shared, moments, constant_scale, resolution)
+    return FullComponents(shared, moments, constant_scale, widths, resolution)
 
 
 def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
@@ -49,16 +45,21 @@ class DiagonalComponents(GaussianComponents):
         shared: bool,
         moments: Moments,
         constant_scale: FloatArray,
-        noise: FloatArray,
+        resolution: FloatArray,
     ) -> None:
-        super().__init__(DiagonalAlgebra(len(noise), shared), moments, constant_scale)
+        super().__init__(
+            DiagonalAlgebra(len(resolution), shared),
+            moments,
+            constant_scale,
+            resolution,
+        )
         if shared and not self.constant.all():
             self.variances[self.constant] = 0
             self.constant = np.zeros_like(self.constant)
         self.variances = self._average(self.variances)
-        self._margin = _START_MARGIN * noise**2
-        noise = np.where(self.constant, np.sqrt(self.variances), noise)
-        self.ridge = noise if noise.any() else np.empty(0)
+        self.floor = np.sqrt(self._average(self.floor**2))
+        ridge = np.sqrt(self.variances) * self.constant
+        self.ridge = ridge if ridge.any() else np.empty(0)
 
     def n_parameters(self, n_components: int) -> int:
         return n_components * (
@@ -75,7 +76,7 @@ class DiagonalComponents(GaussianComponents):
     ) -> tuple[FloatArray, FloatArray]:
         variances = self.variances
         if residuals is not None:
-            within = np.einsum("ij,ij->j", residuals, residuals) + self._margin
+            within = np.einsum("ij,ij->j", residuals, residuals)
             within = self._average(within + (self.ridge**2 if self.ridge.size else 0))
             fallback = variances / n_clusters**2
             variances = np.where(within > 1e-40 * variances, within, fallback)
@@ -95,9 +96,11 @@ class FullComponents(GaussianComponents):
         moments: Moments,
         constant_scale: FloatArray,
         widths: FloatArray | None,
-        noise: FloatArray,
+        resolution: FloatArray,
     ) -> None:
-        super().__init__(MatrixAlgebra(len(noise), shared), moments, constant_scale)
+        super().__init__(
+            MatrixAlgebra(len(resolution), shared), moments, constant_scale, resolution
+        )
         if not shared:
             self.least_rows = self.n_features + 3
         scales = np.sqrt(self.variances)
@@ -107,9 +110,7 @@ class FullComponents(GaussianComponents):
         collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)
         self.collinear = collinear.size > 0
         collinear *= (scales if widths is None else np.minimum(scales, widths))[:, None]
-        self._margin = np.diag(_START_MARGIN * noise**2)
-        noise = np.where(self.constant, scales, noise)
-        self.ridge = np.hstack([np.diag(noise)[:, noise > 0], collinear])
+        self.ridge = np.hstack([np.diag(scales)[:, self.constant], collinear])
 
     def n_parameters(self, n_components: int) -> int:
         d = self.n_features
@@ -122,18 +123,19 @@ class FullComponents(GaussianComponents):
     ) -> tuple[FloatArray, FloatArray]:
         covariance, variances = self.moments["covariance"], self.variances
         if residuals is not None:
-            within = residuals.T @ residuals + self.ridge @ self.ridge.T + self._margin
+            within = residuals.T @ residuals + self.ridge @ self.ridge.T
             usable = within.diagonal() > 1e-40 * variances
             scales = np.sqrt(np.where(usable, within.diagonal(), variances))
             within = within / scales / scales[:, None]
-            # Where the clusters are flat, a share of the data's own spread stands in.
+            # Along an axis on which no cluster varies, use a share of the total spread.
             axes = _flat_axes(within, EIGENVALUE_FLOOR)
             stretched = axes * (np.sqrt(variances) / scales)[:, None]
             spread = np.sum(stretched * (self._correlation @ stretched), axis=0)
             within += (axes * np.clip(spread / n_clusters**2, 0, 1)) @ axes.T
             covariance = within * scales * scales[:, None]
             variances = diagonal_of(covariance)
-        shape = floor_covariance(covariance, variances)
+        # From much further below the floor, rounding would spoil the step up to it.
+        shape = floor_covariance(covariance, variances + 1e-9 * self.floor**2)
         return shape.root, shape.whitening
 
 

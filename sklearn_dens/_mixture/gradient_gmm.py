@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from .._checks import (
     check_option,
     check_per_column,
 )
+from .._data.resolution import CELL_DEVIATION, column_steps
 from .._gaussian.estimator import MAX_FULL_COLUMNS
 from .._gaussian.moments import merge, summarize
 from .._persistence import public
@@ -22,7 +23,6 @@ from ..distributions._arrays import check_array, check_weights
 from ..distributions._covariance import Covariance, DiagonalCovariance, FullCovariance
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
-from .ascent import Ascent
 from .estimator import MixtureDensity
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
@@ -31,12 +31,10 @@ from .gaussian_forms import (
     gaussian_components,
 )
 from .objective import Objective, Parameters, Rows, log_shares
-from .rounding_noise import noise_bounds, rounding_noise
-from .search import MixtureSearch, Settings, start_from
+from .search import Settings, start_from
 from .seeding import nearest_labels, partitions
 
 _DEFAULTS = Settings()
-_ROWS_FOR_A_STEP = 100  # fewer rows of a stream do not show how it is rounded
 
 
 @public("sklearn_dens")
@@ -52,9 +50,10 @@ class GradientGMM(MixtureDensity):
 
     No constant is added to a variance, so the columns' units do not matter. To
     keep it from collapsing, each component gets a hundredth of an observation
-    with the covariance that the starting clusters have in common. If one still ends
-    up narrower than the rounding error of a column, ``step / sqrt(12)``, the fit is
-    repeated with that error as noise on the rows, which adds it to the variances.
+    with the covariance that the starting clusters have in common. On rounded
+    data no variance falls below that of the rounding error, ``step**2 / 12``, and a
+    component on each rounded value gains nothing. Components wider than 0.7 steps
+    are not affected, nor is ``n_components=1``.
 
     Parameters
     ----------
@@ -112,7 +111,7 @@ class GradientGMM(MixtureDensity):
     bic_path_ : ndarray of shape (n_tried,)
         With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
         gets no credit in it for shrinking onto a few rows, or onto tied values,
-        and any noise of rounding counts. It is infinite where a tenth of the rows
+        and it is charged for rounding. It is infinite where a tenth of the rows
         fall to components too small to estimate: of fewer than 4 rows, or
         ``n_features + 3`` with full covariances.
     n_parameters_ : int
@@ -152,9 +151,6 @@ class GradientGMM(MixtureDensity):
     """
 
     _family_arguments: dict[str, Any]
-    # The deviation of each column's rounding error, or 0 until it has been measured.
-    # The family gets it only after a collapse.
-    _noise: FloatArray
 
     def __init__(
         self,
@@ -220,9 +216,6 @@ class GradientGMM(MixtureDensity):
                 "limit."
             )
         moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
-        # A warm start that needed the noise of rounding would collapse without it.
-        blurred = self._is_warm() and self._family_arguments["noise"].any()
-        self._noise = rounding_noise(rows.X, rows.weights) if blurred else np.zeros(d)
         self._family_arguments = {
             "covariance_type": self.covariance_type,
             "moments": {**moments, "weight": self._weight_seen},
@@ -230,7 +223,7 @@ class GradientGMM(MixtureDensity):
                 "constant_scale", self.constant_scale, d
             ),
             "widths": None,
-            "noise": self._noise,
+            "resolution": self._resolution(rows.X, rows.weights),
         }
         family = self._fitted_family()
         if not (isinstance(family, FullComponents) and family.collinear):
@@ -241,39 +234,16 @@ class GradientGMM(MixtureDensity):
     def _fitted_family(self) -> GaussianComponents:
         return gaussian_components(**self._family_arguments)
 
-    def _blurred_family(self, noise: FloatArray) -> GaussianComponents:
-        """Add `noise` to every row from now on."""
-        self._family_arguments = {**self._family_arguments, "noise": noise}
-        return self._fitted_family()
+    def _resolution(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
+        if self.n_components == 1:  # it cannot collapse, and stays exact
+            return np.zeros(X.shape[1])
+        return column_steps(X, weights)
 
-    def _has_collapsed(
-        self, family: GaussianComponents, parameters: Parameters, noise: FloatArray
-    ) -> bool:
-        """Return whether a fit without the `noise` of rounding is narrower than it."""
-        if self._family_arguments["noise"].any() or len(parameters["means"]) == 1:
-            return False
-        if self._family_arguments["covariance_type"] == "spherical":
-            # Any one column that varies within a sphere holds it open.
-            noise = np.full_like(noise, noise[~family.constant].min(initial=np.inf))
-        return family.is_narrower(parameters, noise)
-
-    def _search(self, objective: Objective) -> Ascent:
-        ascent, rows = super()._search(objective), objective.rows
-        family, found = (
-            cast(GaussianComponents, objective.family),
-            ascent.point.parameters,
-        )
-        if not self._has_collapsed(family, found, noise_bounds(rows.X)):
-            return ascent
-        self._noise = rounding_noise(rows.X, rows.weights)
-        if not self._has_collapsed(family, found, self._noise):
-            return ascent
-        ascent = super()._search(objective.of(self._blurred_family(self._noise)))
-        if len(ascent.point.parameters["means"]) > 1:
-            return ascent
-        self._blurred_family(np.zeros_like(self._noise))  # one cannot collapse
-        rng = as_generator(self.random_state)
-        return MixtureSearch(objective, self._settings(), rng).fit(1)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if self.__dict__.pop("_noise", None) is not None:
+            self._family_arguments = arguments = dict(self._family_arguments)
+            arguments["resolution"] = arguments.pop("noise") / CELL_DEVIATION
 
     def _is_warm(self) -> bool:
         fitted = "_parameters" in vars(self) and self._early_rows is None
@@ -320,20 +290,6 @@ class GradientGMM(MixtureDensity):
             start["log_weights"] = log_shares(weights + objective.prior)
         return start
 
-    def _start(self, X: FloatArray, weights: FloatArray | None) -> None:
-        super()._start(X, weights)
-        self._measure_noise(X, weights)
-
-    def _measure_noise(self, X: FloatArray, weights: FloatArray | None) -> None:
-        """Learn how a stream is rounded, as later steps could still collapse."""
-        unknown = self._noise == 0
-        if self.n_components != 1 and len(X) >= _ROWS_FOR_A_STEP and unknown.any():
-            counts = np.ones(len(X)) if weights is None else weights
-            self._noise = self._noise.copy()
-            self._noise[unknown] = rounding_noise(X[:, unknown], counts)
-            if self._family_arguments["noise"].any():
-                self._blurred_family(self._noise)
-
     def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
         if self._early_rows is not None:
             super()._update(X, weights)
@@ -343,18 +299,16 @@ class GradientGMM(MixtureDensity):
         diagonal = past["covariance"].ndim == 1
         moments = merge(past, summarize(X, weights, self._workers(), diagonal=diagonal))
         self._family_arguments = {**self._family_arguments, "moments": moments}
+        if (woken := before.constant & (moments["extent"] > 0)).any():
+            known = self._family_arguments["resolution"]
+            steps = np.where(woken, self._resolution(X, weights), known)
+            self._family_arguments["resolution"] = steps
         family = self._fitted_family()
         if self.n_components_ > 1 or "bic_path_" in vars(self):
             scales = np.sqrt(family.variances) / np.sqrt(before.variances)
             factors = np.where(before.constant, scales, 1.0)
             self._parameters = family.rescaled(self._parameters, factors)
-            self._measure_noise(X, weights)
-            earlier = dict(vars(self))
             super()._update(X, weights)
-            if self._has_collapsed(family, self._parameters, self._noise):
-                self.__dict__.update(earlier)
-                self._blurred_family(self._noise)
-                super()._update(X, weights)
         else:
             self.n_iter_ += 1
         if self.n_components_ == 1:

@@ -153,10 +153,6 @@ class Objective:
         """Return the estimate of this objective from a sample of its rows."""
         return Objective(self.family, rows, self.n_observations, self._on_pass)
 
-    def of(self, family: Family) -> Objective:
-        """Return the objective of another family, on the same rows."""
-        return Objective(family, self.rows, self.n_observations, self._on_pass)
-
     def _average(self, parameters: Parameters) -> Statistics:
         """Return the statistics of one pass, for each unit of weight."""
         total = self.rows.total_weight

@@ -48,7 +48,7 @@ class MixtureSearch:
         self._rng = rng
 
     def finish(self, ascent: Ascent) -> Ascent:
-        """Climb to the top with the chosen solver."""
+        """Climb to a local maximum with the chosen solver."""
         settings = self._settings
         if settings.batch_size is not None:
             ascent.run_epochs(settings.batch_size, settings.max_iter, self._rng)

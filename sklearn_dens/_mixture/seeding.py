@@ -13,7 +13,7 @@ from .objective import Rows
 
 _LLOYD_ITERATIONS = 12
 _SAMPLE_SIZE = 1000
-_CLUMPY = 1.35
+_CLUMPY = 1.35  # the `_clumpiness` above which a column earns extra starts
 
 
 class Sampler:

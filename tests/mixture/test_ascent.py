@@ -22,7 +22,7 @@ def problem(kind, rows_type=Rows):
     weights = rng.uniform(0.5, 2, 200)
     moments = summarize(X, weights, Workers(), diagonal=kind in ("diag", "spherical"))
     family = gaussian_components(
-        kind, moments, np.ones(4), None, np.array([0.3, 0, 0, 0])
+        kind, moments, np.ones(4), None, np.array([3, 1.7, 0, 0])
     )
     # So few observations make the prior large enough to check.
     objective = Objective(family, rows_type(X, weights, weights.sum(), Workers()), 1.0)

@@ -301,6 +301,13 @@ def test_rounded_data_are_not_fitted_by_spikes(kind, d):
     assert_allclose(tiny, exact.score(X), atol=0.01)
 
 
+@each_type
+def test_a_fit_well_above_the_floor_ignores_the_rounding(kind):
+    X = np.round(2 * blobs(1500))
+    em = GaussianMixture(3, covariance_type=kind, tol=1e-9, random_state=0).fit(X)
+    assert_allclose(fit(X, 3, kind).score(X), em.score(X), atol=2e-6)
+
+
 def test_no_component_collapses_onto_a_slanted_line_of_a_lattice():
     rng = np.random.default_rng(0)
     X = np.round(rng.normal(0, 5, (3000, 1)) + rng.normal(0, 0.5, (3000, 2)))
