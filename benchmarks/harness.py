@@ -5,6 +5,7 @@ import time
 import tracemalloc
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Any
 
 FASTEST = "the fastest peer"
@@ -36,6 +37,11 @@ class Case:
     targets: dict[str, float] = field(default_factory=lambda: {FASTEST: 1})
     error_origin: str | None = None  # errors count from this peer's error
     patience: float = 0.8  # seconds; a call that takes longer is timed once
+
+
+def matches(row: str, pattern: str) -> bool:
+    """Return whether a row's name matches a pattern, or lies under one that does."""
+    return fnmatchcase(f"{row}/", f"{pattern.rstrip('/')}/*")
 
 
 def settle() -> None:

@@ -21,7 +21,7 @@ LIBRARIES = {
 HEADINGS = "ours", "peer", "its time", "ratio", "target", "", "error", "its error", "MB"
 
 
-def describe_setup(scale):
+def describe_setup(scale=1):
     cpuinfo = Path("/proc/cpuinfo")
     details = cpuinfo.read_text() if cpuinfo.exists() else ""
     model = re.search("model name.*: (.*)", details)
@@ -52,6 +52,20 @@ def duration(seconds):
 
 def within_memory(result):
     return result["peak_mb"] <= result["allowed_mb"]
+
+
+def share_of_target(result):
+    """Return a row's worst ratio over its target; 0 for a wrong or wasteful answer."""
+    if not (result["right"] and within_memory(result)):
+        return 0
+    ratios = (each["ratio"] / each["target"] for each in result["comparisons"])
+    return min(ratios, default=1)
+
+
+def check_cells(check):
+    """Return the cells of one target of quality.py."""
+    verdict = "met" if check["met"] else "MISSED"
+    return check["what"], figure(check["ours"]), check["peer"], check["target"], verdict
 
 
 def lines(result):
@@ -89,14 +103,8 @@ class Printer:
             name = ""
 
     def print_summary(self, results, failed):
-        def shortfall(name):
-            result = results[name]
-            if not (result["right"] and within_memory(result)):
-                return 0
-            ratios = (each["ratio"] / each["target"] for each in result["comparisons"])
-            return min(ratios, default=1)
-
-        behind = sorted((n for n in results if shortfall(n) < 1), key=shortfall)
+        shares = {name: share_of_target(row) for name, row in results.items()}
+        behind = sorted((name for name in shares if shares[name] < 1), key=shares.get)
         print(
             f"\n{len(results) - len(behind)} rows met, {len(behind)} missed and "
             f"{len(failed)} failed in {time.perf_counter() - self.start:.0f} s.",

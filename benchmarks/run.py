@@ -2,20 +2,20 @@
 
 A name selects the rows that it matches or that lie under it, and may hold
 wildcards: S1, S6/d8, 'S?', 'wide/GradientGMM.*/1e6'. "targets" means S1 to S9 and
-the limit. The exit status is 1 if an answer is wrong or a row fails to run.
+the limit. The exit status is 1 if a row fails to run, gives a wrong answer or
+misses a target. With --scale, a missed target does not count.
 """
 
 import argparse
 import json
 import sys
 import traceback
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import datasets
 import report
 from groups import all_rows
-from harness import measure
+from harness import matches, measure
 
 ALIASES = {"targets": ["S?", "limit"]}
 QUICK = ["S[134689]", "S2/d2", "S5/d2", "S7/fit/d32", "S7/score_samples", "limit"]
@@ -44,9 +44,8 @@ def parse_arguments():
     return parser, parser.parse_intermixed_args()
 
 
-def matches(row, name):
-    patterns = ALIASES.get(name, [name.rstrip("/")])
-    return any(fnmatchcase(f"{row}/", f"{pattern}/*") for pattern in patterns)
+def selects(name, row):
+    return any(matches(row, pattern) for pattern in ALIASES.get(name, [name]))
 
 
 def main():
@@ -54,9 +53,9 @@ def main():
     names = arguments.names or (QUICK if arguments.quick else ["*"])
     rows = all_rows()
     for name in names:
-        if not any(matches(row, name) for row in rows):
+        if not any(selects(name, row) for row in rows):
             parser.error(f"no row matches {name!r}; --list prints them all")
-    chosen = [row for row in rows if any(matches(row, name) for name in names)]
+    chosen = [row for row in rows if any(selects(name, row) for name in names)]
     if arguments.list:
         print("\n".join(chosen))
         return 0
@@ -80,7 +79,11 @@ def main():
         if arguments.json:
             arguments.json.write_text(json.dumps({"setup": setup, "rows": results}))
     printer.print_summary(results, failed)
-    return int(bool(failed) or not all(row["right"] for row in results.values()))
+    if arguments.scale == 1:
+        passed = (report.share_of_target(row) >= 1 for row in results.values())
+    else:
+        passed = (row["right"] for row in results.values())
+    return int(bool(failed) or not all(passed))
 
 
 if __name__ == "__main__":
