@@ -27,6 +27,18 @@ def distances(queries, X):
     return np.sqrt(sum((a[:, None] - b) ** 2 for a, b in columns))
 
 
+def tied_distances(queries, X):
+    """Return `distances`, made equal where only rounding parts them."""
+    table = distances(queries, X)
+    for query, row in zip(queries, table, strict=True):
+        first, magnitude = 0, np.abs(query).sum()
+        for i in np.argsort(row):
+            if row[i] - first > min(2.0**-49 * (magnitude + first), 1e-6 * first):
+                first = row[i]
+            row[i] = first
+    return table
+
+
 def kth_distance(row_distances, weights, k):
     order = np.argsort(row_distances)
     reached = weights[order].cumsum() >= min(k, weights.sum()) - 1e-10

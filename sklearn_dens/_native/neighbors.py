@@ -21,10 +21,12 @@ class Neighbors(NamedTuple):
     """The nearest points of some queries.
 
     Each list is sorted by distance, and holds every point up to the distance at
-    which it has the weight asked for. It may hold a few more.
+    which it has the weight asked for, and those that tie there but for rounding.
+    It may hold a few more.
 
     Attributes
     ----------
+    queries : ndarray of shape (n_all_queries, n_features)
     rows : ndarray of shape (n_queries,)
         Which queries these are.
     starts : ndarray of shape (n_queries + 1,)
@@ -34,6 +36,7 @@ class Neighbors(NamedTuple):
         Euclidean, and 0 only for a point that equals the query.
     """
 
+    queries: FloatArray
     rows: IndexArray
     starts: IndexArray
     points: IndexArray
@@ -82,6 +85,7 @@ class NeighborIndex:
         weight: float,
         weights: FloatArray | None = None,
         n_points: int = 1,
+        spare: bool = False,
     ) -> None:
         """Find the neighbours of each query, and hand them over a part at a time.
 
@@ -97,21 +101,23 @@ class NeighborIndex:
             The positive weight of each point; 1 by default.
         n_points : int, default=1
             The least number of points to gather, whatever they weigh.
+        spare : bool, default=False
+            Whether to gather the weight beyond the nearest point.
         """
         size, n_features = self.points.shape
         needed = reach(weight)
         # A few points give a good enough idea of what one weighs.
         usual = 1 if weights is None else max(weights[:: size // 64 + 1].mean(), 1)
-        expected = min(max(math.ceil(needed / usual), n_points), size + 1)
+        expected = min(max(math.ceil(needed / usual) + spare, n_points), size + 1)
 
         def search_rows(part: slice) -> None:
             rows = order[part]
             while len(rows):
                 starts, *lists = self._searcher.search(
-                    queries, rows, weights, needed, n_points, expected
+                    queries, rows, weights, needed, n_points, spare, expected
                 )
                 done, rows = rows[: len(starts) - 1], rows[len(starts) - 1 :]
-                consume(Neighbors(done, starts, *lists))
+                consume(Neighbors(queries, done, starts, *lists))
 
         cost = (100 + 30 * expected) * min(n_features, FILTER_FROM)
         if self._filtered:

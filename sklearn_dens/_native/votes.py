@@ -91,7 +91,7 @@ class Balls:
     weights : ndarray of shape (n_points,) or None
         The weight of each point.
     removed : ndarray of shape (n_queries,) or None
-        The weight, at most 1, to take from the point that equals each query.
+        The weight to take from the point, if any, that equals each query.
     lone_radius : float or None
         Unless None, a ball of radius 0, or whose k > 1 is all in one point, grows
         to the next point and counts all in it. With no next point it grows to at
@@ -104,7 +104,7 @@ class Balls:
     nearest : ndarray of shape (n_queries,)
         The nearest point in it.
     needs : tuple
-        The `weight`, `weights` and `n_points` to search for.
+        The `weight`, `weights`, `n_points` and `spare` to search for.
     """
 
     def __init__(
@@ -118,7 +118,7 @@ class Balls:
         self.radii, self.weights = np.empty((2, n_queries))
         self.nearest = np.empty(n_queries, dtype=np.intp)
         spare = removed is not None
-        self.needs = k + spare, weights, 2 + spare
+        self.needs = k, weights, 2 + spare, spare
         self._rule = {
             "weights": weights,
             "removed": removed,
@@ -157,7 +157,6 @@ class LocalMeans:
         self.means, self.radii = np.zeros(X.shape), np.empty(len(X))
         self.needs = k + 1, weights, 2
         self._rule = {
-            "queries": X,
             "places": places,
             "weights": weights,
             "k": k,

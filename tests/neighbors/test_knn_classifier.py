@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from neighbors_oracle import DATA, distances, kth_distance
+from neighbors_oracle import DATA, distances, kth_distance, tied_distances
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import KNeighborsClassifier
 
@@ -38,7 +38,9 @@ def test_votes(cpu_target, kind, n, d, k, rule, weighted):
     X, queries = rows[:n], rows[n - 3 :]
     weights = np.resize([0, 0.3, 2.7, 1] if weighted else [1], n)
     model = KNNClassifier(k, rule).fit(X, y, weights if weighted else None)
-    expected = [plain_shares(row, y, weights, k, rule) for row in distances(queries, X)]
+    expected = [
+        plain_shares(row, y, weights, k, rule) for row in tied_distances(queries, X)
+    ]
     assert_allclose(model.predict_proba(queries), expected, atol=1e-12)
 
 

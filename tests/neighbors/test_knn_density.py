@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from neighbors_oracle import DATA, distances, kth_distance
+from neighbors_oracle import DATA, kth_distance, tied_distances
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import gammaln
@@ -13,7 +13,7 @@ from sklearn_dens import KNNDensity
 
 def plain_log_density(query, X, weights, k):
     X, weights, d = X[weights > 0], weights[weights > 0], len(query)
-    row = distances(query[None], X)[0]
+    row = tied_distances(query[None], X)[0]
     radius, count = kth_distance(row, weights, k), min(k, weights.sum())
     if len(set(map(tuple, X[row <= radius]))) == 1 and (k > 1 or radius == 0):
         beyond = row[row > radius]

@@ -4,12 +4,13 @@
 # sorted, cut where it has enough weight, and the bound lowered to there. Ties at
 # the cut stay, so the list has no fixed length.
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport qsort, realloc
 from libc.string cimport memcpy, memset
 from simd cimport (
     LANES, lane_sum, less_equal, load, splat, store, vec, vmax, vmin, where
 )
+from ties cimport tie_share
 from tile cimport TILE, VECTORS
 
 cdef enum:
@@ -32,6 +33,7 @@ cdef struct Goal:
     const double* weights  # of each point; NULL for 1
     double weight
     Py_ssize_t n_points
+    bint spare  # whether the nearest point comes on top of the weight
     Py_ssize_t expected  # the usual number of points that meets the goal
     double slack  # two sums of the same squares differ by less than this factor
 
@@ -43,6 +45,7 @@ cdef struct Nearest:
     Candidate* items  # `capacity` of them, then as many for sorting
     Py_ssize_t size, capacity, n_sorted, settle_at
     double bound
+    double slack  # the goal's, with room for ties
     double tolerance  # the relative error of the candidates' distances, beyond rounding
 
 
@@ -81,7 +84,15 @@ cdef inline Py_ssize_t find_home(
     return node
 
 
-cdef inline void restart(Nearest* nearest, const Goal* goal) noexcept nogil:
+cdef inline void restart(
+    Nearest* nearest, const Space* space, const Goal* goal, const double* query
+) noexcept nogil:
+    cdef Py_ssize_t j, d = space.n_features
+    cdef double magnitude = 0, gap = 0  # no point is nearer than the gap
+    for j in range(d):
+        magnitude += fabs(query[j])
+        gap = max(gap, space.boxes[j] - query[j], query[j] - space.boxes[d + j])
+    nearest.slack = goal.slack * (1 + 3 * tie_share(magnitude, gap))
     nearest.size, nearest.n_sorted, nearest.tolerance = 0, 0, 0
     nearest.settle_at, nearest.bound = goal.expected, INFINITY
 
@@ -196,7 +207,7 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
     """Sort the candidates, and keep those that meet the goal, with their ties."""
     cdef Py_ssize_t count = goal.expected
     cdef const Candidate* items = nearest.items
-    cdef double weight = count, slack = goal.slack * (1 + nearest.tolerance)
+    cdef double weight = count, slack = nearest.slack * (1 + nearest.tolerance)
     if nearest.size - nearest.n_sorted <= 2:
         finish_sort(nearest, nearest.n_sorted)
     elif nearest.size <= MAX_RANKED:
@@ -205,7 +216,7 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
         sort_roughly(nearest)
         finish_sort(nearest, 1)
     if goal.weights != NULL:
-        count, weight = 0, 0
+        count, weight = goal.spare, 0
         while count < nearest.size and (weight < goal.weight or count < goal.n_points):
             weight += goal.weights[items[count].point]
             count += 1

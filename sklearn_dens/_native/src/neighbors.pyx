@@ -82,7 +82,7 @@ cdef inline int scan(
         for v in range(VECTORS):
             store(distances + t * TILE + v * LANES, tile[v])
     if nearest.bound == INFINITY and goal.weights == NULL and size > goal.expected:
-        nearest.bound = first_bound(distances, size, goal.expected) * goal.slack
+        nearest.bound = first_bound(distances, size, goal.expected) * nearest.slack
     bound = splat(nearest.bound)
     for t in range(n_tiles):
         for v in range(VECTORS):
@@ -257,7 +257,8 @@ cdef class Searcher:
         cdef Py_ssize_t point, d = self.space.n_features
         cdef int exponent
         cdef double distance, scale
-        restart(nearest, goal)
+        nearest.size, nearest.n_sorted, nearest.tolerance = 0, 0, 0
+        nearest.settle_at, nearest.bound = goal.expected, INFINITY
         for point in range(self.points.shape[0]):
             distance = largest_difference(query, &self.points[point, 0], d)
             if distance < INFINITY:
@@ -279,6 +280,7 @@ cdef class Searcher:
         const double[::1] weights,
         double weight,
         Py_ssize_t n_points,
+        bint spare,
         Py_ssize_t expected,
     ):
         """Return the starts, points and distances for the first few of `rows`."""
@@ -286,9 +288,9 @@ cdef class Searcher:
         cdef Py_ssize_t size = 1
         cdef const double* query
         cdef Nearest* nearest
-        cdef Nearest found = Nearest(NULL, 0, 0, 0, 0, 0, 0)
+        cdef Nearest found = Nearest(NULL, 0, 0, 0, 0, 0, 0, 0)
         cdef Goal goal = Goal(
-            NULL, weight, n_points, expected, 1 + 4 * (d + 4) * DBL_EPSILON
+            NULL, weight, n_points, spare, expected, 1 + 4 * (d + 4) * DBL_EPSILON
         )
         if weights is not None:
             goal.weights = &weights[0]
@@ -310,9 +312,9 @@ cdef class Searcher:
                     batch.size = min(size, rows.shape[0] - done)
                     prefetch(&queries[rows[min(done + 4, rows.shape[0] - 1)], 0])
                     for q in range(batch.size):
-                        restart(&batch.nearest[q], &goal)
                         for j in range(d):
                             scaled[q, j] = queries[rows[done + q], j] * self.unit
+                        restart(&batch.nearest[q], &self.space, &goal, &scaled[q, 0])
                     work += self.gather(&goal, &batch)
                     for q in range(batch.size):
                         query, nearest = &queries[rows[done], 0], &batch.nearest[q]

@@ -1,23 +1,40 @@
 """Turn lists of neighbours into rows, votes, balls or means.
 
 Query i has the neighbours from `starts[i]` up to `starts[i + 1]`, nearest first,
-and its result goes to row `rows[i]`. A shell is a run of equal distances.
+and its result goes to row `rows[i]`. A shell is a run of distances that tie.
 """
 
 import numpy as np
 
 from libc.float cimport DBL_MIN
+from libc.math cimport fabs
 
 from simd cimport prefetch
+from ties cimport tie_share
+
+
+cdef inline Py_ssize_t run_end(
+    const double* distances, Py_ssize_t first, Py_ssize_t stop, double limit
+) noexcept nogil:
+    cdef Py_ssize_t end = first + 1
+    while end < stop and distances[end] <= limit:
+        end += 1
+    return end
 
 
 cdef inline Py_ssize_t shell_end(
-    const double* distances, Py_ssize_t first, Py_ssize_t stop
+    const double* distances, Py_ssize_t first, Py_ssize_t stop, double magnitude
 ) noexcept nogil:
-    cdef Py_ssize_t end = first + 1
-    while end < stop and distances[end] == distances[first]:
-        end += 1
-    return end
+    cdef double share = tie_share(magnitude, distances[first])
+    return run_end(distances, first, stop, distances[first] * (1 + share))
+
+
+cdef inline double magnitude_of(const double* query, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef double total = 0
+    for j in range(d):
+        total += fabs(query[j])
+    return total
 
 
 cdef inline Py_ssize_t entry(const Py_ssize_t[::1] table, Py_ssize_t i) noexcept nogil:
@@ -29,6 +46,7 @@ cdef inline double weight_of(const double[::1] weights, Py_ssize_t i) noexcept n
 
 
 def list_rows(
+    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
@@ -40,7 +58,7 @@ def list_rows(
     Py_ssize_t[:, ::1] out_rows,
     double[:, ::1] out_distances,
 ):
-    """List the rows of the nearest points, ties by index."""
+    """List the rows of the nearest points; at equal distances, by index."""
     cdef Py_ssize_t i, e, m, row, first, end, place, n_fixed, size
     cdef Py_ssize_t k = out_rows.shape[1]
     cdef Py_ssize_t* listed
@@ -52,7 +70,8 @@ def list_rows(
                 prefetch(&out_distances[row, min(place, k - 1)])
             listed, size, first = &out_rows[rows[i], 0], 0, starts[i]
             while size < k and first < starts[i + 1]:
-                end, n_fixed = shell_end(&distances[0], first, starts[i + 1]), size
+                end = run_end(&distances[0], first, starts[i + 1], distances[first])
+                n_fixed = size
                 for e in range(first, end):
                     for m in range(
                         entry(member_starts, points[e]),
@@ -75,6 +94,7 @@ def list_rows(
 
 
 def count_votes(
+    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
@@ -90,7 +110,7 @@ def count_votes(
 ):
     """Add each class's share of the `k` votes to `out`, which starts at 0."""
     cdef Py_ssize_t i, e, b, c, first, end, sweep, ahead
-    cdef double cast, shell, granted, say, total
+    cdef double cast, shell, granted, say, total, magnitude
     cdef double[::1] tally = np.zeros(out.shape[1])
     with nogil:
         for i in range(rows.shape[0]):
@@ -98,8 +118,10 @@ def count_votes(
             for e in range(starts[ahead], starts[ahead + 1]):
                 prefetch(&classes[entry(ballot_starts, points[e])])
             first, cast = starts[i], 0
+            magnitude = magnitude_of(&queries[rows[i], 0], queries.shape[1])
             while cast < reach and first < starts[i + 1]:
-                end, shell, say = shell_end(&distances[0], first, starts[i + 1]), 0, 1
+                end = shell_end(&distances[0], first, starts[i + 1], magnitude)
+                shell, say = 0, 1
                 if by_distance and first > starts[i]:
                     say = distances[starts[i]] / distances[first]
                 # A shell is tallied before it is shared out, so that the order of
@@ -137,6 +159,7 @@ cdef inline double share(
 
 
 def measure_balls(
+    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
@@ -154,29 +177,34 @@ def measure_balls(
 ):
     """Find the ball that reaches a weight of `k`, less `removed` at its centre."""
     cdef Py_ssize_t i, e, first, end, stop
-    cdef double inside, radius
+    cdef double inside, radius, magnitude
     with nogil:
         for i in range(rows.shape[0]):
             first, stop = starts[i], starts[i + 1]
             inside = weight_of(weights, points[first])
-            if removed is not None:
-                inside -= removed[rows[i]]
-            if inside <= 0:
-                first += 1
-                inside = weight_of(weights, points[first])
+            magnitude = magnitude_of(&queries[rows[i], 0], queries.shape[1])
+            if removed is not None and distances[first] == 0:
+                # Sums of the same weights, in another order, must leave nothing.
+                if removed[rows[i]] < inside * (reach / k):
+                    inside -= removed[rows[i]]
+                elif first + 1 < stop:
+                    first += 1
+                    inside = weight_of(weights, points[first])
+                else:
+                    inside = 0
             end = first + 1
             while end < stop and inside < reach:
                 inside += weight_of(weights, points[end])
                 end += 1
             radius = distances[end - 1]
             if grow and end == first + 1 and (k > 1 or radius == 0) and (
-                shell_end(&distances[0], first, stop) == end
+                shell_end(&distances[0], first, stop, magnitude) == end
             ):
                 if end == stop:
                     radius = max(radius, lone_radius)
                 else:
                     radius = distances[end]
-                    for e in range(end, shell_end(&distances[0], end, stop)):
+                    for e in range(end, shell_end(&distances[0], end, stop, magnitude)):
                         inside += weight_of(weights, points[e])
             elif inside >= reach:
                 inside = k
@@ -185,12 +213,12 @@ def measure_balls(
 
 
 def average_neighbors(
+    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
     const double[::1] distances,
     *,
-    const double[:, ::1] queries,
     const double[:, ::1] places,
     const double[::1] weights,
     double k,
