@@ -1,6 +1,7 @@
 """Seeded data. Each kind takes (n_rows, n_columns) and returns rows in random order."""
 
 import numpy as np
+import tables
 from sklearn.datasets import load_sample_image
 
 scale = 1.0  # set by --scale
@@ -98,6 +99,13 @@ def split(kind, n_train, n_queries, d):
     n_train = sized(n_train)
     rows = kind(n_train + sized(n_queries), d)
     return rows[:n_train].copy(), rows[n_train:].copy()
+
+
+def real(name):
+    """Return five sixths of a real table, of 60,000 rows at most, and the rest."""
+    X = tables.standardised(name)[:60_000]
+    X = X[: sized(len(X))]
+    return np.split(X, [5 * len(X) // 6])
 
 
 def shape(X, queries=None):

@@ -1,4 +1,4 @@
-"""Turn the JSON of run.py into a table or a plot for the manual.
+"""Turn the JSON of run.py or quality.py into a table or a plot for the manual.
 
 Of several files, the last that holds a row counts.
 """
@@ -116,7 +116,7 @@ class Printer:
                 self.print_row(name, results[name])
 
 
-def table(setup, results):
+def speed_table(setup, results):
     """Return a reStructuredText table, below the hardware and versions."""
     rows = [["Row", "Work", *map(str.capitalize, HEADINGS[:-1]), "Peak MB"]]
     for name, result in results.items():
@@ -124,6 +124,21 @@ def table(setup, results):
         for cells in lines(result):
             rows.append(first + cells)
             first = ["", ""]
+    return list_table(setup, rows)
+
+
+def quality_table(setup, results):
+    """Return a reStructuredText table of the targets of quality.py."""
+    rows = [["Row", "Work", "Measure", "Ours", "Peer", "Target", ""]]
+    for name, result in results.items():
+        first = [name, result["work"]]
+        for check in result["checks"]:
+            rows.append([*first, *check_cells(check)])
+            first = ["", ""]
+    return list_table(setup, rows)
+
+
+def list_table(setup, rows):
     body = ("   * - " + "\n     - ".join(row) for row in rows)
     text = "\n".join([setup, "", ".. list-table::", "   :header-rows: 1", "", *body])
     return re.sub(" +$", "", text, flags=re.MULTILINE) + "\n"
@@ -159,10 +174,13 @@ def plot(setup, results, path):
     canvas.savefig(path, dpi=130)
 
 
+TABLES = {"speed": speed_table, "quality": quality_table}
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["table", "plot"])
-    parser.add_argument("files", nargs="+", type=Path, help="results of run.py --json")
+    parser.add_argument("kind", choices=[*TABLES, "plot"])
+    parser.add_argument("files", nargs="+", type=Path, help="files written by --json")
     parser.add_argument("-o", "--output", type=Path, required=True)
     arguments = parser.parse_args()
     runs = [json.loads(file.read_text()) for file in arguments.files]
@@ -170,8 +188,9 @@ def main():
     if any(run["setup"] != setup for run in runs):
         parser.error("the files differ in hardware, versions or scale")
     results = {name: row for run in runs for name, row in run["rows"].items()}
-    if arguments.kind == "table":
-        arguments.output.write_text(table(setup, results), encoding="utf-8")
+    if arguments.kind in TABLES:
+        text = TABLES[arguments.kind](setup, results)
+        arguments.output.write_text(text, encoding="utf-8")
     else:
         plot(setup, results, arguments.output)
 

@@ -2,7 +2,9 @@
 
 A name selects the rows that it matches or that lie under it, and may hold
 wildcards: S1, S6/d8, 'S?', 'wide/GradientGMM.*/1e6'. "targets" means S1 to S9 and
-the limit. The exit status is 1 if a row fails to run, gives a wrong answer or
+the limit, and "real" means R1 to R9 and the growth of default fits.
+
+The exit status is 1 if a row fails to run, gives a wrong answer or
 misses a target. With --scale, a missed target does not count.
 """
 
@@ -17,7 +19,7 @@ import report
 from groups import all_rows
 from harness import matches, measure
 
-ALIASES = {"targets": ["S?", "limit"]}
+ALIASES = {"targets": ["S?", "limit"], "real": ["R?", "growth"]}
 QUICK = ["S[134689]", "S2/d2", "S5/d2", "S7/fit/d32", "S7/score_samples", "limit"]
 
 

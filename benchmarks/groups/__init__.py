@@ -6,9 +6,12 @@ from . import (
     kernel_sums,
     kernels,
     limit,
+    methods,
+    metrics,
     neighbors,
     one_row,
     parametric,
+    real_tables,
     scaling,
     untuned,
     wide,
@@ -18,10 +21,17 @@ from . import (
 
 MODULES = [
     *(kernel_sums, bandwidths, neighbors, parametric, one_row, limit),
+    *(real_tables, metrics, methods),
     *(untuned, kernels, scaling, catalogue, wide, wide_distributions, wide_algebra),
 ]
 
 
+def place(row):
+    """Put S1 to S9 first, then R1 to R9, and leave the other rows in their order."""
+    group = row[0].partition("/")[0]
+    return ("SR".index(group[0]), group) if group[0] in "SR" else (2, "")
+
+
 def all_rows():
     rows = [row for module in MODULES for row in module.rows()]
-    return dict(sorted(rows, key=lambda row: not row[0].startswith("S")))  # S1-S9 first
+    return dict(sorted(rows, key=place))

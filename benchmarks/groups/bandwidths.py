@@ -45,7 +45,7 @@ def searched_by_grid():
     )
 
 
-def default_fit(X, held_out, peers, target):
+def searching_fit(X, held_out, peers, target):
     def error(model):
         """Check the densities, and that half or twice the bandwidth is no better."""
         spots = held_out[oracles.spot_rows(len(held_out), len(X))]
@@ -58,8 +58,8 @@ def default_fit(X, held_out, peers, target):
         return max(oracles.gap(model.score_samples(spots), expected), regret)
 
     return Case(
-        work=f"KDE, default fit with its bandwidth search; {shape(X)}",
-        ours=lambda: sklearn_dens.ParzenKDE().fit(X),
+        work=f"KDE, fit with a leave-one-out search; {shape(X)}",
+        ours=lambda: sklearn_dens.ParzenKDE("loo").fit(X),
         peers=peers,
         error=error,
         tolerance=1.1e-10,
@@ -68,27 +68,27 @@ def default_fit(X, held_out, peers, target):
     )
 
 
-def default_against_grid():
+def search_against_grid():
     X, held_out, peers = shared_problem()
     # The peer's answer is not a model, so `error` cannot judge it.
     unchecked = {name: replace(peer, checked=False) for name, peer in peers.items()}
-    return default_fit(X, held_out, unchecked, target=100)
+    return searching_fit(X, held_out, unchecked, target=100)
 
 
-def default_against_scoring(n, d):
+def search_against_scoring(n, d):
     X, held_out = split(blobs, n, 2_000, d)
-    bandwidth = sklearn_dens.ParzenKDE().fit(X).bandwidth_
+    bandwidth = sklearn_dens.ParzenKDE("loo").fit(X).bandwidth_
     scoring = Peer(
         lambda: sklearn_dens.ParzenKDE(bandwidth).fit(X).score_samples(X),
         factor=5,
         checked=False,
         own=True,
     )
-    return default_fit(X, held_out, {"5 x scoring those rows": scoring}, target=1)
+    return searching_fit(X, held_out, {"5 x scoring those rows": scoring}, target=1)
 
 
 def rows():
     yield "S4/grid", searched_by_grid
-    yield "S4/default", default_against_grid
-    yield "S5/d2", partial(default_against_scoring, 10**6, 2)
-    yield "S5/d8", partial(default_against_scoring, 10**5, 8)
+    yield "S4/loo", search_against_grid
+    yield "S5/d2", partial(search_against_scoring, 10**6, 2)
+    yield "S5/d8", partial(search_against_scoring, 10**5, 8)

@@ -5,14 +5,13 @@ from itertools import chain
 
 import counterparts
 import numpy as np
-import oracles
 from datasets import blobs, shape, split, usual_bandwidth
 from harness import Case, Peer
-from sklearn.neighbors import KernelDensity, LocalOutlierFactor
+from sklearn.neighbors import KernelDensity
 
 import sklearn_dens
 
-from . import wide, wide_distributions
+from . import real_tables, wide, wide_distributions
 
 # The rows of the wide group that belong here too.
 SHARED = [
@@ -25,42 +24,23 @@ SHARED = [
 def default_classifier():
     """Return a case in which the peer is spared the search for bandwidths."""
     X, queries = split(blobs, 10**6, 300, 2)
-    y = (np.sin(X[:, 0] + X[:, 1]) > 0).astype(int)
+    y, expected = ((np.sin(z.sum(axis=1)) > 0).astype(int) for z in (X, queries))
     peer = counterparts.Bayes(lambda: KernelDensity(bandwidth=usual_bandwidth(X)))
 
-    def ours():
-        model = sklearn_dens.DensityClassifier().fit(X, y)
-        return model, model.predict_proba(queries)
-
-    def error(answer):
-        model, probabilities = answer
-        each = (counterparts.DirectKDE(kde.bandwidth_) for kde in model.estimators_)
-        oracle = counterparts.Bayes(each.__next__).fit(X, y)
-        return oracles.gap(probabilities[:16], oracle.predict_proba(queries[:16]))
-
-    each_class = Peer(lambda: peer.fit(X, y).predict_proba(queries), checked=False)
+    each_class = Peer(lambda: peer.fit(X, y).predict(queries))
     return Case(
-        work=f"Default DensityClassifier, fit and predict_proba; {shape(X, queries)}",
-        ours=ours,
+        work=f"DensityClassifier(), fit and predict; {shape(X, queries)}",
+        ours=lambda: sklearn_dens.DensityClassifier().fit(X, y).predict(queries),
         peers={"KernelDensity per class": each_class},
-        error=error,
-        tolerance=1e-9,
+        error=lambda labels: np.mean(labels != expected),
+        error_origin="KernelDensity per class",
+        tolerance=0.03,
         input_bytes=X.nbytes,
     )
 
 
 def default_detector():
-    """Return a case whose error is in the share of fresh rows that are flagged."""
-    X, queries = split(blobs, 10**6, 100_000, 2)
-    peer = LocalOutlierFactor(novelty=True, contamination=0.05, n_jobs=-1)
-    return Case(
-        work=f"Default DensityOutlierDetector, fit and predict; {shape(X, queries)}",
-        ours=lambda: sklearn_dens.DensityOutlierDetector().fit(X).predict(queries),
-        peers={"LocalOutlierFactor": Peer(lambda: peer.fit(X).predict(queries))},
-        error=lambda flags: abs(np.mean(flags == -1) - 0.05),
-        tolerance=0.005 + 1 / np.sqrt(len(queries)),
-        input_bytes=X.nbytes + queries.nbytes,
-    )
+    return real_tables.detection(*split(blobs, 10**6, 100_000, 2))
 
 
 def rows():

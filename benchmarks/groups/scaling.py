@@ -34,7 +34,7 @@ def search(d, n):
 
 
 def bandwidth_search(n):
-    return bandwidths.default_fit(*split(blobs, n, 2_000, 2), peers={}, target=1)
+    return bandwidths.searching_fit(*split(blobs, n, 2_000, 2), peers={}, target=1)
 
 
 def mixture_fit(n):
