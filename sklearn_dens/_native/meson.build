@@ -23,15 +23,28 @@ kernels = [
 package = 'sklearn_dens._native'
 install_folder = 'sklearn_dens/_native'
 
+cc = meson.get_compiler('c')
+if not cc.compiles('typedef double vec __attribute__((vector_size(16)));')
+  error('The kernels need the vector types of GCC or Clang; @0@ lacks them.'.format(cc.get_id()))
+endif
+
 targets = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
-  x86_flags = {
-    'avx2': ['-march=x86-64-v3'],
-    'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512'],
-    'wide': ['-march=x86-64-v3', '-DLANES=8', '-Wno-psabi'],
+  # Before GCC 11 and Clang 12, a level goes by the name of its first processor.
+  v3 = cc.first_supported_argument('-march=x86-64-v3', '-march=haswell')
+  v4 = cc.first_supported_argument('-march=x86-64-v4', '-march=skylake-avx512')
+  levels = {'avx2': v3, 'avx512': v4, 'wide': v3}
+  extras = {
+    'avx2': [],
+    'avx512': cc.get_supported_arguments('-mprefer-vector-width=512'),
+    'wide': ['-DLANES=8', '-Wno-psabi'],
   }
   foreach target : get_option('simd_targets')
-    targets += {target: x86_flags[target]}
+    if levels[target] == []
+      warning('This compiler cannot build the @0@ kernels.'.format(target))
+    else
+      targets += {target: levels[target] + extras[target]}
+    endif
   endforeach
 endif
 

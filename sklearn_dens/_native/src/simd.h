@@ -34,8 +34,17 @@
 #undef CYTHON_INLINE
 #define CYTHON_INLINE inline __attribute__((always_inline))
 
+/* GCC 14 and 15 for Arm crash on an argument that has both may_alias and a lowered
+ * alignment. Without may_alias a vector still aliases its own element type, so load
+ * and store it only through pointers to that type. */
+#ifdef __aarch64__
+#define MAY_ALIAS
+#else
+#define MAY_ALIAS __attribute__((may_alias))
+#endif
+
 /* Aligned as a double, so that a vector can start at any array element. */
-#define VECTOR __attribute__((vector_size(8 * LANES), aligned(8), may_alias))
+#define VECTOR __attribute__((vector_size(8 * LANES), aligned(8))) MAY_ALIAS
 typedef double vec VECTOR;
 typedef int64_t mask VECTOR; /* each lane all ones or all zeros */
 typedef uint64_t raw VECTOR;
