@@ -50,6 +50,8 @@ endif
 
 # Never -ffast-math: it folds away the rounding trick in simd.h's exponential.
 c_args = ['-fno-trapping-math', '-fno-math-errno', '-ffp-contract=fast']
+# simd.h redefines CYTHON_INLINE, after which Clang lists each of Cython's spare helpers.
+c_args += '-Wno-unused-function'
 cython_args = [
   '--include-dir', meson.current_source_dir() / 'src',
   '--shared', package + '._cython_runtime',
