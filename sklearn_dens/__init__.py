@@ -2,6 +2,7 @@
 
 from importlib.metadata import version as _version
 
+from . import _format_1 as _format_1
 from . import distributions as distributions
 from ._circular.encoder import CircularEncoder
 from ._circular.estimator import VonMisesFit
@@ -14,6 +15,7 @@ from ._kde.estimator import ParzenKDE
 from ._mixture.gradient_gmm import GradientGMM
 from ._neighbors.classifier import KNNClassifier
 from ._neighbors.density import KNNDensity
+from ._persistence import restore as _restore  # noqa: F401
 
 __version__ = _version("sklearn-dens")
 

@@ -1,8 +1,10 @@
 """Checks of single arguments, shared by distributions and estimators."""
 
 import math
-from collections.abc import Callable, Collection
+import sys
+from collections.abc import Collection
 from numbers import Integral, Real
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -76,13 +78,14 @@ def check_per_column(name: str, value: ArrayLike, n_features: int) -> FloatArray
     )
 
 
-def without_gaps(name: str, convert: Callable[[], np.ndarray]) -> np.ndarray:
-    """Convert a frame, of which pandas could cast a missing category to an integer."""
-    try:
-        with np.errstate(invalid="raise"):
-            return convert()
-    except FloatingPointError:
-        raise ValueError(f"{name} must not hold missing values, got NaN.") from None
+def caller_level() -> int:
+    """Return the ``stacklevel`` at which a warning names the line that called us."""
+    names = (
+        frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe())
+    )
+    return next(
+        i for i, name in enumerate(names) if not name.startswith("sklearn_dens.")
+    )
 
 
 def as_generator(random_state: RandomStateLike) -> np.random.Generator:

@@ -81,6 +81,12 @@ def examples():
         distributions.Categorical([0.3, 0.7]),
         distributions.Multinomial(4, [0.3, 0.7]),
         distributions.Poisson([2, 3]),
+        distributions.KernelMixture(X, [0.5, 1], weights, bounds=(0, None)),
+        distributions.Histogram([[0, 1, 3]], [0, 1], [1, 3]),
+        distributions.NearestNeighbor(X, 3),
+        distributions.StudentT([0, 1], [[2, 1], [1, 2]], 3),
+        distributions.Product([gaussian, distributions.Poisson(2)], [[2, 0], [1]]),
+        distributions.Transformed(gaussian, ["log", ("asinh", 1, 2)]).with_names("ab"),
     ]:
         yield distribution, distribution.sample(4, random_state=0)
 

@@ -67,8 +67,3 @@ def rows_for(model, n_rows=150, n_features=2, seed=0):
         return rng.binomial(trials, 0.4, (n_rows, n_features)).astype(float)
     centres = np.where(rng.random((n_rows, 1)) < 0.4, 1, 6)
     return np.abs(centres + rng.normal(0, 0.8, (n_rows, n_features)))
-
-
-def proper_log_density(model, X):
-    """Return what `score` averages."""
-    return model._proper_log_density(model._check_rows(X))

@@ -17,7 +17,6 @@ from subjects import (
     PERIOD,
     UNBOUNDED,
     each,
-    proper_log_density,
     rows_for,
 )
 
@@ -46,7 +45,7 @@ def test_integrates_to_one_and_samples_follow_it(model, n_features):
     weights = np.random.default_rng(0).integers(3, size=150)
     model.fit(rows_for(model, 150, n_features), sample_weight=weights)
     points, volumes = quadrature(model, n_features)
-    masses = np.exp(proper_log_density(model, points)) * volumes
+    masses = np.exp(model.log_likelihood(points)) * volumes
     is_estimated = isinstance(model, KNNDensity)  # its integral is by Monte Carlo
     assert_allclose(masses.sum(), 1, atol=0.02 if is_estimated else 0.008)
 
@@ -151,7 +150,7 @@ def test_far_rows_are_never_nan(model):
     model.fit(rows_for(model))
     far = np.array([[1e6, 1], [-1e150, 1e150], [1.7e308, -1.7e308], [1, 1e-320]])
     assert np.all(model.score_samples(far) < np.inf)
-    assert np.all(proper_log_density(model, far) < np.inf)
+    assert np.all(model.log_likelihood(far) < np.inf)
 
 
 @each(DENSITIES)

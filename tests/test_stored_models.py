@@ -1,5 +1,6 @@
 """A model pickled in any released format opens, whole, in this one."""
 
+import inspect
 import io
 import pickle
 import warnings
@@ -37,15 +38,46 @@ def test_stored_models_give_their_answers(version, cpu_target):
         assert_same_answers(*record)
 
 
+def layout(value):
+    """Return the names and types in a stored value, at every depth."""
+    if isinstance(value, _persistence.Persistent):
+        return type(value).__name__, layout(value.__getstate__())
+    if isinstance(value, dict):
+        return {name: layout(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return sorted({repr(layout(entry)) for entry in value})
+    return value.ndim if isinstance(value, np.ndarray) else None
+
+
+def keys_in(value):
+    if isinstance(value, _persistence.Persistent):
+        value = value.__getstate__()
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for entry in value if isinstance(value, list | tuple) else ():
+        yield from keys_in(entry)
+
+
 def test_the_current_format_covers_every_class_and_attribute():
     stored = [model for model, _, _ in load(FORMATS[-1])]
-    classes = {
-        *sklearn_dens.__all__,
-        *filter(lambda name: name[0].isupper(), distributions.__all__),
-    }
-    assert classes - {type(model).__name__ for model in stored} == {"ExponentialFamily"}
+    names = [*sklearn_dens.__all__, *distributions.__all__]
+    missing = {name for name in names if name[0].isupper()}
+    missing -= {type(model).__name__ for model in stored}
+    assert missing == {"Distribution", "ExponentialFamily"}
     for old, (new, _) in zip(stored, examples(), strict=True):
-        assert set(old.__getstate__()) == set(new.__getstate__()), "Raise the format."
+        assert layout(old) == layout(new), "Raise the format."
+
+
+def test_no_private_name_is_stored():
+    migrated = [record[0] for record in [*load(1), *load_settings()]]
+    keys = set(keys_in([migrated, [model for model, _ in examples()]]))
+    assert {key for key in keys if key.startswith("_")} == {"_format_version"}
+    assert {"stream_", "parameters", "points"} < keys
+
+
+def test_classes_keep_their_source():
+    assert inspect.getsource(ParzenKDE).startswith("class ParzenKDE")
 
 
 def test_models_load_from_a_read_only_memory_map(tmp_path, cpu_target):
@@ -65,7 +97,7 @@ def test_pickles_name_only_public_classes():
     used = [(model, answers(model, X)) for model, X in examples()]
     Spy(io.BytesIO(pickle.dumps(used))).load()
     foreign = {module for module in modules if not module.startswith("numpy")}
-    assert foreign == {"sklearn_dens", "sklearn_dens.distributions"}
+    assert foreign == {"sklearn_dens"}
 
 
 def test_a_newer_format_is_refused(monkeypatch):

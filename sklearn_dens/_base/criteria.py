@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.validation import check_sample_weight
-from .._data.weights import as_frequencies, total_weight
-from .estimator import DensityEstimator
+from .._data.weights import as_frequencies, check_sample_weight, total_weight
+from .density import DensityEstimator
 
 
 class ParametricDensity(DensityEstimator):

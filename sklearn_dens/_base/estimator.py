@@ -1,27 +1,29 @@
-"""The base classes, which keep the promises that all estimators make."""
+"""The base of every estimator: checked input, threads, and fits that are atomic."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import copy
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from numbers import Integral
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._checks import as_generator, check_flag, check_integer
-from .._data.validation import as_table, check_sample_weight
-from .._data.weights import drop_weightless
+from .._checks import check_flag, check_integer
+from .._data.frames import Table, as_frame, cells_of, is_missing, read_numbers
+from .._data.schema import Schema, by_position, check_constant_scale
+from .._data.source import Batch, PartitionedQuery, Source
+from .._data.weights import check_sample_weight
 from .._native.finite import all_finite, in_row_order
-from .._native.threads import Workers
-from .._persistence import Persistent
-from .._typing import FloatArray, RandomStateLike
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .._native.threads import Workers, using_threads
+from .._persistence import Persistent, is_ours
+from .._typing import FloatArray
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -37,6 +39,7 @@ def atomic(fit: Method) -> Method:
     def fit_a_copy(self: Estimator, *args: Any, **kwargs: Any) -> Estimator:
         draft = object.__new__(type(self))
         draft.__dict__ = {**vars(self), "_derived": {}}
+        draft.__dict__.pop("_partitioned", None)
         fit(draft, *args, **kwargs)
         self.__dict__ = draft.__dict__
         return self
@@ -48,6 +51,10 @@ class Estimator(BaseEstimator, Persistent):
     """Validation, threads and storage for every estimator in the package."""
 
     n_features_in_: int
+    # As `Table.kinds`.
+    feature_kinds_in_: tuple[str, ...] | None
+    # Set in place of the rows, by a fit that would keep them but cannot hold them.
+    _partitioned: PartitionedQuery | None = None
 
     def _check_parameters(self) -> None:
         """Raise if a parameter is invalid, as far as that is known without data."""
@@ -55,54 +62,137 @@ class Estimator(BaseEstimator, Persistent):
     def _check_fitted(self) -> None:
         if "n_features_in_" not in vars(self):
             check_is_fitted(self, "n_features_in_")
+        if self._partitioned is not None:
+            self._partitioned.refuse()
 
     def _workers(self) -> Workers:
         """Return the threads and progress bars of one call."""
         n_threads = getattr(self, "n_threads", None)
-        if isinstance(n_threads, int) and n_threads == -1:  # as for n_jobs
-            n_threads = None
-        elif n_threads is not None:
-            n_threads = check_integer("n_threads", n_threads)
+        if n_threads is not None:
+            is_all = isinstance(n_threads, Integral) and n_threads == -1  # as n_jobs
+            n_threads = None if is_all else check_integer("n_threads", n_threads)
         return Workers(n_threads, check_flag("verbose", getattr(self, "verbose", 0)))
 
+    def _feature_names(self) -> tuple[str, ...] | None:
+        names = vars(self).get("feature_names_in_")
+        return None if names is None else tuple(names.tolist())
+
+    def _by_position(self, name: str, default: Any = None) -> Any:
+        """Return a parameter that has an entry for each column, and may be a dict."""
+        value, d = getattr(self, name, default), self.n_features_in_
+        return by_position(name, value, vars(self).get("feature_names_in_"), d, default)
+
+    def _constant_scale(self) -> FloatArray:
+        scale = self._by_position("constant_scale", "auto")
+        return check_constant_scale(scale, self.n_features_in_)
+
+    def _schema(self, X: FloatArray, frequencies: FloatArray | None) -> Schema:
+        """Describe the columns, by whichever of these parameters the estimator has."""
+        return Schema(
+            X,
+            frequencies,
+            self._by_position("bounds"),
+            self._by_position("period"),
+            self._by_position("resolution", "auto"),
+            self._by_position("constant_scale", "auto"),
+        )
+
+    def _check_batch(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        *,
+        reset: bool,
+        allow_zero: bool = False,
+    ) -> Batch:
+        """Return training rows with their weights, and a classifier's labels."""
+        rows = self._check_rows(X, reset=reset)
+        weights = check_sample_weight(sample_weight, len(rows), allow_zero=allow_zero)
+        return Batch(rows, weights, self._check_labels(y, rows))
+
+    def _check_labels(self, y: Any, rows: Any) -> np.ndarray | None:
+        if not isinstance(self, ClassifierMixin):
+            return None
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is "
+                "None: y must hold a label for each row of X."
+            )
+        frame = as_frame(y)
+        cells = cells_of(y if frame is None or frame.shape[1] != 1 else frame[:, 0])
+        labels = column_or_1d(cells if frame is None else cells[:, None], warn=True)
+        if labels.dtype == object and any(map(is_missing, labels)):
+            raise ValueError("y must not hold missing values, such as NaN or None.")
+        labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
+        check_classification_targets(labels)
+        check_consistent_length(rows, labels)
+        return labels
+
     def _check_rows(self, X: ArrayLike, *, reset: bool = False) -> np.ndarray:
-        """Return finite, C-ordered float64 rows, which may be the caller's array."""
+        """Return C-ordered float64 rows, which may be the caller's array."""
         workers = self._workers()
         return in_row_order(self._check_numbers(X, reset, workers), workers)
 
-    def _check_numbers(self, X: ArrayLike, reset: bool, workers: Workers) -> np.ndarray:
-        """Return finite rows of float64 or of integers, in any memory order."""
+    def _check_numbers(self, X: Any, reset: bool, workers: Workers) -> np.ndarray:
+        """Return rows of float64 or of integers, in any memory order.
+
+        They are finite, but for NaN if the estimator's tags allow it.
+        """
         if not reset:
             self._check_fitted()
-        # scikit-learn's validation takes longer than scoring thousands of rows, so
-        # it gets only what may need a conversion, a warning or an error.
-        rows = as_table(X)
-        if _is_plain(rows):
-            is_float = rows.dtype.kind == "f"
-            if is_float and rows.dtype != np.float64:
+        table = read_numbers(X)
+        rows = table.values
+        # scikit-learn's check takes longer than scoring thousands of rows.
+        if not _is_plain(rows):
+            rows = check_array(
+                rows, dtype=np.float64, ensure_all_finite=False, estimator=self
+            )
+        self._match_columns(X, Table(rows, *table[1:]), reset)
+        if rows.dtype.kind == "f":
+            if rows.dtype != np.float64 or not rows.flags.aligned:
                 rows = in_row_order(rows, workers)
-            if (not is_float or all_finite(rows, workers)) and self._accept_columns(
-                X, rows.shape[1], reset
-            ):
-                return rows
-        return validate_data(self, X, reset=reset, dtype=np.float64)
+            if not all_finite(rows, workers):
+                self._refuse_gaps(rows, table)
+        return rows
 
-    def _accept_columns(self, X: Any, n_columns: int, reset: bool) -> bool:
-        """Record or match the columns, if they plainly need no warning or error."""
-        names = list(getattr(X, "columns", ()))
-        types = {*map(type, names)}
-        if types == {int}:  # a frame's default labels are not names
-            names = []
-        elif types - {str} or len(set(names)) < len(names):
-            return False
-        if not reset:
-            known = list(getattr(self, "feature_names_in_", ()))
-            return n_columns == self.n_features_in_ and names == known
-        self.n_features_in_ = n_columns
+    def _refuse_gaps(self, rows: FloatArray, table: Table) -> None:
+        if (infinite := np.isinf(rows).any(axis=0)).any():
+            name = table.name_of(infinite.argmax())
+            raise ValueError(f"Column {name} of X must be finite, got infinity.")
+        if not get_tags(self).input_tags.allow_nan:
+            raise ValueError(
+                f"Column {table.name_of(np.isnan(rows).any(axis=0).argmax())} of X "
+                f"holds missing values (NaN), which {type(self).__name__} does not "
+                "take. TableDensity, GradientGMM and GaussianDensity do."
+            )
+
+    def _match_columns(self, X: Any, table: Table, reset: bool) -> None:
+        """Record the columns of `X`, which was read as `table`, or compare them."""
+        n_columns = table.values.shape[1]
+        if reset:
+            self._record_columns(n_columns, table.names, table.kinds)
+            return
+        known = self._feature_names()
+        if (n_columns, table.names) != (self.n_features_in_, known):
+            given = table.values if as_frame(X) is None else X
+            validate_data(self, given, reset=False, skip_check_array=True)
+            if known and table.names:  # older releases do not see every frame's names
+                raise ValueError(f"X must have the columns {known}, got {table.names}.")
+        if table.kinds != self.feature_kinds_in_:
+            numbers = ("number",) * n_columns
+            seen, found = self.feature_kinds_in_ or numbers, table.kinds or numbers
+            j = next(j for j in range(n_columns) if seen[j] != found[j])
+            raise ValueError(
+                f"Column {table.name_of(j)} of X holds {found[j]}s, but "
+                f"{type(self).__name__} was fitted on {seen[j]}s there."
+            )
+
+    def _record_columns(self, n_columns: int, names: Any, kinds: Any) -> None:
+        self.n_features_in_, self.feature_kinds_in_ = n_columns, kinds
         self.__dict__.pop("feature_names_in_", None)
         if names:
             self.feature_names_in_ = np.array(names, dtype=object)
-        return True
 
 
 def _is_plain(rows: Any) -> bool:
@@ -117,121 +207,44 @@ def _is_plain(rows: Any) -> bool:
     )
 
 
-class DensityEstimator(DensityMixin, Estimator, ABC):
-    """A density: a subclass supplies the fit, the log density and the draw."""
+def overrides(estimator: Any, *methods: str) -> bool:
+    """Return whether a user's class has its own version of one of these methods."""
+    classes = type(estimator).__mro__
+    first = next((i for i, cls in enumerate(classes) if is_ours(cls)), len(classes))
+    return any(name in vars(cls) for cls in classes[:first] for name in methods)
 
-    @abstractmethod
-    def _fit(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        """Learn from checked rows. Weights are as given: unscaled, and maybe 0."""
 
-    @abstractmethod
-    def _log_density(self, X: np.ndarray) -> FloatArray:
-        """Return the log density of checked rows."""
+class SourceEstimator(Estimator):
+    """An estimator that sees its rows only as a `Source`, and so also fits on Dask."""
 
-    @abstractmethod
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        """Return independent draws."""
+    def _fit(self, source: Source) -> None:
+        """Set the fitted attributes."""
+        raise NotImplementedError
 
-    def _proper_log_density(self, X: np.ndarray) -> FloatArray:
-        """Return the log of a version that is positive and integrates to 1."""
-        return self._log_density(X)
 
-    @atomic
-    def fit(
-        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Estimate the density of `X`.
+@atomic
+def fit_source(estimator: SourceEstimator, make: Callable[..., Source], X: Any) -> None:
+    """Fit ``make(n_features, check, n_threads)``: rows of the shape and dtype of `X`.
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Training rows.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            How often each row was seen; 0 removes a row. Weights that total less
-            than the number of rows of positive weight are scaled up to it.
+    ``check(X, y, sample_weight)`` turns a part of them into a `Batch`.
+    """
+    estimator._check_parameters()
+    estimator._check_rows(np.zeros((1, X.shape[1]), X.dtype), reset=True)
+    blank = clone(estimator)
 
-        Returns
-        -------
-        self : object
-            The fitted estimator. If the fit fails, it is left as it was.
-        """
-        self._check_parameters()
-        rows = self._check_rows(X, reset=True)
-        self._fit(rows, check_sample_weight(sample_weight, len(rows)))
-        return self
+    def check(*data: Any) -> Batch:
+        return copy.copy(blank)._check_batch(*data, reset=True, allow_zero=True)
 
-    def score_samples(self, X: ArrayLike) -> FloatArray:
-        """Compute the log density of each row.
+    with using_threads(1):  # unless the estimator asks for more
+        n_threads = estimator._workers().n_threads
+    estimator._fit(make(X.shape[1], check, n_threads))
 
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to evaluate.
 
-        Returns
-        -------
-        log_density : ndarray of shape (n_samples,)
-            The natural logarithm of the density, in the units of `X`.
-        """
-        return self._log_density(self._check_rows(X))
-
-    def score(
-        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Compute the mean log-likelihood, which compares any two densities.
-
-        An estimate that can be zero, or that does not integrate to 1, is scored
-        by the proper version that its class describes.
-
-        Parameters
-        ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to evaluate.
-        y : None
-            Ignored.
-        sample_weight : array-like of shape (n_samples,), default=None
-            Weights of the mean.
-
-        Returns
-        -------
-        score : float
-            The mean log density of the rows. Higher is better.
-        """
-        rows = self._check_rows(X)
-        weights = check_sample_weight(sample_weight, len(rows))
-        rows, weights = drop_weightless(rows, weights)
-        log_density = self._proper_log_density(rows)
-        with np.errstate(over="ignore", invalid="ignore"):
-            if weights is None:
-                mean = log_density.sum() / len(rows)
-            else:
-                weights /= weights.sum()
-                mean = np.einsum("i,i", log_density, weights)
-        if mean > -np.inf:
-            return float(mean)
-        if weights is None:  # the sum alone may have overflowed
-            return float(np.sum(log_density / len(rows)))
-        return -np.inf  # however light the row is
-
-    def sample(
-        self, n_samples: int = 1, random_state: RandomStateLike = None
-    ) -> np.ndarray:
-        """Draw independent rows from the density.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-            The number of rows.
-        random_state : int, RandomState, Generator or None, default=None
-            Pass an integer for the same draws on every call.
-
-        Returns
-        -------
-        X : ndarray of shape (n_samples, n_features)
-            The draws.
-        """
-        self._check_fitted()
-        n_samples = check_integer("n_samples", n_samples, 0)
-        return self._draw(n_samples, as_generator(random_state))
+def partitioned_query(
+    estimator: Estimator,
+) -> tuple[PartitionedQuery, Callable[[Any], np.ndarray]] | None:
+    """Return how a model answers from partitioned rows, and its check of queries."""
+    if estimator._partitioned is None:
+        return None
+    model = copy.copy(estimator)
+    return model.__dict__.pop("_partitioned"), model._check_rows

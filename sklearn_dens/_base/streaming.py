@@ -2,27 +2,33 @@
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
-from .._data.validation import check_sample_weight
-from .._data.weights import drop_weightless
-from .._typing import FloatArray
-from .estimator import DensityEstimator, atomic
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .._data.source import Batch, Source
+from .density import DensityEstimator
+from .estimator import atomic
 
 
-class StreamingDensity(DensityEstimator):
-    """A density with `partial_fit`."""
+class StreamingDensity(DensityEstimator, ABC):
+    """A density with `partial_fit`.
+
+    All that it needs to go on is in ``stream_``, a dictionary of plain values whose
+    keys are part of the stored format.
+    """
+
+    stream_: Any
 
     @abstractmethod
-    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        """Add checked rows of positive weight to a fitted model."""
+    def _update(self, batch: Batch) -> None:
+        """Add rows of positive weight to a fitted model."""
+
+    def _start(self, batch: Batch) -> None:
+        """Learn from the first batch of a stream."""
+        self._fit(batch)
 
     @atomic
     def partial_fit(
@@ -46,33 +52,26 @@ class StreamingDensity(DensityEstimator):
         """
         self._check_parameters()
         first = "n_features_in_" not in vars(self)
-        rows = self._check_rows(X, reset=first)
-        weights = check_sample_weight(sample_weight, len(rows), allow_zero=not first)
-        rows, weights = drop_weightless(rows, weights)
+        batch = self._check_batch(
+            X, y, sample_weight, reset=first, allow_zero=not first
+        )
         if first:
-            self._start(rows, weights)
-        elif len(rows):
-            self._update(rows, weights)
+            self._start(batch.sample())
+        elif batch.weights.n_rows:
+            self._update(batch.sample())
         return self
-
-    def _start(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        """Learn from the first batch of a stream."""
-        self._fit(X, weights)
 
 
 class SummaryDensity(StreamingDensity):
     """A density that depends on the data only through a summary that merges.
 
-    The same three steps serve `fit`, `partial_fit` and distributed fits. A
-    summary is a dictionary of plain values. It holds unscaled weights, so that
-    the batches do not matter; `_fit_summary` scales small totals up.
+    The summary is its ``stream_``. It holds the weights as they were given, so that
+    the batches do not matter.
     """
 
-    _summary: Any
-
     @abstractmethod
-    def _summarize(self, X: np.ndarray, weights: FloatArray | None) -> Any:
-        """Return the summary of checked rows of positive weight."""
+    def _summarize(self, batch: Batch) -> Any:
+        """Return the summary of rows of positive weight."""
 
     @abstractmethod
     def _merge(self, earlier: Any, later: Any) -> Any:
@@ -80,14 +79,10 @@ class SummaryDensity(StreamingDensity):
 
     @abstractmethod
     def _fit_summary(self, summary: Any) -> None:
-        """Set the fitted attributes."""
+        """Set the fitted attributes, ``stream_`` among them."""
 
-    def _adopt(self, summary: Any) -> None:
-        self._summary = summary
-        self._fit_summary(summary)
+    def _fit(self, source: Source) -> None:
+        self._fit_summary(source.reduce(self._summarize, self._merge))
 
-    def _fit(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        self._adopt(self._summarize(*drop_weightless(X, weights)))
-
-    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        self._adopt(self._merge(self._summary, self._summarize(X, weights)))
+    def _update(self, batch: Batch) -> None:
+        self._fit_summary(self._merge(self.stream_, self._summarize(batch)))

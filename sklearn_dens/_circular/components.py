@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._data.resolution import STEP_FLOOR, rounding_step
+from .._data.schema import Schema
 from .._mixture.objective import Family, Objective, Parameters, Point, Statistics
 from .._native import angles
 from .._native.bessel import (
@@ -36,7 +36,6 @@ from ..distributions._von_mises import VonMises
 _NOTICEABLE = 0.01  # the prior's share of a dispersion
 _ROWS_FOR_A_WIDTH = 20
 _VALUES_FOR_A_STEP = 4
-_ROWS_FOR_A_STEP = 2**18
 
 
 def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> FloatArray:
@@ -49,24 +48,17 @@ def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> Flo
     )
 
 
-def concentration_caps(
-    X: FloatArray, weights: FloatArray, resultant: Resultant, constant_scale: FloatArray
-) -> FloatArray:
+def concentration_caps(schema: Schema, resultant: Resultant) -> FloatArray:
     """Return the highest concentration that a component may have in each column.
 
     Angles are usually rounded: to ten degrees, or to the hour. Components much
-    narrower than the step would gain by forming a comb, with a tooth on each value.
+    narrower than the step would gain by sitting one on each value.
     """
-    period, narrowest = resultant["period"], np.zeros(X.shape[1])
-    stride = len(X) // _ROWS_FOR_A_STEP + 1
-    X, weights = np.ascontiguousarray(X[::stride]), weights[::stride]
-    for j, column in enumerate(angles.arcs(X[0], X, period).T):
-        values = np.sort(column)
-        # Closer values are copies, a turn apart.
-        values = values[np.diff(values, append=np.inf) > 1e-12 * period[j]]
-        if len(values) >= _VALUES_FOR_A_STEP:
-            narrowest[j] = STEP_FLOOR * rounding_step(values, column, weights)
-    caps = np.where(resultant["varies"], _concentration_of(narrowest, period), 0)
+    narrowest = schema.narrowest_kernel * (schema.n_values >= _VALUES_FOR_A_STEP)
+    caps = np.where(
+        resultant["varies"], _concentration_of(narrowest, resultant["period"]), 0
+    )
+    constant_scale = np.maximum(schema.constant_scale, schema.narrowest_kernel)
     return np.maximum(caps, exact_concentration(resultant, constant_scale))
 
 

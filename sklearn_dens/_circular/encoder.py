@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from typing_extensions import Self
 
 from .._base.estimator import Estimator, atomic
 from .._native import angles
-from .._persistence import public
 from .._typing import FloatArray
 from ..distributions._arrays import check_rows
 from ..distributions._circular import FULL_TURN, check_period
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@public("sklearn_dens")
 class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     r"""Encode each angle as its cosine and sine.
 
@@ -48,6 +42,10 @@ class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     See Also
     --------
     VonMisesFit : The density of angles.
+
+    References
+    ----------
+    - Fisher, N. I. (1993). *Statistical Analysis of Circular Data*.
 
     Examples
     --------
@@ -85,10 +83,8 @@ class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self : object
             The fitted encoder.
         """
-        self._workers()  # checks n_threads
-        self.period_ = check_period(
-            self.period, self._check_rows(X, reset=True).shape[1]
-        )
+        n_features = self._check_rows(X, reset=True).shape[1]
+        self.period_ = check_period(self._by_position("period", FULL_TURN), n_features)
         return self
 
     def transform(self, X: ArrayLike) -> FloatArray:

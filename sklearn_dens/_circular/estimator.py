@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_per_column
-from .._data.weights import drop_weightless
+from .._checks import caller_level
+from .._data.schema import Schema
+from .._data.source import Batch, Source
+from .._data.weights import Weights
 from .._mixture.estimator import MixtureDensity
 from .._mixture.objective import Parameters, Rows
 from .._mixture.search import Settings
-from .._persistence import public
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._circular import (
     FULL_TURN,
@@ -31,16 +32,8 @@ from .components import (
 )
 
 _DEFAULTS = Settings()
-_ONLY_OF_MIXTURES = (
-    "bic_path_",
-    "_parameters",
-    "_family_arguments",
-    "_n_rows_seen",
-    "_weight_seen",
-)
 
 
-@public("sklearn_dens")
 class VonMisesFit(MixtureDensity):
     r"""A von Mises density of angles, or a mixture of them.
 
@@ -70,9 +63,11 @@ class VonMisesFit(MixtureDensity):
         The number of starts.
     max_components : int, default=30
         The most components that "auto" tries.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation of a constant column, in the unit of `period`. Its
-        concentration is one over the square of that in radians.
+    resolution : "auto", float or one a column, default="auto"
+        The step to which each column was recorded; 0 is exact.
+    constant_scale : "auto", float or one a column, default="auto"
+        The standard deviation of a constant column, in the unit of `period`; "auto"
+        is 1. Its concentration is one over the square of that in radians.
     n_threads : int, default=None
         The most threads to use. None means every core that the process may use.
     verbose : bool, default=False
@@ -105,6 +100,8 @@ class VonMisesFit(MixtureDensity):
         Its number of iterations; 1 for the exact fit.
     loss_curve_ : ndarray of shape (n_iterations,)
         The negated objective after each.
+    resolution_ : ndarray of shape (n_features,) or None
+        The step of each column; None if the fit had no use for it.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -121,6 +118,10 @@ class VonMisesFit(MixtureDensity):
     hundredth of an observation, and where angles are rounded, none is narrower
     than 0.7 of the rounding step, unless the whole column is.
 
+    References
+    ----------
+    - Mardia, K. V. and Jupp, P. E. (2000). *Directional Statistics*.
+
     Examples
     --------
     >>> from sklearn_dens import VonMisesFit
@@ -128,10 +129,6 @@ class VonMisesFit(MixtureDensity):
     >>> wind.mean_direction_.round(2), wind.concentration_.round(2)
     (array([[3.99]]), array([[29.2]]))
     """
-
-    distribution_: VonMises | Mixture
-    _summary: Resultant
-    _family_arguments: dict[str, Any]
 
     def __init__(
         self,
@@ -143,7 +140,8 @@ class VonMisesFit(MixtureDensity):
         max_iter: int = _DEFAULTS.max_iter,
         n_init: int = _DEFAULTS.n_init,
         max_components: int = _DEFAULTS.max_components,
-        constant_scale: ArrayLike = 1.0,
+        resolution: Any = "auto",
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -154,54 +152,56 @@ class VonMisesFit(MixtureDensity):
         self.max_iter = max_iter
         self.n_init = n_init
         self.max_components = max_components
+        self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
         self.verbose = verbose
 
-    def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
-        self._record(self._summarize(*drop_weightless(X, weights)))
+    def _fit(self, source: Source) -> None:
         if self.n_components == 1:
-            self._fit_summary(self._summary)
+            self._fit_exactly(self._resultant(source))
         else:
-            super()._fit(X, weights)
+            super()._fit(source)
 
-    def _start(self, X: FloatArray, weights: FloatArray | None) -> None:
-        if self.n_components == 1:
-            self._fit(X, weights)
+    def _start(self, batch: Batch) -> None:
+        (self._fit if self.n_components == 1 else super()._start)(batch)
+
+    def _update(self, batch: Batch) -> None:
+        if isinstance(self.distribution_, VonMises):
+            self._fit_exactly(
+                self._resultant(batch, self.stream_["family"]["resultant"])
+            )
         else:
-            self._record(self._summarize(X, weights))
-            super()._start(X, weights)
+            super()._update(batch)
 
-    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
-        exact = isinstance(self.distribution_, VonMises)
-        if not exact and self._early_rows is not None:
-            super()._update(X, weights)  # which starts again, on all the rows
-            return
-        batch = summarize_angles(X, weights, self.period_, self._workers())
-        self._record(self._merge(self._summary, batch))
-        if exact:
-            self._fit_summary(self._summary)
-            return
+    def _step(self, batch: Batch, seen: Weights) -> None:
+        known = self.stream_["family"]
+        resultant = self._resultant(batch, known["resultant"])
+        self.stream_["family"] = arguments = {**known, "resultant": resultant}
         # A column that was constant so far may stop being so, and starts afresh.
-        before, summary = self._family_arguments, self._summary
-        self._family_arguments = {**before, "resultant": summary}
-        if (changed := summary["varies"] & ~before["resultant"]["varies"]).any():
-            counts = np.ones(len(X)) if weights is None else weights
-            caps = concentration_caps(X, counts, summary, self._constant_scale())
-            self._family_arguments["caps"] = np.where(changed, caps, before["caps"])
-            self._parameters = self._fitted_family().reset(self._parameters, changed)
-        super()._update(X, weights)
+        if (woken := resultant["varies"] & ~known["resultant"]["varies"]).any():
+            schema = self._schema(batch.X, batch.weights.frequencies)
+            caps = concentration_caps(schema, resultant)
+            arguments["caps"] = np.where(woken, caps, known["caps"])
+            family, parameters = self._family(**arguments), self.stream_["parameters"]
+            self.stream_["parameters"] = family.reset(parameters, woken)
+        super()._step(batch, seen)
 
-    def _summarize(self, X: FloatArray, weights: FloatArray | None) -> Resultant:
-        period = check_period(self.period, X.shape[1])
-        return summarize_angles(X, weights, period, self._workers())
+    def _by_position(self, name: str, default: Any = None) -> Any:
+        return super()._by_position(name, FULL_TURN if name == "period" else default)
 
-    def _merge(self, earlier: Resultant, later: Resultant) -> Resultant:
-        return merge_resultants(earlier, later)
-
-    def _record(self, summary: Resultant) -> None:
-        """Keep the summary of all the rows so far, and warn of a likely wrong unit."""
-        low, high, period = summary["low"], summary["high"], summary["period"]
+    def _resultant(self, source: Source, past: Resultant | None = None) -> Resultant:
+        """Summarise the rows, with any before them, and warn of a likely wrong unit."""
+        given = self._by_position("period") if past is None else past["period"]
+        self.period_ = period = check_period(given, self.n_features_in_)
+        summary = source.reduce(
+            lambda batch: summarize_angles(
+                batch.X, batch.weights.given, period.copy(), self._workers()
+            ),
+            merge_resultants,
+        )
+        summary = summary if past is None else merge_resultants(past, summary)
+        low, high = summary["low"], summary["high"]
         suspect = (period == FULL_TURN) & (high > low + 2 * FULL_TURN)
         if suspect.any():
             j = suspect.argmax()
@@ -210,49 +210,37 @@ class VonMisesFit(MixtureDensity):
                 "turns of period=2π. Set period=360 for degrees or 24 for hours; "
                 "if these are radians, pass X % (2 * np.pi).",
                 UserWarning,
-                stacklevel=5,
+                stacklevel=caller_level(),
             )
-        self._summary, self.period_ = summary, period.copy()
+        return summary
 
-    def _constant_scale(self) -> FloatArray:
-        return check_per_column(
-            "constant_scale", self.constant_scale, len(self.period_)
-        )
-
-    def _fit_summary(self, summary: Resultant) -> None:
-        """Set the attributes of the exact fit of one component."""
+    def _fit_exactly(self, summary: Resultant) -> None:
+        """Set the attributes of the maximum likelihood of one component."""
         dispersion = summary["dispersion"]
         kappa = exact_concentration(summary, self._constant_scale())
-        self.distribution_ = fitted = VonMises(
-            summary["direction"], kappa, self.period_
-        )
+        fitted = VonMises(summary["direction"], kappa, self.period_)
+        self._store(fitted)
         self._describe([fitted])
         self.resultant_length_ = 1 - dispersion[None]
         self.weights_, self.n_components_ = np.ones(1), 1
         self.n_parameters_, self.converged_, self.n_iter_ = 2 * len(kappa), True, 1
         self.loss_curve_ = np.array([kappa @ dispersion - fitted._log_peak])
-        self._early_rows = None
-        for name in _ONLY_OF_MIXTURES:
-            self.__dict__.pop(name, None)
+        self.__dict__.pop("bic_path_", None)
+        self.resolution_, self.stream_ = None, {"family": {"resultant": summary}}  # type: ignore[typeddict-item]
 
-    def _choose_family(self, rows: Rows) -> VonMisesComponents:
-        self.period_ = period = check_period(self.period, rows.X.shape[1])
-        resultant = summarize_angles(rows.X, rows.weights, period, rows.workers)
-        self._family_arguments = {
-            "resultant": resultant,
-            "caps": concentration_caps(
-                rows.X, rows.weights, resultant, self._constant_scale()
-            ),
-        }
-        return self._fitted_family()
+    def _describe_family(
+        self, source: Source, rows: Rows, schema: Schema
+    ) -> dict[str, Any]:
+        resultant = self._resultant(source)
+        return {"resultant": resultant, "caps": concentration_caps(schema, resultant)}
 
-    def _fitted_family(self) -> VonMisesComponents:
-        return VonMisesComponents(**self._family_arguments)
+    def _family(self, **arguments: Any) -> VonMisesComponents:
+        return VonMisesComponents(**arguments)
 
     def _publish(self, parameters: Parameters) -> None:
         pairs = zip(parameters["directions"], parameters["concentrations"], strict=True)
         components = [VonMises(*pair, self.period_) for pair in pairs]
-        self.distribution_ = Mixture(self.weights_, components)
+        self._store(Mixture(self.weights_, components))
         self._describe(components)
 
     def _describe(self, components: list[VonMises]) -> None:

@@ -2,34 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils import check_array, column_or_1d
-from sklearn.utils.multiclass import check_classification_targets
+from typing_extensions import Self
 
 from .._base.estimator import atomic
 from .._checks import as_generator, check_flag, check_integer
-from .._persistence import public
+from .._data.frames import Table
+from .._native.threads import blocks
 from .._typing import FloatArray, RandomStateLike
-from .class_densities import class_densities
-from .wrapper import (
-    DensityMetaEstimator,
-    draw_rows,
-    fit_density,
-    proper_log_density,
-    take_rows,
-    weighted_rows,
-)
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .any_density import draw_rows, fit_density, log_likelihoods
+from .class_densities import share_between_classes
+from .wrapper import DensityWrapper
 
 
-@public("sklearn_dens")
-class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
+class DensityClassifier(ClassifierMixin, DensityWrapper):
     r"""A generative classifier: one density for each class, and Bayes' rule.
 
     .. math:: p(k \mid x) = \frac{p(x \mid k)\, p(k)}{\sum_j p(x \mid j)\, p(j)}
@@ -48,11 +39,11 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels of the rows of positive weight.
+        The sorted labels. One whose rows all have weight 0 has probability 0.
     class_prior_ : ndarray of shape (n_classes,)
         The probability of each class.
     estimators_ : list of estimator
-        The fitted density of each class.
+        The fitted density of each class; None for one without weight.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -61,13 +52,16 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
     Notes
     -----
     This package's densities are used in the proper version that their `score` uses.
-    Where one has `constant_scale` at its default, a column that is constant within
-    a class takes its standard deviation over all classes. A kernel or a component is
-    then at least as wide as the column's rounding demands, and a bin as wide as those
-    of a histogram of all rows. A `DiscreteDensity` gets the `n_categories` of all rows.
+    Its `resolution`, `constant_scale` and `n_categories`, where left to the data, come
+    from the rows of all classes.
 
     Densities compare only in the same units, so the transformers of a pipeline
     are fitted once, to all classes.
+
+    References
+    ----------
+    - Hastie, T., Tibshirani, R. and Friedman, J. (2009). *The Elements of Statistical
+      Learning*, section 6.6.
 
     Examples
     --------
@@ -83,7 +77,11 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
 
     @atomic
     def fit(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Estimate the density of each class.
 
@@ -96,6 +94,8 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             How often each row was seen; 0 removes a row. A density that takes no
             weights gets repeated rows, and so needs whole numbers.
+        **params : dict
+            Metadata for the density's `fit`, such as the ``groups`` of a search.
 
         Returns
         -------
@@ -103,34 +103,43 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
             The fitted estimator. If the fit fails, it is left as it was.
         """
         density = self._new_density()
-        table = self._check_table(X, density, reset=True)
-        labels = _check_labels(y, len(table))
-        table, weights, kept = weighted_rows(table, sample_weight)
-        self.classes_, codes = np.unique(labels[kept], return_inverse=True)
-        self.class_prior_ = _check_priors(self.priors, np.bincount(codes, weights))
-        members = [np.flatnonzero(codes == code) for code in range(len(self.classes_))]
-        densities = class_densities(density, table, labels[kept], weights, members)
+        data, kept = self._check_training(X, density, sample_weight, params)
+        n_rows = len(data.table.values) if isinstance(kept, slice) else len(kept)
+        labels: Any = self._check_labels(y, range(n_rows))
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        totals = np.bincount(codes[kept], data.weights, len(self.classes_))
+        self.class_prior_ = _check_priors(self.priors, totals)
+        share_between_classes(density, data, labels[kept])
 
-        self.estimators_ = []
-        for label, rows, density in zip(
-            self.classes_.tolist(), members, densities, strict=True
-        ):
-            part = None if weights is None else weights[rows]
+        self.estimators_: list[Any] = []
+        for code, label in enumerate(self.classes_.tolist()):
+            rows = np.flatnonzero(codes[kept] == code)
             try:
-                fitted = fit_density(density, take_rows(table, rows), part)
+                fitted = fit_density(density, data.take(rows)) if len(rows) else None
             except ValueError as error:
                 raise ValueError(f"In the rows of class {label!r}: {error}") from error
             self.estimators_.append(fitted)
         return self
 
-    def _posterior(self, X: ArrayLike) -> tuple[FloatArray, FloatArray]:
-        """Return the log posterior, one row a class, and the log evidence."""
+    def _in_blocks(self, X: ArrayLike, finish: Callable[..., np.ndarray]) -> np.ndarray:
+        """Join ``finish(*posterior)`` of blocks of rows, so that memory stays small."""
         self._check_fitted()
-        table = self._check_table(X, self.estimators_[0])
-        joint = np.array([proper_log_density(each, table) for each in self.estimators_])
+        table = self._check_table(X, self.estimators_[self.class_prior_.argmax()])
+        first, *others = blocks(len(table.values), len(self.classes_), 2**21)
+        head = finish(*self._posterior(table.take(first) if others else table))
+        result = np.empty((len(table.values), *head.shape[1:]), head.dtype)
+        result[first] = head
+        for rows in others:
+            result[rows] = finish(*self._posterior(table.take(rows)))
+        return result
+
+    def _posterior(self, table: Table) -> tuple[FloatArray, FloatArray]:
+        """Return the log posterior, one row a class, and the log evidence."""
+        joint = np.full((len(self.classes_), len(table.values)), -np.inf)
+        for code in np.flatnonzero(self.class_prior_):
+            joint[code] = log_likelihoods(self.estimators_[code], table)
         with np.errstate(divide="ignore"):
             log_priors = np.log(self.class_prior_)[:, None]
-        joint[self.class_prior_ == 0] = -np.inf
         # Shift first: far from the data, a log prior would be lost to rounding.
         best = joint.max(axis=0)
         impossible = best == -np.inf
@@ -154,7 +163,7 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         log_probability : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._posterior(X)[0].T
+        return self._in_blocks(X, lambda logs, _: logs.T)
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Compute the probability of each class.
@@ -169,7 +178,7 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         probability : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return np.exp(self.predict_log_proba(X))
+        return self._in_blocks(X, lambda logs, _: np.exp(logs.T))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Find the most probable class.
@@ -184,7 +193,7 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        most_probable = self.predict_proba(X).argmax(axis=1)
+        most_probable = self._in_blocks(X, lambda logs, _: np.exp(logs).argmax(axis=0))
         return self.classes_[most_probable]
 
     def score_samples(self, X: ArrayLike) -> FloatArray:
@@ -200,7 +209,7 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         log_density : ndarray of shape (n_samples,)
             Low for a row unlike every class.
         """
-        return self._posterior(X)[1]
+        return self._in_blocks(X, lambda _, log_evidence: log_evidence)
 
     def sample(
         self,
@@ -243,19 +252,6 @@ class DensityClassifier(ClassifierMixin, DensityMetaEstimator):
         return X
 
 
-def _check_labels(y: ArrayLike | None, n_rows: int) -> np.ndarray:
-    if y is None:
-        raise ValueError(
-            "DensityClassifier requires y to be passed, but the target y is None."
-        )
-    labels = column_or_1d(y, warn=True)
-    labels = check_array(labels, ensure_2d=False, dtype=None, input_name="y")
-    check_classification_targets(labels)
-    if len(labels) != n_rows:
-        raise ValueError(f"y must hold {n_rows} labels, one a row, got {len(labels)}.")
-    return labels
-
-
 def _check_priors(priors: ArrayLike | None, class_weights: np.ndarray) -> FloatArray:
     if priors is None:
         return class_weights / class_weights.sum()
@@ -270,4 +266,7 @@ def _check_priors(priors: ArrayLike | None, class_weights: np.ndarray) -> FloatA
             f"priors must be {len(class_weights)} non-negative numbers, one a class, "
             f"that sum to 1, got {priors!r}."
         )
-    return given.astype(np.float64) / given.sum(dtype=np.float64)
+    shares = np.where(class_weights > 0, given, 0).astype(np.float64)
+    if not shares.any():
+        raise ValueError(f"priors must allow a class that has rows, got {priors!r}.")
+    return shares / shares.sum()

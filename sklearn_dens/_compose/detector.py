@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
+from typing_extensions import Self
 
 from .._base.estimator import atomic
 from .._checks import check_number
 from .._data.robust import sort_column, sorted_quantiles
-from .._data.weights import drop_weightless
-from .._discrete.estimator import DiscreteDensity
-from .._persistence import public
 from .._typing import FloatArray, IndexArray
+from .any_density import Training, fit_density, given_to, log_likelihoods
+from .chain import Chain
 from .folds import N_FOLDS, Folds
-from .wrapper import (
-    DensityMetaEstimator,
-    fit_density,
-    last_step,
-    proper_log_density,
-    take_rows,
-    weighted_rows,
-)
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .wrapper import DensityWrapper
 
 # With fewer rows a column, bandwidths tuned on them flatter leave-one-out scores.
 _LEAVE_ONE_OUT_ROWS = 100
@@ -37,8 +27,7 @@ _TIE = 1e-8  # a score that equals the threshold but for rounding is not below i
 _LOWEST_SCORE = -1e300
 
 
-@public("sklearn_dens")
-class DensityOutlierDetector(DensityMetaEstimator):
+class DensityOutlierDetector(DensityWrapper):
     r"""Flag new rows that lie where the density of the training rows is low.
 
     A row is an outlier if :math:`\log p(x)` is below `offset_`, which is set so that
@@ -51,7 +40,8 @@ class DensityOutlierDetector(DensityMetaEstimator):
     ----------
     estimator : estimator, default=None
         Any density with `fit` and `score_samples`, or a pipeline or parameter search
-        that ends in one. By default, ``ParzenKDE()``.
+        that ends in one. By default, ``ParzenKDE()``. A ``FrozenEstimator`` is not
+        refitted: `fit` then sets the threshold, from rows that it must not have seen.
     contamination : float, default=0.05
         The share of normal rows to flag, in (0, 0.5]. From N rows, no rate below
         1 / (N + 1) can be set.
@@ -79,6 +69,10 @@ class DensityOutlierDetector(DensityMetaEstimator):
     than `contamination`, they count as normal. Transformers before a density of
     labels are not refitted for the held-out scores, which can shift the rate a little.
 
+    References
+    ----------
+    - Bishop, C. M. (1994). Novelty detection and neural network validation.
+
     Examples
     --------
     >>> import numpy as np
@@ -102,7 +96,11 @@ class DensityOutlierDetector(DensityMetaEstimator):
 
     @atomic
     def fit(
-        self, X: ArrayLike, y: None = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: None = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Estimate the density of normal rows, and the threshold.
 
@@ -115,6 +113,8 @@ class DensityOutlierDetector(DensityMetaEstimator):
         sample_weight : array-like of shape (n_samples,), default=None
             How often each row was seen; 0 removes a row. A density that takes no
             weights gets repeated rows, and so needs whole numbers.
+        **params : dict
+            Metadata for the density's `fit`, such as the ``groups`` of a search.
 
         Returns
         -------
@@ -123,36 +123,35 @@ class DensityOutlierDetector(DensityMetaEstimator):
         """
         rate = check_number("contamination", self.contamination, 0, 0.5, above=True)
         density = self._new_density()
-        table = self._check_table(X, density, reset=True)
-        table, weights, _ = weighted_rows(table, sample_weight)
-        self.estimator_ = fit_density(density, table, weights)
+        data, _ = self._check_training(X, density, sample_weight, params)
+        self.estimator_ = fit_density(density, data)
+        table, chain = data.table, Chain(self.estimator_)
 
-        folds = Folds(np.asarray(table), weights)
+        folds = Folds(table.values, data.weights)
         if folds.n_parts.sum() < 2:
             raise ValueError(
                 "X must hold at least 2 observations, so that one can be held out, "
                 "got n_samples=1."
             )
-        if hasattr(density, "_proper_leave_one_out") and _can_leave_one_out(
-            folds, self.n_features_in_
-        ):
-            scores = self.estimator_._proper_leave_one_out()[folds.rows]
-            score_weights, tested = folds.weights, np.arange(len(scores))
-        elif _holds_labels(last_step(self.estimator_)[0]):
-            # Fits to folds would each put a new label at a level of their own.
-            counter, rows = last_step(self.estimator_, take_rows(table, folds.rows))
-            scores = counter._proper_without(rows, folds.weights / folds.n_parts)
-            score_weights, tested = folds.weights, np.arange(len(scores))
-        else:
-            scores, score_weights, tested = _cross_validate(
-                density, table, folds, rate, repeat=weights is None
+        distinct, tested = table.take(folds.rows), np.arange(len(folds.rows))
+        if chain.is_frozen:
+            scores, score_weights = (
+                log_likelihoods(self.estimator_, distinct),
+                folds.weights,
             )
+        elif _can_hold_out(chain, folds, self.n_features_in_):
+            rows = chain.transform(given_to(self.estimator_, distinct))
+            scores = chain.model.held_out_log_likelihood(
+                rows, folds.weights / folds.n_parts
+            )
+            score_weights = folds.weights
+        else:
+            scores, score_weights, tested = _cross_validate(density, data, folds, rate)
         # Fresh copies of a recurring row share one score. A held-out score a
         # shade above it would flag them all, however common they are.
         recurring = np.flatnonzero(folds.n_parts[tested] > 1)
         if recurring.size:
-            rows = take_rows(table, folds.rows[tested[recurring]])
-            final = proper_log_density(self.estimator_, rows)
+            final = log_likelihoods(self.estimator_, distinct.take(tested[recurring]))
             scores[recurring] = np.minimum(scores[recurring], final)
         self.offset_ = _threshold(scores, score_weights, rate)
         return self
@@ -172,7 +171,7 @@ class DensityOutlierDetector(DensityMetaEstimator):
         """
         self._check_fitted()
         table = self._check_table(X, self.estimator_)
-        return proper_log_density(self.estimator_, table)
+        return log_likelihoods(self.estimator_, table)
 
     def decision_function(self, X: ArrayLike) -> FloatArray:
         """Compute each row's log density minus `offset_`.
@@ -205,14 +204,15 @@ class DensityOutlierDetector(DensityMetaEstimator):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
 
-def _holds_labels(density: Any) -> bool:
-    return isinstance(density, DiscreteDensity) and density.family == "categorical"
-
-
-def _can_leave_one_out(folds: Folds, n_features: int) -> bool:
+def _can_hold_out(chain: Chain, folds: Folds, n_features: int) -> bool:
     """Return whether a row with one observation removed is as good as a fresh one."""
+    if not hasattr(chain.model, "held_out_log_likelihood"):
+        return False
+    if get_tags(chain.model).input_tags.string:
+        return True  # fits to folds would each put a new label at a level of their own
     enough_rows = len(folds.rows) >= _LEAVE_ONE_OUT_ROWS * n_features
-    return enough_rows and bool(np.all(folds.weights <= folds.n_parts))
+    is_bare = not (chain.transformers or chain.searches)
+    return is_bare and enough_rows and bool(np.all(folds.weights <= folds.n_parts))
 
 
 def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
@@ -220,32 +220,29 @@ def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
 
     Every row matters to a covariance when there are about as many as columns.
     """
-    if hasattr(density, "_proper_leave_one_out"):  # it has no covariance
+    if hasattr(Chain(density).model, "held_out_log_likelihood"):  # it has no covariance
         return N_FOLDS
     wanted = _MOST_FOLDS * min(n_rows, n_features) // max(abs(n_rows - n_features), 1)
     return min(max(wanted, N_FOLDS), _MOST_FOLDS)
 
 
 def _cross_validate(
-    density: Any, X: Any, folds: Folds, rate: float, *, repeat: bool
+    density: Any, data: Training, folds: Folds, rate: float
 ) -> tuple[FloatArray, FloatArray, IndexArray]:
-    """Return held-out scores, their weights and their places in `folds`.
-
-    With `repeat`, the density is given copies of rows in place of weights.
-    """
+    """Return held-out scores, their weights and their places in `folds`."""
     scores, weights, places = [], [], []
-    for training, held_out in folds.deal(
-        _n_folds(density, len(folds.rows), X.shape[1])
-    ):
-        if repeat:
-            rows = folds.rows.repeat(training.astype(np.intp))
-            fitted = fit_density(density, take_rows(X, rows), None)
+    n_folds = _n_folds(density, len(folds.rows), data.table.values.shape[1])
+    for training, held_out in folds.deal(n_folds):
+        if data.weights is None:
+            part = data.take(folds.rows.repeat(training.round().astype(np.intp)))
         else:
-            rows, kept = drop_weightless(folds.rows, training)
-            fitted = fit_density(density, take_rows(X, rows), kept)
+            part = data.take(folds.rows[training > 0])._replace(
+                weights=training[training > 0]
+            )
         tested = np.flatnonzero(held_out)
         places.append(tested)
-        scores.append(proper_log_density(fitted, take_rows(X, folds.rows[tested])))
+        rows = data.table.take(folds.rows[tested])
+        scores.append(log_likelihoods(fit_density(density, part), rows))
         weights.append(held_out[tested])
         if rate * sum(map(len, scores)) >= _ENOUGH_FLAGGED:
             break

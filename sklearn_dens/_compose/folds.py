@@ -3,16 +3,18 @@
 Reordering rows, or writing a weight as repeats, leaves the folds as they were.
 """
 
-import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
+from .._data.effective_size import weigh_evidence
+from .._data.frames import as_frame, cells_of
+from .._data.schema import Schema
 from .._data.weights import merge_duplicates
 from .._typing import FloatArray, IndexArray
 
 N_FOLDS = 10
-_CROWDED_LATTICE = 0.05  # the share of its points that distinct rows take up
 
 
 class Folds:
@@ -33,7 +35,7 @@ class Folds:
         The number of independent observations that this weight stands for.
     """
 
-    def __init__(self, table: np.ndarray, weights: FloatArray | None) -> None:
+    def __init__(self, table: Any, weights: FloatArray | None) -> None:
         distinct, totals, places = merge_duplicates(_as_numbers(table), weights)
         rows = np.empty(len(totals), dtype=np.intp)
         rows[places] = np.arange(len(places))
@@ -41,8 +43,14 @@ class Folds:
         self.rows: IndexArray = rows[order]
         self.weights = totals[order]
         self.n_parts = np.ones(len(rows))
-        if totals.max() > 1 and _is_crowded(distinct):
-            self.n_parts = np.maximum(self.weights.round(), 1)
+        if totals.max() > 1:
+            finite = np.where(distinct < np.inf, distinct, np.nan)
+            unit, recurs = weigh_evidence(
+                distinct, totals, Schema(finite, totals).resolution
+            )
+            self.n_parts = np.where(recurs, np.maximum((totals / unit).round(), 1), 1)[
+                order
+            ]
 
     def deal(self, n_folds: int = N_FOLDS) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each fold's training weights and held-out weights."""
@@ -52,18 +60,24 @@ class Folds:
         part_weight = self.weights / self.n_parts
         for fold in range(n_folds):
             held_out = rounds + ((fold - first_fold) % n_folds < extra)
-            yield (self.n_parts - held_out) * part_weight, held_out * part_weight
+            held = np.where(
+                held_out == self.n_parts, self.weights, held_out * part_weight
+            )
+            held = np.where(self.weights % 1, held, held.round())  # counts stay whole
+            yield self.weights - held, held
 
 
-def _as_numbers(table: np.ndarray) -> FloatArray:
+def _as_numbers(X: Any) -> FloatArray:
     """Return numbers that are equal where the entries are, labels included."""
-    if table.dtype.kind in "biuf":
-        return table
-    codes = [np.unique(x.astype(str), return_inverse=True)[1] for x in table.T]
-    return np.column_stack(codes).astype(np.float64)
-
-
-def _is_crowded(distinct: FloatArray) -> bool:
-    """Return whether rows fill much of the lattice of their columns' values."""
-    log_points = sum(math.log(len(np.unique(column))) for column in distinct.T)
-    return math.log(len(distinct) / _CROWDED_LATTICE) >= log_points
+    frame = as_frame(X)
+    columns = X.T if frame is None else map(cells_of, frame.iter_columns())
+    return np.column_stack(
+        [
+            np.nan_to_num(x, nan=np.inf)
+            if x.dtype.kind == "f"
+            else np.unique(
+                x if x.dtype.kind in "biu" else x.astype(str), return_inverse=True
+            )[1]
+            for x in columns
+        ]
+    ).astype(np.float64, copy=False)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._native.discrete import number_labels
 from .._typing import FloatArray, IndexArray
+from .frames import Table, as_frame, cells_of, column_names, is_missing
 
 _BLOCK_ROWS = 2**20
 
@@ -38,19 +39,22 @@ def _is_small(array: np.ndarray) -> bool:
     return array.dtype.kind in "iuf" and not np.any(np.abs(array, dtype=float) >= 2**53)
 
 
-def as_label_rows(X: Any) -> Any:
-    """Turn lists and data frames into an array, changing no label; leave the rest."""
+def read_labels(X: Any) -> Table:
+    """Turn lists and frames into an array, changing no label; leave the rest."""
+    if isinstance(X, Table):
+        return X
     if isinstance(X, list | tuple):
         array = np.asarray(X)
         exact = array.dtype.kind in "biu" or _is_small(array)
-        return array if exact else np.array(X, dtype=object)
-    if not len(getattr(X, "columns", ())):
-        return X
-    if hasattr(X, "iloc"):  # pandas, whose columns can share a name
-        columns = [np.asarray(column) for _, column in X.items()]
-    else:
-        columns = [np.asarray(X[name]) for name in X.columns]
-    return np.array(with_common_dtype(columns)).T
+        return Table(array if exact else np.array(X, dtype=object))
+    if (frame := as_frame(X)) is None or not frame.columns:
+        return Table(cells_of(X) if np.ma.isMaskedArray(X) else X)
+    # Unlike `cells_of`, the frame's own conversion keeps a date's time zone.
+    columns = [
+        cells_of(column) if column.null_count() else np.asarray(column.to_native())
+        for column in frame.iter_columns()
+    ]
+    return Table(np.array(with_common_dtype(columns)).T, column_names(frame))
 
 
 def count_labels(
@@ -143,9 +147,7 @@ def _key(label: Any) -> Hashable:
 
 def _check_labels(labels: np.ndarray) -> None:
     for label in labels:
-        key = _key(label)
-        # NaN and NaT differ from themselves, and pandas' NA will not say.
-        missing = label is None or not any((key == key) is t for t in (True, np.True_))
+        missing = is_missing(_key(label))
         if missing or (isinstance(label, float | np.floating) and np.isinf(label)):
             raise ValueError(
                 f"X must hold labels, not NaN, infinity or missing values, got {label}."

@@ -1,68 +1,90 @@
-"""Find the step to which a column was rounded."""
+"""Find the step to which a column was recorded, and the values on which it piles up."""
 
 import math
 
 import numpy as np
 
 from .._typing import FloatArray
-from .robust import quantiles
-from .weights import merge_duplicates
+from .robust import sort_column, sorted_quantiles
 
-STEP_FLOOR = 0.7  # in steps; narrower kernels would show the comb of rounded values
 CELL_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
-# A column of two values is an indicator, and has no comb to hide.
-INDICATOR_WIDTH = CELL_DEVIATION
-_ROWS_FOR_A_STEP = 4096
+STEP_FLOOR = 0.7  # in steps; narrower kernels would show a peak on each rounded value
+
+_STRAY_SHARE = (
+    0.01  # of the weight; rarer values, such as imputed ones, may be off grid
+)
+_FEW_VALUES = 20
+_MOST_GAPS = 2**14
+_MASS_SHARE = 0.05  # of the weight, and three times that of a common value
 
 
-def narrowest_bandwidth(column: FloatArray, weights: FloatArray | None) -> float:
-    """Return the bandwidth that hides a column's rounding; 0 if no value repeats."""
-    distinct, counts, _ = merge_duplicates(column[:, None], weights)
-    if len(distinct) == 1 or counts.max() < 2:
+def distinct_values(
+    column: FloatArray, weights: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """Return a column's distinct values, ascending, and the weight of each."""
+    values, weights = sort_column(column, weights)
+    is_first = np.append(True, values[1:] != values[:-1])
+    if is_first.all():
+        return values, np.ones(len(values)) if weights is None else weights
+    firsts = np.flatnonzero(is_first)
+    if weights is None:
+        return values[firsts], np.diff(firsts, append=len(values)).astype(np.float64)
+    return values[firsts], np.add.reduceat(weights, firsts)
+
+
+def without_strays(
+    values: FloatArray, counts: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Drop the rarest `distinct_values`, if they are few in weight and leave two."""
+    if counts.min() == counts.max():
+        return values, counts
+    ascending = np.sort(counts)
+    ends = ascending.cumsum()
+    kept = counts >= ascending[ends.searchsorted(_STRAY_SHARE * ends[-1], "right")]
+    return (values[kept], counts[kept]) if kept.sum() > 1 else (values, counts)
+
+
+def find_resolution(values: FloatArray, counts: FloatArray) -> float:
+    """Return the step between `distinct_values`; 0 if they were not rounded."""
+    values, counts = without_strays(values, counts)
+    if len(values) == 1:
         return 0.0
-    values = distinct[:, 0] / 16  # so that sums of gaps stay finite
-    in_steps = INDICATOR_WIDTH if len(values) == 2 else STEP_FLOOR
-    return 16 * in_steps * float(rounding_step(values, values, counts))
-
-
-def column_steps(X: FloatArray, weights: FloatArray | None) -> FloatArray:
-    """Return each column's `rounding_step`, from some of the rows; 0 if it has none."""
-    rows = slice(None, None, len(X) // _ROWS_FOR_A_STEP + 1)
-    counts = np.ones(len(X[rows])) if weights is None else weights[rows]
-    steps = np.zeros(X.shape[1])
-    for j, column in enumerate(X[rows].T):
-        if len(values := np.unique(column)) > 1:
-            steps[j] = rounding_step(values, column, counts)
-            gaps = np.diff(values)
-            off_grid = np.abs((gaps / gaps.min() + 0.5) % 1 - 0.5) > 1e-3
-            if steps[j] == gaps.min() and off_grid.mean() > 0.5:
-                steps[j] = 0
-    return steps
-
-
-def rounding_step(values: FloatArray, column: FloatArray, counts: FloatArray) -> float:
-    """Return the width that a value stands for; next to 0 if it was not rounded.
-
-    `values` are the two or more distinct values of `column`, ascending, and `counts`
-    are the weights of its rows.
-    """
-    gaps = np.diff(values)
-    # A common gap is the step, even if a few values, such as imputed ones, are off it.
-    gaps.partition(len(gaps) // 4)
+    values = values / 16  # so that sums of gaps stay finite
+    stride = len(values) // _MOST_GAPS + 1
+    gaps = np.sort(values[1::stride] - values[:-1:stride])
+    # A gap that recurs is the step, even if some values are off the grid.
     common = gaps[len(gaps) // 4]
-    matches = np.count_nonzero((0.999 * common <= gaps) & (gaps <= 1.001 * common))
-    if matches < max(2, len(gaps) / 5):
-        return gaps.min()
-    # Most rows may lie on a coarser grid than the rest, as after a change of unit. A
-    # value then stands for its share of the weight around it, if that is well known.
-    totals = np.bincount(np.searchsorted(values, column), counts).astype(np.float64)
-    ends, places = np.append(0, totals.cumsum()), np.arange(len(values))
+    first, last = gaps.searchsorted([0.999 * common, 1.001 * common], "right")
+    if last - first >= max(2, len(gaps) / 5):
+        return 16 * _coarser_step(values, counts, float(gaps[first:last].mean()))
+    # Values that are few for their grid show it by their smallest gaps, or by ties.
+    with np.errstate(all="ignore"):
+        multiples = gaps[:_FEW_VALUES] / gaps[0]
+        on_grid = len(gaps) > 2 and np.abs(multiples - multiples.round()).max() < 0.01
+    is_tied = len(values) <= _FEW_VALUES and counts.sum() >= 1.5 * len(values)
+    is_distinct = gaps[0] > 64 * np.spacing(np.abs(values[[0, -1]]).max())
+    return 16 * float(gaps[0]) if (on_grid and is_distinct) or is_tied else 0.0
+
+
+def _coarser_step(values: FloatArray, counts: FloatArray, step: float) -> float:
+    """Return the step of a coarser grid, if most of the weight is heaped on one.
+
+    A heaped value stands for its share of the weight around it.
+    """
+    ends, places = np.append(0, counts.cumsum()), np.arange(len(values))
     first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
-    around = np.maximum(ends[last + 1] - ends[first], totals)
-    widths = totals / around * (values[last] - values[first] + common)
-    # The tooth of a comb towers over a value next to it; a smooth peak does not.
-    beside = np.minimum(np.roll(totals, 1), np.roll(totals, -1))
-    widths[totals < np.maximum(10 * counts.min(), 2 * beside)] = common
-    typical = quantiles(widths[:, None], totals, [0.5]).item()
-    is_comb = typical > 1.5 * common and totals.max() < ends[-1] / 5
-    return typical if is_comb else common
+    around = np.maximum(ends[last + 1] - ends[first], counts)
+    widths = counts / around * (values[last] - values[first] + step)
+    # A heap is far more common than a value next to it; a smooth peak is not.
+    beside = np.minimum(np.roll(counts, 1), np.roll(counts, -1))
+    widths[counts < np.maximum(10 * counts.min(), 2 * beside)] = step
+    typical = sorted_quantiles(*sort_column(widths, counts), [0.5]).item()
+    return typical if typical > 1.5 * step and counts.max() < ends[-1] / 5 else step
+
+
+def find_point_masses(values: FloatArray, counts: FloatArray) -> FloatArray:
+    """Return those of `distinct_values` that are far more common than the others."""
+    is_mass = counts > _MASS_SHARE * counts.sum()
+    if is_mass.any():
+        is_mass &= counts > 3 * np.quantile(counts, 0.9, method="lower")
+    return values[is_mass]

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from .._base.criteria import ParametricDensity
+from .._base.density import HeldOutDensity
 from .._base.streaming import SummaryDensity
 from .._checks import check_number, check_option
+from .._data.frames import Table
 from .._data.labels import (
-    as_label_rows,
     count_labels,
     find_labels,
     label_places,
     merge_labels,
+    read_labels,
     with_common_dtype,
 )
-from .._data.weights import total_weight
+from .._data.source import Batch
+from .._data.weights import Weights
 from .._native.discrete import table_log_mass
 from .._native.finite import in_row_order
-from .._persistence import derived, public
+from .._native.threads import blocks
+from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ..distributions._bernoulli import Bernoulli
 from ..distributions._binomial import Binomial
@@ -36,13 +40,11 @@ from ..distributions._poisson import Poisson
 
 FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "poisson")
 MAX_ALPHA = 1e100
-_BLOCK_VALUES = 2**22  # the indices that `sample` holds at once
 
 Summary = dict[str, Any]
 
 
-@public("sklearn_dens")
-class DiscreteDensity(SummaryDensity, ParametricDensity):
+class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
     r"""The probability of labels or counts, estimated by matching moments.
 
     With :math:`N_k` the weighted count of outcome :math:`k` (a label, a success
@@ -105,6 +107,10 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
       half. If there is none, `score` is the mean of `score_samples`. A value that
       the family cannot produce at all, such as a count of 1.5, stays ``-inf``.
 
+    References
+    ----------
+    - Bishop, C. M. (2006). *Pattern Recognition and Machine Learning*, chapter 2.
+
     Examples
     --------
     >>> import numpy as np
@@ -145,10 +151,10 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         check_option("family", self.family, FAMILIES)
         check_number("alpha", self.alpha, 0, MAX_ALPHA)
         self._workers()
-        if self.n_trials is not None:
+        if self.n_trials is not None and not isinstance(self.n_trials, Mapping):
             size = 1 if self.family == "multinomial" else None
             check_trials("n_trials", self.n_trials, size)
-        elif self.family == "binomial":
+        elif self.n_trials is None and self.family == "binomial":
             raise ValueError(
                 "n_trials must be the number of trials for family='binomial', got None."
             )
@@ -157,32 +163,30 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         """Return counts as float64 or as the caller's int64, or labels as they are."""
         if not reset:
             self._check_fitted()
-        summary = None if reset else vars(self).get("_summary")
-        if (summary["family"] if summary else self.family) != "categorical":
+        if (self.family if reset else self.stream_["family"]) != "categorical":
             workers = self._workers()
             rows: Any = self._check_numbers(X, reset, workers)
             return rows if rows.dtype == np.intp else in_row_order(rows, workers)
-        rows = as_label_rows(X)
+        rows, names, _ = read_labels(X)
         if not (type(rows) is np.ndarray and rows.ndim == 2 and rows.size):
             rows = check_array(rows, dtype=None, ensure_all_finite=False)
-        if not self._accept_columns(X, rows.shape[1], reset):
-            table = X if hasattr(X, "columns") else rows
-            validate_data(self, table, reset=reset, skip_check_array=True)
+        self._match_columns(X, Table(rows, names), reset)
         return rows
 
-    def _summarize(self, X: np.ndarray, weights: FloatArray | None) -> Summary:
+    def _summarize(self, batch: Batch) -> Summary:
+        X, weights = batch.X, batch.weights.given
         summary: Summary = {
             "family": self.family,
             "n_trials": None,
             "n_rows": len(X),
-            "weight": total_weight(weights, len(X)),
+            "weight": batch.weights.total,
         }
         if self.family == "categorical":
             summary["counts"] = [count_labels(column, weights) for column in X.T]
             return summary
         limit: Any = {"bernoulli": 1, "poisson": MAX_COUNT}.get(self.family, MAX_TRIALS)
         if self.family == "binomial":
-            limit = check_trials("n_trials", self.n_trials, X.shape[1])
+            limit = check_trials("n_trials", self._by_position("n_trials"), X.shape[1])
             summary["n_trials"] = np.full(X.shape[1], limit, dtype=np.int64).tolist()
         totals = count_totals(X, weights, limit, self._workers())
         if self.family == "multinomial":
@@ -191,9 +195,9 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         summary["counts"] = totals if has_failures else totals[:, 1].copy()
         return summary
 
-    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        _check_unchanged("family", self._summary["family"], self.family)
-        super()._update(X, weights)
+    def _update(self, batch: Batch) -> None:
+        _check_unchanged("family", self.stream_["family"], self.family)
+        super()._update(batch)
 
     def _merge(self, earlier: Summary, later: Summary) -> Summary:
         _check_unchanged("n_trials", earlier["n_trials"], later["n_trials"])
@@ -207,52 +211,58 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
         return merged
 
     def _fit_summary(self, summary: Summary) -> None:
-        family, weight = summary["family"], summary["weight"]
-        self._n_observations = n = max(weight, summary["n_rows"])
-
-        def smoothed(counts: FloatArray) -> FloatArray:
-            with np.errstate(over="ignore"):
-                counts = counts if n == weight else counts / weight * n
-                if not math.isfinite(2 * (counts.sum() + n)):
-                    raise ValueError(
-                        "X times sample_weight must have a sum below 1e307, got more."
-                    )
-            return counts + float(self.alpha)
-
+        family, counts = summary["family"], summary["counts"]
+        self.stream_ = summary = {
+            **summary,
+            "alpha": float(self.alpha),
+            "n_categories": None,
+        }
         self.__dict__.pop("categories_", None)
-        self.distribution_: Any
-        if family == "categorical":
-            self.categories_ = [labels.copy() for labels, _ in summary["counts"]]
-            columns = [smoothed(counts) for _, counts in summary["counts"]]
-            self.distribution_ = Categorical([c / c.sum() for c in columns])
-            self.n_parameters_ = sum(len(counts) - 1 for counts in columns)
-            self._alpha, self._n_categories = float(self.alpha), None
-            if self.n_categories is not None:
-                given = check_trials("n_categories", self.n_categories, len(columns))
-                self._n_categories = np.maximum(given, list(map(len, columns)))
-        else:
-            self._counts = smoothed(summary["counts"])
-            self.distribution_ = self._match_moments(self._counts)
-            self.n_parameters_ = len(self._counts) - (family == "multinomial")
+        if family != "categorical":
+            self._store(self._match_moments(self._smoothed(counts)))
+            self.n_parameters_ = len(counts) - (family == "multinomial")
+            return
+        self.categories_ = [labels.copy() for labels, _ in counts]
+        columns = [self._smoothed(totals) for _, totals in counts]
+        self._store(Categorical([totals / totals.sum() for totals in columns]))
+        self.n_parameters_ = sum(len(totals) - 1 for totals in columns)
+        if self.n_categories is not None:
+            given = self._by_position("n_categories", 0)
+            given = check_trials("n_categories", given, len(columns))
+            summary["n_categories"] = np.maximum(given, list(map(len, columns)))
+
+    @property
+    def _weights(self) -> Weights:
+        return Weights(self.stream_["n_rows"], self.stream_["weight"])
+
+    def _smoothed(self, counts: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            counts = self._weights.scale_up(counts)
+            if not math.isfinite(2 * (counts.sum() + self._weights.n_observations)):
+                raise ValueError(
+                    "X times sample_weight must have a sum below 1e307, got more."
+                )
+        return counts + self.stream_["alpha"]
 
     def _match_moments(self, counts: FloatArray) -> Any:
-        family, n_trials = self._summary["family"], self._summary["n_trials"]
+        family, n_trials = self.stream_["family"], self.stream_["n_trials"]
         if family == "poisson":
-            return Poisson(counts / self._n_observations)
+            return Poisson(counts / self._weights.n_observations)
         if family == "bernoulli":
-            return Bernoulli._from_totals(1, counts)
+            return Bernoulli._from_totals(counts)
         fitted = Binomial if family == "binomial" else Multinomial
-        return fitted._from_totals(n_trials, counts)
+        return fitted._from_totals(counts, n=n_trials)
 
     @derived
     def _places(self) -> list[dict[Hashable, int]]:
-        return [label_places(labels) for labels, _ in self._summary["counts"]]
+        return [label_places(labels) for labels, _ in self.stream_["counts"]]
 
     @derived
-    def _proper(self) -> Any:
+    def _proper(self) -> Any:  # type: ignore[override]
         """The counts' distribution behind `score`, which the class's Notes describe."""
-        seen = self._counts > 1e-300 * self._n_observations  # or a share underflows
-        return self._match_moments(np.where(seen, self._counts, 0.5))
+        counts = self._smoothed(self.stream_["counts"])
+        seen = counts > 1e-300 * self._weights.n_observations  # or a share underflows
+        return self._match_moments(np.where(seen, counts, 0.5))
 
     @derived
     def _proper_tables(self) -> tuple[FloatArray, IndexArray]:
@@ -265,48 +275,49 @@ class DiscreteDensity(SummaryDensity, ParametricDensity):
 
     def _proper_log_mass(self, j: int, p: FloatArray) -> FloatArray:
         """Mix the background into some probabilities of column j."""
-        n, n_seen = self._n_observations, len(self._summary["counts"][j][0])
+        n, n_seen = self._weights.n_observations, len(self.stream_["counts"][j][0])
         extra, size = 1, n_seen
-        if self._n_categories is not None:
-            extra, size = n_seen, self._n_categories[j]
+        if self.stream_["n_categories"] is not None:
+            extra, size = n_seen, self.stream_["n_categories"][j]
         return np.log(n * p + extra / (size + 1)) - math.log(n + extra)
 
-    def _proper_without(self, X: ArrayLike, removed: FloatArray) -> FloatArray:
-        """Score training rows of labels, as if this much less of each had been seen.
+    def _can_hold_out(self) -> bool:
+        return self.family == "categorical" and super()._can_hold_out()
 
-        The background stays, so that a label seen once scores just as a new one does.
-        """
-        places, scores = self._encode(self._check_rows(X)), np.zeros(len(removed))
-        for j, (_, counts) in enumerate(self._summary["counts"]):
-            left = counts[places[:, j]] - removed
+    def _held_out(self, X: np.ndarray, removed: FloatArray) -> FloatArray:
+        # The background stays, so that a label seen once scores as a new one does.
+        places, scores = self._encode(X), np.zeros(len(X))
+        alpha = self.stream_["alpha"]
+        for j, (_, counts) in enumerate(self.stream_["counts"]):
+            counts = self._weights.scale_up(counts)
+            left = np.append(counts, 0)[places[:, j]] - removed
             total = np.maximum(counts.sum() - removed, 0) + 1
-            p = (left + self._alpha) / (total + self._alpha * len(counts))
+            p = (left + alpha) / (total + alpha * len(counts))
             scores += self._proper_log_mass(j, np.where(left > 1e-9 * removed, p, 0))
         return scores
 
     def _encode(self, X: np.ndarray) -> np.ndarray:
         """Return rows for the distribution; a new label gets the index past the end."""
-        if self._summary["family"] != "categorical":
+        if self.stream_["family"] != "categorical":
             return in_row_order(X, self._workers())
         return _side_by_side(list(map(find_labels, X.T, self._places)))
 
     def _log_density(self, X: np.ndarray) -> FloatArray:
         return self.distribution_._log_density(self._encode(X), self._workers())
 
-    def _proper_log_density(self, X: np.ndarray) -> FloatArray:
+    def _log_likelihood(self, X: np.ndarray) -> FloatArray:
         rows, workers = self._encode(X), self._workers()
-        if self._summary["family"] == "categorical":
+        if self.stream_["family"] == "categorical":
             return table_log_mass(rows, *self._proper_tables, workers)
         return self._proper._log_density(rows, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        if self._summary["family"] != "categorical":
+        if self.stream_["family"] != "categorical":
             return self.distribution_._draw(n_samples, rng)
         categories = with_common_dtype(self.categories_)
         rows = np.empty((n_samples, len(categories)), dtype=categories[0].dtype)
-        step = _BLOCK_VALUES // len(categories) + 1
-        for start in range(0, n_samples, step):
-            block = rows[start : start + step]
+        for part in blocks(*rows.shape):
+            block = rows[part]
             draws = self.distribution_._draw(len(block), rng)
             for column, labels, places in zip(
                 block.T, categories, draws.T, strict=True

@@ -3,25 +3,23 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.criteria import ParametricDensity
 from .._base.streaming import SummaryDensity
-from .._checks import check_integer, check_number, check_option, check_per_column
-from .._persistence import public
+from .._checks import check_integer, check_number, check_option
+from .._data.source import Batch, Source
+from .._data.weights import Weights
 from .._typing import FloatArray
 from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_covariance
 from ..distributions._gaussian import Gaussian
 from .floor import floor_covariance
-from .moments import Moments, column_variances, merge, summarize
-
-# Such a covariance takes 0.8 GB, and its factorisation cannot be interrupted.
-MAX_FULL_COLUMNS = 10_000
+from .moments import Moments, column_variances, is_diagonal, merge, summarize
 
 
-@public("sklearn_dens")
 class GaussianDensity(SummaryDensity, ParametricDensity):
     r"""A single Gaussian, fitted by maximum likelihood.
 
@@ -47,9 +45,9 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         forget: a row followed by k others has weight ``(1 - step_size)**k``, in
         `fit` as in `partial_fit`. A row of weight w counts as w rows in a run.
         None forgets nothing.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation of a column that is constant. A spherical
-        covariance needs it only if every column is.
+    constant_scale : "auto", float or one a column, default="auto"
+        The standard deviation of a column that is constant; "auto" is 1. A
+        spherical covariance needs it only if every column is.
     n_threads : int, default=None
         The most threads that the compiled loops use. None means every core that
         the process may use.
@@ -76,6 +74,10 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     Eigenvalues of the correlation matrix below ``1e-12 * n_features`` are raised
     to that, which leaves every other fit exact, in any units.
 
+    References
+    ----------
+    - Bishop, C. M. (2006). *Pattern Recognition and Machine Learning*, section 2.3.
+
     Examples
     --------
     >>> from sklearn_dens import GaussianDensity
@@ -96,7 +98,7 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         shrinkage: float = 0.0,
         step_size: float | None = None,
         *,
-        constant_scale: ArrayLike = 1.0,
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.covariance_type = covariance_type
@@ -116,27 +118,23 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     def _decay(self) -> float:
         return -math.log1p(-(self.step_size or 0.0))
 
-    def _summarize(
-        self, X: FloatArray, weights: FloatArray | None, past: Moments | None = None
-    ) -> Moments:
-        diagonal = self.covariance_type != "full"
-        if not diagonal and X.shape[1] > MAX_FULL_COLUMNS:
-            raise ValueError(
-                f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
-                f"'full', got {X.shape[1]}. 'diag' and 'spherical' have no limit."
-            )
-        return summarize(
-            X,
-            weights,
-            self._workers(),
-            diagonal=diagonal,
-            decay=self._decay(),
-            past=past,
-        )
+    def _fit(self, source: Source) -> None:
+        ordered = self.step_size is not None
+        self._fit_summary(source.reduce(self._summarize, self._merge, ordered=ordered))
 
-    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
-        past = self._summary
-        self._adopt(self._merge(past, self._summarize(X, weights, past)))
+    def _update(self, batch: Batch) -> None:
+        batch.before = Weights(self.stream_["n_rows"], self.stream_["weight"])
+        super()._update(batch)
+
+    def _summarize(self, batch: Batch) -> Moments:
+        return summarize(
+            batch.X,
+            batch.weights.given,
+            self._workers(),
+            diagonal=is_diagonal(self.covariance_type, batch.X.shape[1]),
+            decay=self._decay(),
+            before=batch.before,
+        )
 
     def _merge(self, earlier: Moments, later: Moments) -> Moments:
         if earlier["covariance"].ndim != later["covariance"].ndim:
@@ -148,7 +146,8 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
 
     def _fit_summary(self, summary: Moments) -> None:
         shape = self._covariance(summary)
-        self.distribution_ = Gaussian._from_shape(summary["mean"], shape)
+        self._store(Gaussian._from_shape(summary["mean"], shape))
+        self.stream_ = summary
         self.mean_ = summary["mean"].copy()
         self.covariance_ = shape.values[()]
         d = len(self.mean_)
@@ -157,10 +156,9 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
 
     def _covariance(self, summary: Moments) -> Covariance:
         d = len(summary["mean"])
-        constant_scale = check_per_column("constant_scale", self.constant_scale, d)
         covariance = summary["covariance"] * self._bias_correction(summary)
         variances = column_variances(
-            {**summary, "covariance": covariance}, constant_scale
+            {**summary, "covariance": covariance}, self._constant_scale()
         )
         if self.covariance_type == "full":
             covariance *= 1 - float(self.shrinkage)
@@ -174,17 +172,11 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
 
     def _bias_correction(self, summary: Moments) -> float:
         """Return N / (N - ddof), where N is the effective number of observations."""
-        n = max(summary["weight"], summary["n_rows"])
+        n = Weights(summary["n_rows"], summary["weight"]).n_observations
         if half_decay := self._decay() / 2:
             # The squared sum of the geometric weights, over the sum of their squares.
             n = math.tanh(half_decay * summary["duration"]) / math.tanh(half_decay)
         return n / (n - self.ddof) if n > 1 else 1.0  # one row has no spread to correct
-
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        return self.distribution_._log_density(X, self._workers())
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self.distribution_._draw(n_samples, rng)
 
     def mahalanobis(self, X: ArrayLike) -> FloatArray:
         """Compute the squared Mahalanobis distance of each row from the mean.

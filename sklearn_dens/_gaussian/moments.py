@@ -11,7 +11,8 @@ from typing import TypedDict
 
 import numpy as np
 
-from .._data.weights import total_weight
+from .._data.source import NO_ROWS
+from .._data.weights import Weights, total_weight
 from .._native.moments import mean_and_covariance
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -19,6 +20,8 @@ from ..distributions._covariance import diagonal_of
 
 # The square of a smaller scale would be close to underflow.
 _LEAST_SCALE = 1e-153
+# Such a covariance takes 0.8 GB, and its factorisation cannot be interrupted.
+MAX_FULL_COLUMNS = 10_000
 
 
 class Moments(TypedDict):
@@ -39,6 +42,18 @@ class Moments(TypedDict):
     extent: FloatArray
 
 
+def is_diagonal(covariance_type: str, n_features: int) -> bool:
+    """Return whether variances will do; refuse a matrix that would be too large."""
+    diagonal = covariance_type in ("diag", "spherical")
+    if not diagonal and n_features > MAX_FULL_COLUMNS:
+        raise ValueError(
+            f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
+            f"{covariance_type!r}, got {n_features}. 'diag' and 'spherical' have no "
+            "limit."
+        )
+    return diagonal
+
+
 def summarize(
     X: FloatArray,
     weights: FloatArray | None,
@@ -46,16 +61,16 @@ def summarize(
     *,
     diagonal: bool = False,
     decay: float = 0.0,
-    past: Moments | None = None,
+    before: Weights = NO_ROWS,
 ) -> Moments:
     """Return the moments of checked rows of positive weight.
 
-    `past` is not merged in: it only gives a `decay` the scale of the weights.
+    The weights `before` these rows give a `decay` its scale.
     """
     n_rows, weight = len(X), total_weight(weights, len(X))
     shares, duration = weights, max(weight, n_rows)
     if decay:
-        durations = _durations(np.ones(n_rows) if weights is None else weights, past)
+        durations = _durations(np.ones(n_rows) if weights is None else weights, before)
         shares, duration = _decayed_shares(decay * durations), durations.sum()
     origin, offset, covariance = mean_and_covariance(X, shares, diagonal, workers)
     extent = np.sqrt(np.abs(diagonal_of(covariance)))
@@ -114,11 +129,10 @@ def column_variances(moments: Moments, constant_scale: FloatArray) -> FloatArray
     return variances
 
 
-def _durations(weights: FloatArray, past: Moments | None) -> FloatArray:
+def _durations(weights: FloatArray, before: Weights) -> FloatArray:
     """Return the number of observations that each row of a stream counts as."""
-    n_past, past_weight = (past["n_rows"], past["weight"]) if past else (0, 0.0)
-    counts = n_past + np.arange(1, len(weights) + 1)
-    return weights / np.minimum((past_weight + weights.cumsum()) / counts, 1)
+    counts = before.n_rows + np.arange(1, len(weights) + 1)
+    return weights / np.minimum((before.total + weights.cumsum()) / counts, 1)
 
 
 def _decayed_shares(spans: FloatArray) -> FloatArray:

@@ -1,5 +1,6 @@
 """Turn the `bins` and `range` of a histogram into edges."""
 
+import operator
 from collections.abc import Iterable
 from numbers import Number
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from .._checks import check_integer, check_number, check_option
-from .._data.weights import as_frequencies
+from .._data.resolution import CELL_DEVIATION
+from .._data.schema import Schema
 from .._native.histogram import column_extremes
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -18,28 +20,31 @@ MAX_BINS = 10_000_000  # in one column
 
 
 def choose_edges(
-    bins: Any,
-    ranges: Any,
+    bins: list[Any],
+    ranges: list[Any],
     X: FloatArray,
     weights: FloatArray | None,
-    constant_scale: FloatArray,
+    schema: Schema,
     workers: Workers,
 ) -> tuple[list[FloatArray], list[bool]]:
     """Return each column's edges, and whether the user has fixed their ends."""
     n_features = X.shape[1]
-    bins, ranges = _check_bins(bins, n_features), _check_range(ranges, n_features)
     given = [isinstance(entry, np.ndarray) for entry in bins]
     fixed = [given[j] or ranges[j] is not None for j in range(n_features)]
     lows, highs = coverable_extremes(X, fixed, workers)
     has_rule = any(isinstance(entry, str) for entry in bins)
-    weights = as_frequencies(weights) if has_rule else None
+    is_auto = [isinstance(entry, str) and entry == "auto" for entry in bins]
+    minds_steps = any(is_auto) or any(map(operator.eq, lows, highs))
+    steps = schema.resolution if minds_steps else np.zeros(n_features)
 
     def edges_of(j: int) -> FloatArray:
         if given[j]:
             return bins[j]
         low, high = ranges[j] or (lows[j], highs[j])
         if low == high:
-            return constant_edges(low, constant_scale[j])
+            return constant_edges(
+                low, steps[j] * CELL_DEVIATION or schema.constant_scale[j]
+            )
         if not isinstance(bins[j], str):
             return equal_edges(low, high, bins[j])
         values, kept_weights = X[:, j], weights
@@ -50,7 +55,8 @@ def choose_edges(
         if not np.any(values != values[:1]):
             return equal_edges(low, high, 1)
         column = Column(values, kept_weights, n_features)
-        return rule_edges(bins[j], column, low, high, exact_ends=fixed[j])
+        step = steps[j] if is_auto[j] and not fixed[j] else 0.0
+        return rule_edges(bins[j], column, low, high, step)
 
     # On short columns a rule mostly holds the GIL, so threads would not help.
     cost = 10.0 * len(X) if has_rule and len(X) > 20_000 else 1.0
@@ -82,7 +88,7 @@ def _is_sequence(value: Any) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def _check_bins(bins: Any, n_features: int) -> list[Any]:
+def check_bins(bins: Any, n_features: int) -> list[Any]:
     """Return a rule, a count or an array of edges for each column."""
     if not _is_sequence(bins):
         return [_check_column_bins(bins)] * n_features
@@ -117,7 +123,7 @@ def _check_column_bins(bins: Any) -> Any:
     )
 
 
-def _check_range(ranges: Any, n_features: int) -> list[tuple[float, float] | None]:
+def check_range(ranges: Any, n_features: int) -> list[tuple[float, float] | None]:
     """Return a pair or None for each column."""
     message = (
         "range must be (low, high) with low < high, or one such pair or None for each "

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .._data.resolution import distinct_values
 from .._typing import FloatArray
 from .rules import RULES, Column
 
@@ -27,15 +28,18 @@ def constant_edges(value: float, scale: float) -> FloatArray:
 
 
 def rule_edges(
-    rule: str, column: Column, low: float, high: float, *, exact_ends: bool
+    rule: str, column: Column, low: float, high: float, step: float
 ) -> FloatArray:
-    """Return edges that cover `low` to `high`, and stop there if `exact_ends`."""
+    """Return edges that cover `low` to `high`, in whole steps if those are coarse."""
     width = RULES[rule](column) or high - low
-    if rule == "auto" and not exact_ends and (step := _lattice_step(column, width)):
-        # Bins of whole steps, with edges between the values, leave no comb.
-        width = step * max(1, round(width / step))
-        low -= step / 2
-        high = low + width * math.ceil((high - low) / width)
+    if step >= max(width / _MOST_STEPS_PER_BIN, (high - low) * 1e-15):
+        # Edges between the values keep some bins from holding more values than others.
+        width = step * max(1, round(width / step + 1e-6))
+        values, counts = distinct_values(*column.ascending)
+        common = values[counts.argmax()]  # on the grid, where a stray value is not
+        low = common - step * (round((common - low) / step) + 0.5)
+        if (count := math.ceil((high - low) / width)) <= _MOST_EQUAL_BINS:
+            return equal_edges(low, low + count * width, count)
     n_bins = (high - low) / width * (1 - 1e-12)  # not one more for a rounding error
     if n_bins <= _MOST_EQUAL_BINS:
         return equal_edges(low, high, max(1, math.ceil(n_bins)))
@@ -77,23 +81,3 @@ def _onward(last_bin: FloatArray, target: float, n_equal: int) -> FloatArray:
         end += max(width, 4 * math.ulp(end))
         edges.append(end)
     return np.array(edges)
-
-
-def _lattice_step(column: Column, width: float) -> float:
-    """Return the spacing of values that repeat on a lattice near `width`, or 0.
-
-    This is stricter than `rounding_step`: edges can only fall between the values
-    if every one of them is on the lattice.
-    """
-    values = column.ascending[0]
-    rises = values[1:] > values[:-1]
-    n_distinct = np.count_nonzero(rises) + 1
-    if n_distinct > min(column.total / 2, _MOST_STEPS_PER_BIN * column.span / width):
-        return 0.0
-    gaps = np.diff(values[1:][rises], prepend=values[0])
-    if not width / _MOST_STEPS_PER_BIN <= gaps.min() >= column.span * 1e-15:
-        return 0.0
-    multiples = gaps / gaps.min()
-    if np.abs(multiples - multiples.round()).max() > 0.01:
-        return 0.0
-    return column.span / float(multiples.round().sum())

@@ -8,13 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._base.streaming import SummaryDensity
-from .._checks import check_per_column
-from .._data.weights import drop_weightless
-from .._native.histogram import BinGrid, Cells, CellTable
-from .._persistence import derived, public
+from .._checks import caller_level
+from .._data.resolution import CELL_DEVIATION
+from .._data.robust import median_and_scale
+from .._data.source import Batch, Source
+from .._data.weights import Weights
+from .._native.histogram import BinGrid, Cells
+from .._persistence import derived
 from .._typing import FloatArray
-from ..distributions._background import Background, fit_background, mix_in
-from .bins import choose_edges, coverable_extremes
+from ..distributions import Distribution, Histogram, Mixture
+from ..distributions._background import Background
+from .bins import check_bins, check_range, choose_edges, coverable_extremes
 from .edges import extend_edges
 
 
@@ -27,7 +31,6 @@ class Counts(TypedDict):
     n_rows: int
 
 
-@public("sklearn_dens")
 class HistogramDensity(SummaryDensity):
     r"""A histogram density in any dimension.
 
@@ -54,8 +57,11 @@ class HistogramDensity(SummaryDensity):
     range : (float, float) or one such pair or None a column, default=None
         The outer edges; by default, those of the data. Ignored where `bins` gives
         edges.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation of the single bin that a constant column gets.
+    resolution : "auto", float or one a column, default="auto"
+        The step to which each column was recorded; 0 is exact.
+    constant_scale : "auto", float or one a column, default="auto"
+        The standard deviation of the single bin that a constant column gets, unless
+        its `resolution` is given; "auto" is 1.
     n_threads : int, default=None
         The most threads to use; by default, every core that the process may use.
 
@@ -70,6 +76,10 @@ class HistogramDensity(SummaryDensity):
     weight_outside_ : float
         The weight of the rows that fell outside the given `range` or edges. Such
         rows raise a warning.
+    distribution_ : Histogram
+        The fitted distribution.
+    resolution_ : ndarray of shape (n_features,) or None
+        The step of each column; None if the fit had no use for it.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -84,6 +94,10 @@ class HistogramDensity(SummaryDensity):
     In `partial_fit` the first batch sets the width of the bins. Unless `range` or
     edges were given, bins are added to hold later rows that fall outside.
 
+    References
+    ----------
+    - Scott, D. W. (2015). *Multivariate Density Estimation*, chapter 3.
+
     Examples
     --------
     >>> import numpy as np
@@ -93,7 +107,6 @@ class HistogramDensity(SummaryDensity):
     array([0.5 , 0.25, 0.  ])
     """
 
-    _summary: Counts
     bin_edges_: list[FloatArray]
 
     def __init__(
@@ -101,43 +114,55 @@ class HistogramDensity(SummaryDensity):
         bins: str | int | ArrayLike | Sequence[Any] = "auto",
         range: Sequence[Any] | None = None,
         *,
-        constant_scale: ArrayLike = 1.0,
+        resolution: Any = "auto",
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
     ) -> None:
         self.bins = bins
         self.range = range
+        self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
 
-    def _fix_edges(self, X: FloatArray, weights: FloatArray | None) -> None:
-        """Lay out empty bins for rows of positive weight; `_summarize` uses them."""
-        scale = check_per_column("constant_scale", self.constant_scale, X.shape[1])
-        self.bin_edges_, self._fixed_ends = choose_edges(
-            self.bins, self.range, X, weights, scale, self._workers()
+    def _fit(self, source: Source) -> None:
+        bins = check_bins(self._by_position("bins", "auto"), self.n_features_in_)
+        ranges = check_range(self._by_position("range"), self.n_features_in_)
+        rules = [entry for entry in bins if isinstance(entry, str)]
+        sample = source.sample(None if rules else 1)  # and the extremes
+        if "stone" in rules and len(sample.X) < source.weights.n_rows:
+            raise ValueError(  # it would take the noise of the sample for detail
+                "bins='stone' needs all rows in one process, got "
+                f"{source.weights.n_rows} of them. Use another rule, a number of bins, "
+                "or edges."
+            )
+        given = sample.weights.given
+        weights = None if given is None else source.weights.scale_up(given)
+        schema = self._schema(sample.X, weights)
+        self.bin_edges_, fixed = choose_edges(
+            bins, ranges, sample.X, weights, schema, self._workers()
         )
-        self._reported_outside = 0.0
+        self.resolution_ = schema.resolution if "auto" in rules else None
+        self.stream_ = {"fixed_ends": fixed, "outside": 0.0}
+        super()._fit(source)
 
-    def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
-        X, weights = drop_weightless(X, weights)
-        self._fix_edges(X, weights)
-        self._adopt(self._summarize(X, weights))
-
-    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
-        lows, highs = coverable_extremes(X, self._fixed_ends, self._workers())
+    def _update(self, batch: Batch) -> None:
+        fixed = self.stream_["fixed_ends"]
+        lows, highs = coverable_extremes(batch.X, fixed, self._workers())
         earlier = self.bin_edges_
         self.bin_edges_ = [
-            edges if self._fixed_ends[j] else extend_edges(edges, lows[j], highs[j])
+            edges if fixed[j] else extend_edges(edges, lows[j], highs[j])
             for j, edges in enumerate(earlier)
         ]
         added_below = [
             np.searchsorted(self.bin_edges_[j], edges[0])
             for j, edges in enumerate(earlier)
         ]
-        cells = self._summary["cells"] + np.array(added_below, dtype=np.int32)
-        self._summary = {**self._summary, "cells": cells}
-        super()._update(X, weights)
+        cells = self.stream_["cells"] + np.array(added_below, dtype=np.int32)
+        self.stream_ = {**self.stream_, "cells": cells}
+        super()._update(batch)
 
-    def _summarize(self, X: FloatArray, weights: FloatArray | None) -> Counts:
+    def _summarize(self, batch: Batch) -> Counts:
+        X, weights = batch.X, batch.weights.given
         grid = BinGrid(self.bin_edges_)
         cells, counts, outside = grid.count(X, weights, self._workers())
         return Counts(cells=cells, counts=counts, outside=outside, n_rows=len(X))
@@ -163,70 +188,28 @@ class HistogramDensity(SummaryDensity):
                 f"range={self.range!r} and bins={self.bins!r}."
             )
         total = float(counts.sum()) + outside
-        if outside > self._reported_outside:
+        if outside > self.stream_["outside"]:
             warnings.warn(
                 f"{100 * outside / total:.3g}% of the rows, by weight, lie outside the "
                 "given range or bin edges and are left out of the histogram. Widen "
                 "range or bins to include them.",
-                stacklevel=2,
+                stacklevel=caller_level(),
             )
-        self._reported_outside = outside
-        if total < summary["n_rows"]:
-            counts = counts / total * summary["n_rows"]
-            outside = outside / total * summary["n_rows"]
-        self.occupied_bins_ = summary["cells"]
-        self.counts_ = counts
-        self.weight_outside_ = outside
+        self.stream_ = {**self.stream_, **summary}
+        weights = Weights(summary["n_rows"], total)
+        self.occupied_bins_, self.counts_ = summary["cells"], weights.scale_up(counts)
+        self.weight_outside_ = weights.scale_up(outside)
+        self._store(Histogram(self.bin_edges_, self.occupied_bins_, counts))
 
     @derived
-    def _table(self) -> CellTable:
-        """The log density of each occupied cell."""
-        log_density = np.log(self.counts_) - np.log(self.counts_.sum())
-        for edges, bins in zip(self.bin_edges_, self.occupied_bins_.T, strict=True):
-            log_density -= np.log(np.diff(edges))[bins]
-        return CellTable(BinGrid(self.bin_edges_), self.occupied_bins_, log_density)
-
-    @derived
-    def _background(self) -> Background:
-        """The background, from the counts alone so that batches do not matter."""
+    def _proper(self) -> Distribution:  # type: ignore[override]
+        """The histogram, and a background that depends on its counts alone."""
         centre, scale = np.empty((2, self.n_features_in_))
         for j, edges in enumerate(self.bin_edges_):
-            counts = np.bincount(
-                self.occupied_bins_[:, j], self.counts_, len(edges) - 1
-            )
             widths = np.diff(edges)
-            within_bin = widths[counts.argmax()] / np.sqrt(12)
+            counts = np.bincount(self.occupied_bins_[:, j], self.counts_, len(widths))
             middles = (edges[:-1] + widths / 2)[:, None]
-            column = fit_background(middles, counts.astype(np.float64), within_bin)
-            centre[j] = column["centre"][0]
-            scale[j] = max(column["scale"][0], within_bin)
-        return Background(centre=centre, scale=scale)
-
-    @derived
-    def _lottery(self) -> BinGrid:
-        """The unit interval, cut into a piece for each cell by its weight."""
-        ends = np.cumsum(self.counts_)
-        return BinGrid([np.append(0, ends / ends[-1])])
-
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        return self._table.look_up(X, self._workers())
-
-    def _proper_log_density(self, X: FloatArray) -> FloatArray:
-        odds = self.counts_.sum() / (1 + self.weight_outside_)
-        return mix_in(self._log_density(X), odds, self._background, X, self._workers())
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        lottery, tickets = self._lottery, rng.random((n_samples, 1))
-        X = rng.random((n_samples, self.n_features_in_))
-
-        def place(rows: slice) -> None:
-            cells = self.occupied_bins_.take(lottery.locate(tickets[rows])[:, 0], 0)
-            for j, edges in enumerate(self.bin_edges_):
-                bins = cells[:, j].astype(np.intp)
-                low, high = edges.take(bins), edges[1:].take(bins)
-                values = low + X[rows, j] * (high - low)
-                # Rounding can reach the upper edge, which belongs to the next bin.
-                X[rows, j] = np.where(values < high, values, low)
-
-        self._workers().map(place, n_samples, 10.0 * (1 + self.n_features_in_))
-        return X
+            (centre[j],), (spread,) = median_and_scale(middles, counts.astype(float))
+            scale[j] = max(spread, widths[counts.argmax()] * CELL_DEVIATION)
+        parts = self.distribution_, Background(centre, scale, self.distribution_.domain)
+        return Mixture([self.counts_.sum(), 1 + self.weight_outside_], parts)

@@ -3,38 +3,26 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import cholesky, solve_triangular
 
-from .._base.estimator import DensityEstimator
-from .._checks import check_number, check_option, check_per_column
-from .._data.domain import Domain
-from .._data.weights import as_frequencies, drop_weightless, total_weight
-from .._native.discrete import draw_from_tables
-from .._native.kernel_sum import KernelSum, Queries
-from .._native.threads import Workers
-from .._persistence import derived, public
+from .._base.density import HeldOutDensity
+from .._checks import check_number, check_option
+from .._data.robust import median_and_scale
+from .._data.source import Batch, PartitionedQuery, Source
+from .._data.weights import total_weight
+from .._persistence import derived
 from .._typing import FloatArray
-from ..distributions import _kernels as kernel_shapes
-from ..distributions._background import (
-    Background,
-    background_cdf,
-    fit_background,
-    mix_in,
-)
-from ..distributions._images import check_image_count, folded_sums
-from .parameters import check_bandwidth, check_domain, check_whitened, check_widths
+from ..distributions import Distribution, KernelMixture, Mixture
+from ..distributions._background import Background
+from ..distributions._kernels import KERNELS
 from .rules import RULES, choose_bandwidth
 
-_VALUES_PER_DRAW = 2**22  # at once; Ctrl-C is seen between blocks
-_HARMLESS_WIDTH = 1e280  # narrower kernels cannot carry a draw out of float64's range
 
-
-@public("sklearn_dens")
-class ParzenKDE(DensityEstimator):
+class ParzenKDE(HeldOutDensity):
     r"""Kernel density estimate, with a relative error bound at every query.
 
     .. math:: p(x) = \frac{1}{N} \sum_n w_n K_h(x - x_n), \qquad N = \sum_n w_n
@@ -65,9 +53,11 @@ class ParzenKDE(DensityEstimator):
         side.
     period : float or one a column, default=None
         The kernel wraps around with this period. None is an ordinary column.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation that a rule assumes for a constant column; at most
-        half of the column's period, or of the distance between its bounds.
+    resolution : "auto", float or one a column, default="auto"
+        The step to which each column was recorded; 0 is exact.
+    constant_scale : "auto", float or one a column, default="auto"
+        The standard deviation that a rule assumes for a constant column: 1 if "auto",
+        and at most half of its period, or of the distance between its bounds.
     n_threads : int, default=None
         None uses every core, within ``OMP_NUM_THREADS`` and threadpoolctl's limits.
     verbose : bool, default=False
@@ -77,6 +67,10 @@ class ParzenKDE(DensityEstimator):
     ----------
     bandwidth_ : ndarray of shape (n_features,) or (n_features, n_features)
         One bandwidth a column, or the matrix if one was given.
+    distribution_ : KernelMixture
+        The fitted distribution.
+    resolution_ : ndarray of shape (n_features,) or None
+        The step of each column; None if the fit had no use for it.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -92,6 +86,11 @@ class ParzenKDE(DensityEstimator):
     A compact kernel is zero in the gaps between rows. So for those kernels `score`
     mixes in a Cauchy background with the weight of one observation.
 
+    References
+    ----------
+    - Parzen, E. (1962). On estimation of a probability density function and mode.
+    - Silverman, B. W. (1986). *Density Estimation for Statistics and Data Analysis*.
+
     Examples
     --------
     >>> from sklearn_dens import ParzenKDE
@@ -99,6 +98,8 @@ class ParzenKDE(DensityEstimator):
     >>> kde.score_samples([[2], [100]]).round(3).tolist()
     [-1.719, -4706.518]
     """
+
+    resolution_: FloatArray | None
 
     def __init__(
         self,
@@ -108,7 +109,8 @@ class ParzenKDE(DensityEstimator):
         bounds: Any = None,
         period: Any = None,
         *,
-        constant_scale: ArrayLike = 1.0,
+        resolution: Any = "auto",
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -117,6 +119,7 @@ class ParzenKDE(DensityEstimator):
         self.rtol = rtol
         self.bounds = bounds
         self.period = period
+        self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
         self.verbose = verbose
@@ -132,216 +135,77 @@ class ParzenKDE(DensityEstimator):
             One value for each row given to `fit`, in the same order.
         """
         self._check_fitted()
-        if self._total_weight <= 1:
+        estimate, weights = self.distribution_, self.distribution_.weights
+        n_rows = len(estimate.points)
+        if total_weight(weights, n_rows) <= 1:
             raise ValueError("Leaving one out needs more than one observation, got 1.")
-        return self._leave_one_out()[0]
+        removed = np.ones(n_rows) if weights is None else np.minimum(weights, 1)
+        return estimate._held_out(estimate.points, removed, self._workers())
 
     def _check_parameters(self) -> None:
         if isinstance(self.bandwidth, str):
             check_option("bandwidth", self.bandwidth, RULES)
-        check_option("kernel", self.kernel, kernel_shapes.KERNELS)
+        check_option("kernel", self.kernel, KERNELS)
         check_number("rtol", self.rtol, 0, 1)
 
-    def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
-        n_features = X.shape[1]
-        self._kernel, self._rtol = self.kernel, float(self.rtol)
-        self._constant_scale = check_per_column(
-            "constant_scale", self.constant_scale, n_features
+    def _fit(self, source: Source) -> None:
+        bandwidth, self.resolution_ = self._by_position("bandwidth"), None
+        # A sample holds each column's extremes, so it checks the bounds for all rows.
+        sample = source.sample(None if isinstance(bandwidth, str) else 1)
+        if isinstance(bandwidth, str):
+            bandwidth = self._apply_rule(bandwidth, source, sample)
+        estimate = partial(
+            KernelMixture,
+            bandwidth=bandwidth,
+            kernel=self.kernel,
+            bounds=self._by_position("bounds"),
+            period=self._by_position("period"),
+            rtol=self.rtol,
         )
-        self._ends = tuple(check_domain(self.bounds, self.period, n_features))
-        rows = np.empty(X.shape)  # copied in parts, so that Ctrl-C need not wait
-        Workers(1).map(lambda part: np.copyto(rows[part], X[part]), len(X), n_features)
-        self._rows, self._weights = self._domain.wrap(rows), as_frequencies(weights)
-        rows, weights = drop_weightless(self._rows, self._weights)
-        is_folded = self._domain.folded.size > 0
-        if is_folded and not (inside := self._domain.contains(rows)).all():
-            raise ValueError(
-                f"X must lie within bounds={self.bounds!r}, got {rows[~inside][0]}."
-            )
+        rows = source if isinstance(source, Batch) else sample
+        self._store(estimate(rows.X, weights=rows.weights.frequencies))
+        self.bandwidth_ = self.distribution_.bandwidth.copy()
+        self.constant_scale_ = self._constant_scale()
+        if rows is not source:
+            arguments = self.__dict__.pop("distribution_")._arguments()
+            share = partial(_log_share, arguments, source.weights.total)
+            self._partitioned = PartitionedQuery(source, share, np.logaddexp, _as_it_is)
 
-        if isinstance(self.bandwidth, str):
-            deviations = choose_bandwidth(
-                self.bandwidth,
-                rows,
-                weights,
-                self._domain,
-                self._constant_scale,
-                self._workers(),
-            )
-            with np.errstate(over="ignore"):
-                self.bandwidth_ = check_widths(deviations / self._axis_deviation)
-        else:
-            self.bandwidth_ = check_bandwidth(self.bandwidth, n_features)
-        if is_folded:
-            if self.bandwidth_.ndim == 2:
-                raise ValueError(
-                    "A bandwidth matrix cannot be combined with bounds or period, as a "
-                    "tilted kernel is not its own mirror image. Give one bandwidth a "
-                    "column."
-                )
-            check_image_count(self._source, self._domain, self._widths, self._rtol)
-        elif self.bandwidth_.ndim == 2:
-            check_whitened(self._source.box)
-
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        X = self._domain.wrap(X)
-        return self._log_sums(Queries(X)) - math.log(self._total_weight)
-
-    def _proper_log_density(self, X: FloatArray) -> FloatArray:
-        return self._made_proper(self._log_density(X), X, self._total_weight)
-
-    def _leave_one_out(self) -> tuple[FloatArray, FloatArray | float]:
-        """Return each training row's held-out log density, and the weight behind it."""
-        weights, n_rows = self._weights, len(self._rows)
-        if weights is None:
-            queries = Queries(self._rows, None, np.arange(n_rows), np.zeros(n_rows))
-            return self._log_sums(queries) - math.log(n_rows - 1), n_rows - 1
-        # A weightless row is not among the points, so it changes no point's weight.
-        own = np.maximum(np.cumsum(weights > 0) - 1, 0)
-        removed = np.minimum(weights, 1)
-        kept = weights[weights > 0][own] - removed
-        remaining = self._total_weight - removed
-        log_sums = self._log_sums(Queries(self._rows, None, own, kept))
-        return log_sums - np.log(np.where(remaining > 0, remaining, 1)), remaining
-
-    def _proper_leave_one_out(self) -> FloatArray:
-        log_density, remaining = self._leave_one_out()
-        return self._made_proper(log_density, self._rows, remaining)
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        step = 1 + _VALUES_PER_DRAW // self.n_features_in_
-        if n_samples <= step:
-            return self._draw_block(n_samples, rng)
-        draws = np.empty((n_samples, self.n_features_in_))
-        for start in range(0, n_samples, step):
-            block = draws[start : start + step]
-            block[:] = self._draw_block(len(block), rng)
-        return draws
-
-    def _draw_block(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        if self._weights is None:
-            chosen = rng.integers(len(self._rows), size=n_samples)
-        else:
-            ends = np.array([0, len(self._rows)])
-            chosen = draw_from_tables(self._cumulative, ends, n_samples, rng)[:, 0]
-        centres = self._rows.take(chosen, axis=0)
-        noise = kernel_shapes.draw_noise(
-            self._kernel, n_samples, self.n_features_in_, rng
-        )
-        noise *= self._widths
-        if self.bandwidth_.ndim == 2:
-            noise = noise @ self._factor.T
+    def _apply_rule(self, rule: str, source: Source, sample: Batch) -> FloatArray:
+        share, weights = len(sample.X) / source.weights.n_rows, sample.weights.given
+        if weights is not None:
+            weights = source.weights.scale_up(weights) * share
+        schema = self._schema(sample.X, weights)
+        X = schema.domain.wrap(sample.X)
+        schema.domain.check_inside(X)
+        deviations = choose_bandwidth(rule, X, weights, schema, share, self._workers())
+        if rule in ("loo", "sj"):
+            self.resolution_ = schema.resolution
         with np.errstate(over="ignore"):
-            centres += noise
-        if self._widths.max() > _HARMLESS_WIDTH:
-            np.nan_to_num(centres, copy=False)
-        return self._domain.fold(centres) if self._is_folded else centres
+            return deviations / KERNELS[self.kernel].axis_deviation(X.shape[1])
 
-    def _log_sums(self, queries: Queries) -> FloatArray:
-        """Return the log of the weighted sum of normalised kernels."""
-        if (
-            self._is_folded
-            and not (inside := self._domain.contains(queries.rows)).all()
-        ):
-            log_sums = np.full(len(inside), -np.inf)
-            log_sums[inside] = self._log_sums(queries.take(np.flatnonzero(inside)))
-            return log_sums
-        queries = queries._replace(rows=self._whiten(queries.rows))
-        sums = folded_sums(
-            self._source,
-            self._domain,
-            queries,
-            self._widths,
-            self._rtol,
-            self._workers(),
+    @derived
+    def _proper(self) -> Distribution:  # type: ignore[override]
+        """The estimate, with a background if the kernel leaves gaps."""
+        estimate = self.distribution_
+        if not KERNELS[estimate.kernel].is_compact:
+            return estimate
+        centre, scale = median_and_scale(estimate.points, estimate.weights)
+        scale = np.where(scale > 0, scale, self.constant_scale_)
+        total = total_weight(estimate.weights, len(estimate.points))
+        return Mixture(
+            [total, 1], [estimate, Background(centre, scale, estimate.domain)]
         )
-        return sums.logs - self._log_volume
 
-    def _made_proper(
-        self, log_density: FloatArray, X: FloatArray, weight: float | FloatArray
-    ) -> FloatArray:
-        """Mix in the background, cut to the domain, if the kernel leaves gaps."""
-        if not kernel_shapes.is_compact(self._kernel):
-            return log_density
-        domain, X, workers = self._domain, self._domain.wrap(X), self._workers()
-        below, above = background_cdf(self._background, np.array(domain[:2]))
-        # An angle's background is uniform, so that it has no place for a cut.
-        lines = ~domain.periodic
-        along_lines = Background(
-            centre=self._background["centre"][lines],
-            scale=self._background["scale"][lines],
-        )
-        log_mass = np.log(
-            np.where(lines, above - below, domain.high - domain.low)
-        ).sum()
-        mixed = mix_in(log_density, weight, along_lines, X[:, lines], workers, log_mass)
-        mixed[~domain.contains(X)] = -np.inf
-        return mixed
 
-    def _whiten(self, X: FloatArray) -> FloatArray:
-        """Map rows to where the kernel of a bandwidth matrix is round."""
-        if self.bandwidth_.ndim == 1:
-            return X
-        white = np.empty(X.shape)
-        centre, factor = self._background["centre"], self._factor
+def _log_share(
+    arguments: dict[str, Any], total: float, batch: Batch, queries: FloatArray
+) -> FloatArray:
+    """Return the log of what one partition adds to the density."""
+    rows: dict[str, Any] = {"points": batch.X, "weights": batch.weights.frequencies}
+    part = KernelMixture(**arguments | rows)
+    return part.logpdf(queries) + (math.log(batch.weights.total) - math.log(total))
 
-        def solve(rows: slice) -> None:
-            with np.errstate(over="ignore"):
-                centred = (X[rows] - centre).T
-            part = solve_triangular(factor, centred, lower=True, check_finite=False)
-            white[rows] = np.nan_to_num(part.T, copy=False, nan=1e308)
 
-        Workers(1).map(solve, len(X), X.shape[1] * (5 + X.shape[1] / 10))
-        return white
-
-    @property
-    def _axis_deviation(self) -> float:
-        return kernel_shapes.axis_deviation(self._kernel, self.n_features_in_)
-
-    @derived
-    def _domain(self) -> Domain:
-        return Domain(*self._ends)
-
-    @derived
-    def _is_folded(self) -> bool:
-        return self._domain.folded.size > 0
-
-    @derived
-    def _total_weight(self) -> float:
-        return total_weight(self._weights, len(self._rows))
-
-    @derived
-    def _cumulative(self) -> FloatArray:
-        ends = np.cumsum(np.asarray(self._weights))
-        return ends / ends[-1]
-
-    @derived
-    def _factor(self) -> FloatArray:
-        return cholesky(self.bandwidth_, lower=True)
-
-    @derived
-    def _widths(self) -> FloatArray:
-        """The bandwidth of each column that the compiled loops see."""
-        if self.bandwidth_.ndim == 2:
-            return np.full(self.n_features_in_, 1 / self._axis_deviation)
-        return self._domain.effective_bandwidth(self._kernel, self.bandwidth_)
-
-    @derived
-    def _log_volume(self) -> float:
-        log_lengths = np.log(self._widths).sum()
-        if self.bandwidth_.ndim == 2:
-            log_lengths += np.log(np.diag(self._factor)).sum()
-        return log_lengths + kernel_shapes.log_volume(self._kernel, self.n_features_in_)
-
-    @derived
-    def _source(self) -> KernelSum:
-        rows, weights = drop_weightless(self._rows, self._weights)
-        return KernelSum(self._whiten(rows), weights, self._kernel, self._widths)
-
-    @derived
-    def _background(self) -> Background:
-        background = fit_background(self._rows, self._weights, self._constant_scale)
-        # A far broader one would have its mass within the bounds lost to rounding.
-        widths = self._domain.high - self._domain.low
-        background["scale"] = np.minimum(background["scale"], widths)
-        return background
+def _as_it_is(method: str, log_density: FloatArray) -> FloatArray:
+    return log_density

@@ -18,19 +18,20 @@ import numpy as np
 from scipy.optimize import OptimizeResult, brentq, minimize
 from scipy.special import expit
 
-from .._data.domain import Domain
-from .._data.resolution import INDICATOR_WIDTH, STEP_FLOOR, rounding_step
+from .._data.domain import Domain, check_domain
+from .._data.resolution import STEP_FLOOR, distinct_values, find_point_masses
 from .._data.robust import median_and_scale, robust_scale
+from .._data.schema import Schema
 from .._data.weights import merge_duplicates, thin_out
+from .._native.grid_plan import bounding_box
 from .._native.kernel_sum import KernelSum, Queries
 from .._native.threads import Workers
 from .._typing import FloatArray
-from ..distributions._background import Background, log_background
+from ..distributions._background import Background
 from ..distributions._images import folded_sums
 
 _RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
-_ATOM_SHARE = 0.05
 _MOST_FORGIVEN = 0.1  # of the weight, and one row more
 _FEW_ROWS = 12
 _DEEPEST = 1e6  # nats
@@ -40,9 +41,14 @@ _MAX_PASSES = 60
 
 
 def search_bandwidth(
-    X: FloatArray, weights: FloatArray | None, domain: Domain, workers: Workers
+    X: FloatArray,
+    weights: FloatArray | None,
+    schema: Schema,
+    columns: np.ndarray,
+    workers: Workers,
 ) -> FloatArray:
-    """Return one Gaussian bandwidth a column; every column must vary."""
+    """Return a Gaussian bandwidth for these `columns` of a schema, which all vary."""
+    domain = schema.domain.take(columns)
     centre, scale = median_and_scale(X, weights)
     centre[domain.periodic] = 0
     with np.errstate(over="ignore"):
@@ -50,7 +56,14 @@ def search_bandwidth(
     rows, counts = merge_duplicates(_standardise(X, centre, scale), weights)[:2]
     if len(rows) == 1:
         return scale
-    likelihood = _Likelihood(rows, counts, Domain(low, high, domain.periodic), workers)
+    likelihood = _Likelihood(
+        rows,
+        counts,
+        Domain(low, high, domain.periodic),
+        schema.narrowest_kernel[columns] / scale,
+        schema.n_values[columns] <= 2,
+        workers,
+    )
     with likelihood.workers.held():
         return scale * _maximise(likelihood, workers)
 
@@ -71,7 +84,13 @@ class _Likelihood:
     """The objective, on distinct standardised rows in lexicographic order."""
 
     def __init__(
-        self, rows: FloatArray, counts: FloatArray, domain: Domain, workers: Workers
+        self,
+        rows: FloatArray,
+        counts: FloatArray,
+        domain: Domain,
+        narrowest: FloatArray,
+        is_indicator: np.ndarray,
+        workers: Workers,
     ) -> None:
         self.domain = domain
         self.workers = workers.silent()
@@ -84,8 +103,12 @@ class _Likelihood:
         # More distinct rows than these cannot be told apart, however heavy they are.
         rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
 
-        columns = [describe_ties(column, counts) for column in rows.T]
-        steps, self.floor, widest = np.transpose(columns)
+        steps, is_indicator = narrowest / STEP_FLOOR, is_indicator & (narrowest > 0)
+        self.floor = np.maximum([*map(_point_mass_floor, rows.T)], _RESOLUTION)
+        self.floor = np.where(
+            is_indicator, narrowest, np.maximum(self.floor, narrowest)
+        )
+        widest = np.where(is_indicator, narrowest, np.ptp(bounding_box(rows), axis=0))
         if round(n) <= _FEW_ROWS:  # some pair is then close in each column by chance
             self.floor = np.maximum(self.floor, rate * min(4 / len(rows), 1))
         self.ceiling = np.maximum(
@@ -100,8 +123,9 @@ class _Likelihood:
         limit = 2**15 if n_features <= 2 else 2**12 if len(domain.folded) < 3 else 2**10
         held_out, self.shares = thin_out(counts, limit)
         self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
-        unit = Background(centre=np.zeros(n_features), scale=np.ones(n_features))
-        self.log_background = log_background(unit, self.queries.rows, self.workers)
+        plane = check_domain(None, None, n_features)
+        unit = Background(np.zeros(n_features), np.ones(n_features), plane)
+        self.log_background = unit._log_density(self.queries.rows, self.workers)
         self.has_floors = True
         self.forgiven = _MOST_FORGIVEN + 1 / len(rows)
         weights = None if np.all(counts == 1) else counts
@@ -157,32 +181,16 @@ class _Likelihood:
         return _DEEPEST if excess(_DEEPEST) > 0 else brentq(excess, 0, _DEEPEST)
 
 
-def describe_ties(column: FloatArray, counts: FloatArray) -> tuple[float, float, float]:
-    """Return a column's rounding step, and its narrowest and widest bandwidths.
+def _point_mass_floor(column: FloatArray) -> float:
+    """Return half a rule of thumb for the values beside a point mass, if there is one.
 
-    `column` is that of distinct rows, and `counts` are their weights.
+    Distinct rows that pile up on one value here would reward a collapse without limit.
     """
-    values = np.sort(column)
-    is_first = np.append(True, values[1:] != values[:-1])
-    values = values[is_first]
-    if len(values) == 1:
-        return 1.0, 1.0, 0.0
-    step = rounding_step(values, column, counts)
-    if len(values) == 2 and counts.sum() > 2.5:  # an indicator: nothing to search for
-        width = INDICATOR_WIDTH * step
-        return width / STEP_FLOOR, width, width
-    floor = STEP_FLOOR * step
-    if len(column) - len(values) < _ATOM_SHARE * len(column) - 1:  # too few ties
-        return step, floor, values[-1] - values[0]
-    repeats = np.diff(np.flatnonzero(is_first), append=len(column))
-    usual = np.sort(repeats)[int(0.9 * (len(repeats) - 1))]
-    if repeats.max() > max(3 * usual, _ATOM_SHARE * len(column)):
-        # Rows that crowd on one value here, but differ elsewhere, reward a collapse
-        # without limit. Keep to half of a rule of thumb for the other values.
-        others = np.delete(values, repeats.argmax())[:, None]
-        rest = np.delete(repeats, repeats.argmax()).astype(np.float64)
-        floor = max(floor, robust_scale(others, rest)[0] * rest.sum() ** -0.2 / 2)
-    return step, floor, values[-1] - values[0]
+    values, repeats = distinct_values(column, None)
+    if repeats.max() == 1 or not find_point_masses(values, repeats).size:
+        return 0.0
+    others, rest = (np.delete(each, repeats.argmax()) for each in (values, repeats))
+    return robust_scale(others[:, None], rest)[0] * rest.sum() ** -0.2 / 2
 
 
 def _maximise(likelihood: _Likelihood, workers: Workers) -> FloatArray:

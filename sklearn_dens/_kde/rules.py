@@ -8,8 +8,8 @@ from scipy.optimize import brentq
 from scipy.signal import correlate
 
 from .._data.domain import Domain
-from .._data.resolution import narrowest_bandwidth
 from .._data.robust import quantiles, robust_scale, standard_deviation
+from .._data.schema import Schema
 from .._data.weights import merge_duplicates, total_weight
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -26,35 +26,36 @@ def choose_bandwidth(
     rule: str,
     X: FloatArray,
     weights: FloatArray | None,
-    domain: Domain,
-    constant_scale: FloatArray,
+    schema: Schema,
+    share: float,
     workers: Workers,
 ) -> FloatArray:
-    """Apply a rule to wrapped rows with positive frequency weights."""
-    n, n_features = total_weight(weights, len(X)), X.shape[1]
-    rate = n ** (-1 / (n_features + 4))
+    """Apply a rule to wrapped rows of positive frequency: this `share` of all rows."""
+    n, n_features, domain = total_weight(weights, len(X)), X.shape[1], schema.domain
+    rate, narrowing = n ** (-1 / (n_features + 4)), share ** (1 / (n_features + 4))
     X = _centre_angles(X, weights, domain)
     deviation = standard_deviation(X, weights)
     varies = deviation > 0
     # No column that keeps within its ends has a larger deviation than this.
-    assumed = np.minimum(constant_scale, (domain.high - domain.low) / 2)
+    assumed = np.minimum(schema.constant_scale, (domain.high - domain.low) / 2)
     bandwidth = np.where(varies, deviation, assumed) * rate
-    if rule == "scott" or not varies.any():
-        return bandwidth
     if not varies.all():
         X, deviation = X[:, varies], deviation[varies]
-        domain = Domain._make(field[varies] for field in domain)
-    if rule == "loo":
-        bandwidth[varies] = search_bandwidth(X, weights, domain, workers)
-    elif rule == "silverman":
+    if rule == "loo" and varies.any():
+        bandwidth[varies] = search_bandwidth(X, weights, schema, varies, workers)
+        if share < 1:  # distinct rows grow as a power: the share of them seen once
+            narrowing **= np.mean(merge_duplicates(X, None)[1] == 1)
+    elif rule == "silverman" and varies.any():
         lower, upper = quantiles(X, weights, (0.25, 0.75))
         spread = np.where(upper > lower, (upper - lower) / 1.34, deviation)
         bandwidth[varies] = 0.9 * np.minimum(deviation, spread) * rate
-    else:
+    elif rule == "sj":
         one_column = [_sheather_jones(column[:, None], weights) for column in X.T]
-        # On rounded data the equation's root resolves each rounded value.
-        floors = [narrowest_bandwidth(column, weights) for column in X.T]
-        bandwidth[varies] = np.maximum(np.multiply(one_column, n**0.2 * rate), floors)
+        bandwidth[varies] = np.multiply(one_column, n**0.2 * rate)
+    bandwidth *= narrowing
+    # The searching rules would otherwise put a peak on each rounded value.
+    if (floored := ~varies | (rule in ("loo", "sj"))).any():
+        np.maximum(bandwidth, schema.narrowest_kernel, out=bandwidth, where=floored)
     return bandwidth
 
 

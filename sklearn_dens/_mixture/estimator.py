@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import abstractmethod
 from functools import partial
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,15 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._base.criteria import ParametricDensity
 from .._base.streaming import StreamingDensity
-from .._checks import as_generator, check_integer, check_number
-from .._data.weights import (
-    as_frequencies,
-    drop_weightless,
-    merge_duplicates,
-    total_weight,
-)
+from .._checks import as_generator, caller_level, check_integer, check_number
+from .._data.schema import Schema
+from .._data.source import Batch, Source
+from .._data.weights import Weights
+from .._native.threads import blocks
 from .._typing import FloatArray, IndexArray, RandomStateLike
 from .ascent import Ascent
 from .objective import Family, Objective, Parameters, Rows
+from .rows import remoteness, rows_of
 from .search import MixtureSearch, Settings, n_parameters
 from .stream import take_batch
 
@@ -32,7 +31,16 @@ MAX_COMPONENTS = 10_000
 _EARLY_ROWS = 100
 # A search in mid-stream works on draws, whose noise is well above this.
 _STREAM_TOL = 1e-4
-_BLOCK_VALUES = 2**23  # the responsibilities that `predict` holds at once
+
+
+class Stream(TypedDict):
+    """What a mixture needs to go on learning."""
+
+    family: dict[str, Any]  # the family's arguments
+    parameters: Parameters
+    n_rows: int
+    weight: float
+    early_rows: tuple[FloatArray, FloatArray] | None  # and their weights
 
 
 class MixtureDensity(StreamingDensity, ParametricDensity):
@@ -44,21 +52,19 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
     max_iter: int
     n_init: int
     max_components: int
-    distribution_: Any
     n_components_: int
     n_iter_: int
-    _parameters: Parameters
-    _n_rows_seen: int
-    _weight_seen: float
-    _early_rows: tuple[FloatArray, FloatArray] | None
+    stream_: Stream
 
     @abstractmethod
-    def _choose_family(self, rows: Rows) -> Family:
-        """Return the family for a new fit, and store what `_fitted_family` needs."""
+    def _describe_family(
+        self, source: Source, rows: Rows, schema: Schema
+    ) -> dict[str, Any]:
+        """Return the arguments of `_family` for a new fit."""
 
     @abstractmethod
-    def _fitted_family(self) -> Family:
-        """Return the family of the fitted model."""
+    def _family(self, **arguments: Any) -> Family:
+        """Return the family of the components."""
 
     @abstractmethod
     def _publish(self, parameters: Parameters) -> None:
@@ -87,35 +93,39 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 f"got {self.n_components!r}."
             )
 
-    def _fit(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        X, weights = drop_weightless(X, weights)
-        n_samples = max(len(X), total_weight(weights, len(X)))
+    def _fit(self, source: Source) -> None:
+        n_samples = source.weights.n_observations
         if not isinstance(self.n_components, str) and n_samples < self.n_components:
             raise ValueError(
                 f"n_components must be at most n_samples={n_samples:g}, "
                 f"got {self.n_components}."
             )
-        self._fit_rows(X, weights)
+        self._optimize(source)
 
-    def _start(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        self._fit_rows(X, weights)
+    def _start(self, batch: Batch) -> None:
+        self._optimize(batch)
         n_components = self.n_components_ + 3 * (self.n_components == "auto")
-        if len(X) < _EARLY_ROWS * n_components:
-            self._early_rows = X.copy(), np.ones(len(X)) if weights is None else weights
+        if len(batch.X) < _EARLY_ROWS * n_components:
+            self.stream_["early_rows"] = batch.X.copy(), batch.weights.each
 
-    def _update(self, X: np.ndarray, weights: FloatArray | None) -> None:
-        weights = np.ones(len(X)) if weights is None else weights
-        if self._early_rows is not None:
-            early, early_weights = self._early_rows
-            self._start(np.vstack([early, X]), np.concatenate([early_weights, weights]))
+    def _update(self, batch: Batch) -> None:
+        if (early := self.stream_["early_rows"]) is not None:
+            X = np.vstack([early[0], batch.X])
+            self._start(Batch(X, np.append(early[1], batch.weights.each)))
             return
-        weight = float(weights.sum())
-        self._weight_seen += weight
-        self._n_rows_seen += len(X)
-        batch = Rows(X, weights / weight, 1.0, self._workers())
-        n_observations = max(self._weight_seen, self._n_rows_seen)
-        objective = Objective(self._fitted_family(), batch, n_observations)
-        share = max(weight / self._weight_seen, 1e-100)
+        seen = Weights(self.stream_["n_rows"], self.stream_["weight"]).plus(
+            batch.weights
+        )
+        self.stream_ = {**self.stream_, "n_rows": seen.n_rows, "weight": seen.total}
+        self._step(batch, seen)
+
+    def _step(self, batch: Batch, seen: Weights) -> None:
+        """Take a batch into the fitted parameters; `seen` counts it too."""
+        weight = batch.weights.total
+        rows = Rows(batch.X, batch.weights.each / weight, 1.0, self._workers())
+        family = self._family(**self.stream_["family"])
+        objective = Objective(family, rows, seen.n_observations)
+        share = max(weight / seen.total, 1e-100)
         rng = partial(as_generator, self.random_state)
 
         def search(whole: Objective) -> Ascent:
@@ -125,31 +135,37 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 return search.select()[0]
             return search.fit(self.n_components_)
 
-        self._adopt(take_batch(objective, self._parameters, share, search, rng))
+        self._adopt(
+            take_batch(objective, self.stream_["parameters"], share, search, rng)
+        )
         self.n_parameters_ = n_parameters(objective, self.n_components_)
         self.n_iter_ += 1
 
-    def _fit_rows(self, X: FloatArray, weights: FloatArray | None) -> None:
-        """Fit rows of positive weight."""
-        self._n_rows_seen = len(X)
-        self._weight_seen = total_weight(weights, len(X))
-        # Merged and sorted, the rows give a fit that ignores order and repeats.
-        X, shares = merge_duplicates(X, as_frequencies(weights))[:2]
-        n_observations = float(shares.sum())
-        # A lighter row could lie so many deviations away that its square overflows.
-        np.maximum(shares / n_observations, 1e-100, out=shares)
-        workers = self._workers()
-        with workers.held():
-            self._optimize(Rows(X, shares, 1.0, workers), n_observations)
-
-    def _optimize(self, rows: Rows, n_observations: float) -> None:
-        """Fit `rows`, which may be partitioned, and set the fitted attributes."""
-        settings = self._settings()
-        family = self._choose_family(rows)
+    def _optimize(self, source: Source) -> None:
+        """Fit from the start, and set the fitted attributes."""
+        settings, workers, weights = self._settings(), self._workers(), source.weights
         self.__dict__.pop("bic_path_", None)
-        with rows.workers.progress("Fitting passes") as bar:
-            ascent = self._search(Objective(family, rows, n_observations, bar.update))
-        self._early_rows = None
+        with workers.held(), workers.progress("Fitting passes") as bar:
+            sample = source.sample()
+            rows = rows_of(source, sample, workers)
+            schema = self._schema(sample.X, sample.weights.frequencies)
+            arguments = self._describe_family(source, rows, schema)
+            family = self._family(**arguments)
+            if (
+                len(sample.X) < weights.n_rows
+            ):  # so that a small, far cluster gets a start
+                sample = source.sample(importance=partial(remoteness, family))
+                rows = rows_of(source, sample, workers)
+            objective = Objective(family, rows, weights.n_observations, bar.update)
+            ascent = self._search(objective)
+        self.resolution_: FloatArray | None = schema.resolution
+        self.stream_ = Stream(
+            family=arguments,
+            parameters={},
+            n_rows=weights.n_rows,
+            weight=weights.total,
+            early_rows=None,
+        )
         self._adopt(ascent.point.parameters)
         self.n_parameters_ = n_parameters(ascent.objective, self.n_components_)
         self.converged_ = ascent.converged
@@ -161,7 +177,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 f"max_iter={settings.max_iter} iterations. Raise max_iter or tol, or "
                 "use fewer components.",
                 ConvergenceWarning,
-                stacklevel=6,
+                stacklevel=caller_level(),
             )
 
     def _search(self, objective: Objective) -> Ascent:
@@ -176,19 +192,13 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         return ascent
 
     def _adopt(self, parameters: Parameters) -> None:
-        self._parameters = parameters
+        self.stream_ = {**self.stream_, "parameters": parameters}
         self.weights_ = np.exp(parameters["log_weights"])
         self.n_components_ = len(self.weights_)
         self._publish(parameters)
 
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        return self.distribution_._log_density(X, self._workers())
-
     def _responsibilities(self, X: FloatArray) -> FloatArray:
         return self.distribution_._responsibilities(X, self._workers())
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self.distribution_._draw(n_samples, rng)
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Compute the probability that each component produced each row.
@@ -220,9 +230,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         """
         rows = self._check_rows(X)
         labels = np.empty(len(rows), dtype=np.intp)
-        step = _BLOCK_VALUES // self.n_components_ + 1
-        for start in range(0, len(rows), step):
-            block = slice(start, start + step)
+        for block in blocks(len(rows), self.n_components_):
             self._responsibilities(rows[block]).argmax(axis=1, out=labels[block])
         return labels
 

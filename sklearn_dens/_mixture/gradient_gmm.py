@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,13 @@ from .._checks import (
     check_flag,
     check_integer,
     check_option,
-    check_per_column,
 )
-from .._data.resolution import CELL_DEVIATION, column_steps
-from .._gaussian.estimator import MAX_FULL_COLUMNS
-from .._gaussian.moments import merge, summarize
-from .._persistence import public
+from .._data.resolution import CELL_DEVIATION
+from .._data.schema import Schema
+from .._data.source import Batch, Source
+from .._data.weights import Weights
+from .._gaussian.moments import Moments, is_diagonal, merge, summarize
+from .._native.threads import Workers
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_array, check_weights
 from ..distributions._covariance import Covariance, DiagonalCovariance, FullCovariance
@@ -31,13 +33,13 @@ from .gaussian_forms import (
     gaussian_components,
 )
 from .objective import Objective, Parameters, Rows, log_shares
+from .rows import PartitionedRows
 from .search import Settings, start_from
 from .seeding import nearest_labels, partitions
 
 _DEFAULTS = Settings()
 
 
-@public("sklearn_dens")
 class GradientGMM(MixtureDensity):
     r"""A mixture of Gaussians, fitted by gradient ascent on its likelihood.
 
@@ -87,8 +89,10 @@ class GradientGMM(MixtureDensity):
         The rows in the first mini-batches of ``solver="sgd"``.
     max_components : int, default=30
         The most components that ``n_components="auto"`` tries.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
-        The standard deviation that a constant column is taken to have.
+    resolution : "auto", float or one a column, default="auto"
+        The step to which each column was recorded; 0 is exact.
+    constant_scale : "auto", float or one a column, default="auto"
+        The standard deviation that a constant column is taken to have; "auto" is 1.
     n_threads : int, default=None
         The most threads to use. None is every core that the process may use.
     verbose : bool, default=False
@@ -122,6 +126,8 @@ class GradientGMM(MixtureDensity):
         The number of iterations on all the rows, and of later stochastic steps.
     loss_curve_ : ndarray
         The negative mean log-likelihood, with the prior, after each iteration.
+    resolution_ : ndarray of shape (n_features,)
+        The step of each column.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -137,6 +143,11 @@ class GradientGMM(MixtureDensity):
     ``"auto"`` change their number. Batches of under 100 rows or so may be too
     small to tell: give those in random order, or the early rows are forgotten.
 
+    References
+    ----------
+    - McLachlan, G. and Peel, D. (2000). *Finite Mixture Models*.
+    - Amari, S. (1998). Natural gradient works efficiently in learning.
+
     Examples
     --------
     >>> import numpy as np
@@ -149,8 +160,6 @@ class GradientGMM(MixtureDensity):
     >>> mixture.predict([[0, 1], [7, 9]])
     array([0, 1])
     """
-
-    _family_arguments: dict[str, Any]
 
     def __init__(
         self,
@@ -167,7 +176,8 @@ class GradientGMM(MixtureDensity):
         warm_start: bool = False,
         batch_size: int = 256,
         max_components: int = _DEFAULTS.max_components,
-        constant_scale: ArrayLike = 1.0,
+        resolution: Any = "auto",
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -183,6 +193,7 @@ class GradientGMM(MixtureDensity):
         self.warm_start = warm_start
         self.batch_size = batch_size
         self.max_components = max_components
+        self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
         self.verbose = verbose
@@ -206,62 +217,50 @@ class GradientGMM(MixtureDensity):
             super()._settings()._replace(batch_size=batch_size if stochastic else None)
         )
 
-    def _choose_family(self, rows: Rows) -> GaussianComponents:
-        d = rows.X.shape[1]
-        diagonal = self.covariance_type in ("diag", "spherical")
-        if not diagonal and d > MAX_FULL_COLUMNS:
-            raise ValueError(
-                f"X must have at most {MAX_FULL_COLUMNS} columns for covariance_type="
-                f"{self.covariance_type!r}, got {d}. 'diag' and 'spherical' have no "
-                "limit."
-            )
-        moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
-        self._family_arguments = {
+    def _describe_family(
+        self, source: Source, rows: Rows, schema: Schema
+    ) -> dict[str, Any]:
+        diagonal = is_diagonal(self.covariance_type, self.n_features_in_)
+        if isinstance(rows, PartitionedRows):
+            moments = source.reduce(partial(_moments, diagonal), merge)
+        else:
+            moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
+        steps = self._floor(schema)
+        arguments: dict[str, Any] = {
             "covariance_type": self.covariance_type,
-            "moments": {**moments, "weight": self._weight_seen},
-            "constant_scale": check_per_column(
-                "constant_scale", self.constant_scale, d
+            "moments": {**moments, "weight": source.weights.total},
+            "constant_scale": np.maximum(
+                schema.constant_scale, steps * (schema.n_values == 1) * CELL_DEVIATION
             ),
             "widths": None,
-            "resolution": self._resolution(rows.X, rows.weights),
+            "resolution": steps,
         }
-        family = self._fitted_family()
-        if not (isinstance(family, FullComponents) and family.collinear):
-            return family
-        self._family_arguments["widths"] = cluster_widths(rows.X, rows.weights)
-        return self._fitted_family()
+        family = self._family(**arguments)
+        if isinstance(family, FullComponents) and family.collinear:
+            arguments["widths"] = cluster_widths(rows.X, rows.weights)
+        return arguments
 
-    def _fitted_family(self) -> GaussianComponents:
-        return gaussian_components(**self._family_arguments)
+    def _family(self, **arguments: Any) -> GaussianComponents:
+        return gaussian_components(**arguments)
 
-    def _resolution(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
-        if self.n_components == 1:  # it cannot collapse, and stays exact
-            return np.zeros(X.shape[1])
-        return column_steps(X, weights)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if self.__dict__.pop("_noise", None) is not None:
-            self._family_arguments = arguments = dict(self._family_arguments)
-            arguments["resolution"] = arguments.pop("noise") / CELL_DEVIATION
-
-    def _is_warm(self) -> bool:
-        fitted = "_parameters" in vars(self) and self._early_rows is None
-        return bool(self.warm_start) and fitted
+    def _floor(self, schema: Schema) -> FloatArray:
+        """Return the steps that keep components open; a lone one cannot collapse."""
+        return schema.resolution * (self.n_components != 1)
 
     def _given_start(self, objective: Objective) -> Parameters | None:
-        if self._is_warm():
+        stream = vars(self).get("stream_")
+        if self.warm_start and stream and stream["early_rows"] is None:
             n_components = self.n_components
             if n_components == "auto":
                 n_components = self.n_components_
-            old = *self.means_.shape, self._covariance_type
+            old = *self.means_.shape, stream["family"]["covariance_type"]
             new = n_components, self.n_features_in_, self.covariance_type
             if new != old:
                 raise ValueError(
                     "With warm_start=True, n_components, the number of columns and "
                     f"covariance_type must stay {old}, got {new}."
                 )
-            return self._parameters
+            return stream["parameters"]
         if self.weights_init is None and self.means_init is None:
             return None
         return self._start_from_inits(objective, int(self.n_components))
@@ -290,41 +289,43 @@ class GradientGMM(MixtureDensity):
             start["log_weights"] = log_shares(weights + objective.prior)
         return start
 
-    def _update(self, X: FloatArray, weights: FloatArray | None) -> None:
-        if self._early_rows is not None:
-            super()._update(X, weights)
-            return
+    def _step(self, batch: Batch, seen: Weights) -> None:
         # A column that was constant or collinear so far may stop being so.
-        before, past = self._fitted_family(), self._family_arguments["moments"]
-        diagonal = past["covariance"].ndim == 1
-        moments = merge(past, summarize(X, weights, self._workers(), diagonal=diagonal))
-        self._family_arguments = {**self._family_arguments, "moments": moments}
+        known = self.stream_["family"]
+        before, past = self._family(**known), known["moments"]
+        with self._workers().as_default():
+            moments = merge(past, _moments(past["covariance"].ndim == 1, batch))
+        self.stream_["family"] = arguments = {**known, "moments": moments}
         if (woken := before.constant & (moments["extent"] > 0)).any():
-            known = self._family_arguments["resolution"]
-            steps = np.where(woken, self._resolution(X, weights), known)
-            self._family_arguments["resolution"] = steps
-        family = self._fitted_family()
+            steps = self._floor(self._schema(batch.X, batch.weights.frequencies))
+            arguments["resolution"] = np.where(woken, steps, known["resolution"])
+        family = self._family(**arguments)
         if self.n_components_ > 1 or "bic_path_" in vars(self):
             scales = np.sqrt(family.variances) / np.sqrt(before.variances)
             factors = np.where(before.constant, scales, 1.0)
-            self._parameters = family.rescaled(self._parameters, factors)
-            super()._update(X, weights)
+            self.stream_["parameters"] = family.rescaled(
+                self.stream_["parameters"], factors
+            )
+            super()._step(batch, seen)
         else:
             self.n_iter_ += 1
         if self.n_components_ == 1:
-            exact = family.start(X, np.ones(1), np.zeros(1, dtype=np.intp))
-            self._adopt({**self._parameters, **exact})
+            exact = family.start(batch.X, np.ones(1), np.zeros(1, dtype=np.intp))
+            self._adopt({**self.stream_["parameters"], **exact})
 
     def _publish(self, parameters: Parameters) -> None:
-        kind = self._family_arguments["covariance_type"]
-        self._covariance_type = kind
+        kind = self.stream_["family"]["covariance_type"]
         shapes = [_covariance(kind, root) for root in parameters["root"]]
         self.means_ = parameters["means"].copy()
         self.covariances_ = np.array([shape.values for shape in shapes])
         if kind == "tied":
             self.covariances_ = self.covariances_[0].copy()
         components = map(Gaussian._from_shape, parameters["means"], shapes)
-        self.distribution_ = Mixture(self.weights_, components)
+        self._store(Mixture(self.weights_, components))
+
+
+def _moments(diagonal: bool, batch: Batch) -> Moments:
+    return summarize(batch.X, batch.weights.given, Workers(), diagonal=diagonal)
 
 
 def _covariance(covariance_type: str, root: FloatArray) -> Covariance:

@@ -12,7 +12,8 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
@@ -26,6 +27,8 @@ T = TypeVar("T")
 _SHORTEST_CHUNK = 150_000
 _LONGEST_CHUNK = 30_000_000
 _USUAL_CHUNKS = 32
+_BLOCK_VALUES = 2**22
+_NESTED_THREADS = ContextVar("nested_threads", default=0)
 
 
 @cache
@@ -34,8 +37,26 @@ def _machine() -> tuple[int, list[Any]]:
     return cpu_count(), openmp.lib_controllers
 
 
+@contextmanager
+def using_threads(n_threads: int | None) -> Iterator[None]:
+    """Set the default number of threads for nested calls, and silence their bars."""
+    token = _NESTED_THREADS.set(n_threads or _NESTED_THREADS.get())
+    try:
+        yield
+    finally:
+        _NESTED_THREADS.reset(token)
+
+
+def blocks(n_items: int, item_size: float, most: int | None = None) -> Iterator[slice]:
+    """Cut items into blocks of about `most` values, to bound memory and Ctrl-C."""
+    step = int((most or _BLOCK_VALUES) // item_size) + 1
+    return (slice(i, min(i + step, n_items)) for i in range(0, n_items, step))
+
+
 def default_thread_count() -> int:
     """Return the usable cores, capped by ``OMP_NUM_THREADS`` and threadpoolctl."""
+    if n_threads := _NESTED_THREADS.get():
+        return n_threads
     n_cores, openmp_libraries = _machine()
     # threadpool_limits leaves its mark on the OpenMP that scikit-learn loads.
     limits = [n_cores, *(library.num_threads for library in openmp_libraries)]
@@ -58,7 +79,7 @@ class Workers:
 
     def __init__(self, n_threads: int | None = None, verbose: bool = False) -> None:
         self._n_threads = n_threads
-        self.verbose = verbose
+        self.verbose = verbose and not _NESTED_THREADS.get()
         self._pool: ThreadPoolExecutor | None = None
 
     @property
@@ -79,6 +100,10 @@ class Workers:
                 yield self._pool
         finally:
             self._pool = None
+
+    def as_default(self) -> AbstractContextManager[None]:
+        """Hold calls that are given no workers to the same number of threads."""
+        return using_threads(self._n_threads)
 
     def silent(self) -> Workers:
         """Return workers like these, without progress bars."""

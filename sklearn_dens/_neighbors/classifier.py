@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import copy
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, validate_data
+from typing_extensions import Self
 
 from .._base.estimator import atomic
-from .._checks import check_integer, check_option
-from .._data.validation import check_sample_weight
-from .._data.weights import as_frequencies, drop_weightless
+from .._checks import check_option
+from .._data.frames import Table
+from .._data.source import Batch, Source
+from .._native.threads import blocks
 from .._native.votes import Ballots, Votes
-from .._persistence import derived, public
-from .._typing import FloatArray
+from .._persistence import derived
+from .._typing import FloatArray, IndexArray
+from ..distributions._neighborhood import Neighborhood
 from .estimator import NeighborsEstimator
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
+from .partitions import Offer, neighbor_query
 
 
-@public("sklearn_dens")
 class KNNClassifier(ClassifierMixin, NeighborsEstimator):
     r"""Classifier by the vote of the K nearest training rows.
 
@@ -50,9 +48,12 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-        The sorted labels of the rows of positive weight.
+        The sorted labels. One whose rows all have weight 0 has probability 0.
     n_neighbors_ : int
         The K in use.
+    rows_, row_weights_, row_classes_ : ndarray
+        The training rows, their frequencies (or None), and the position in `classes_`
+        of the label of each that has any weight.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -61,6 +62,10 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
     See Also
     --------
     DensityClassifier : Bayes' rule on any density estimator.
+
+    References
+    ----------
+    - Cover, T. and Hart, P. (1967). Nearest neighbor pattern classification.
 
     Examples
     --------
@@ -106,19 +111,50 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         self : object
             The fitted estimator. If the fit fails, it is left as it was.
         """
-        k = check_integer("n_neighbors", self.n_neighbors)
-        rule = check_option("weights", self.weights, ("uniform", "distance"))
-        labels = validate_data(self, y=y)
-        rows = self._check_rows(X, reset=True)
-        check_consistent_length(rows, labels)
-        check_classification_targets(labels)
-        weights = as_frequencies(check_sample_weight(sample_weight, len(rows)))
-        labels, _ = drop_weightless(labels, weights)
-        self.classes_ = np.unique(labels)
-        self._class_indices = self.classes_.searchsorted(labels)
-        self._by_distance = rule == "distance"
-        self._remember(rows, weights, k, stacklevel=4)
+        self._check_parameters()
+        self._fit(self._check_batch(X, y, sample_weight, reset=True))
         return self
+
+    def _check_parameters(self) -> None:
+        check_option("weights", self.weights, ("uniform", "distance"))
+
+    def _fit(self, source: Source) -> None:
+        self._check_k(self.n_neighbors, source)
+        self.classes_ = np.asarray(source.classes)
+        self.weights_ = self.weights
+        if isinstance(source, Batch):
+            codes = self.classes_.searchsorted(source.sample().labels)
+            self._keep(source.X.copy(), source.weights.frequencies, codes)
+            return
+        for name in ("rows_", "row_weights_", "row_classes_"):
+            self.__dict__.pop(name, None)
+        blank = copy.copy(self)
+
+        def decide(method: str, offer: Offer) -> np.ndarray:
+            local = copy.copy(blank)
+            local._keep(*offer[1:])
+            return getattr(local, method)(
+                Table(offer.queries, None, local.feature_kinds_in_)
+            )
+
+        self._partitioned = neighbor_query(
+            source, self.n_neighbors_, self.n_features_in_, decide
+        )
+
+    def _keep(
+        self, X: FloatArray, weights: FloatArray | None, codes: IndexArray
+    ) -> None:
+        self.rows_, self.row_weights_, self.row_classes_ = X, weights, codes
+        self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
+
+    @derived
+    def _neighborhood(self) -> Neighborhood:  # type: ignore[override]
+        return Neighborhood(self.rows_, self.row_weights_, self._workers())
+
+    def _vote(self, X: FloatArray) -> FloatArray:
+        shape, by_distance = (len(X), len(self.classes_)), self.weights_ == "distance"
+        votes = Votes(shape, self.n_neighbors_, self._ballots, by_distance)
+        return self._neighborhood.vote(X, votes, self._workers())
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Compute each class's share of the votes.
@@ -133,10 +169,7 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        rows = self._check_rows(X)
-        shape = len(rows), len(self.classes_)
-        votes = Votes(shape, self.n_neighbors_, self._ballots, self._by_distance)
-        return self._neighborhood.vote(rows, votes, self._workers())
+        return self._vote(self._check_rows(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Find the class with the most votes; of equals, the first in `classes_`.
@@ -151,9 +184,11 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        winners = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[winners]
+        rows = self._check_rows(X)
+        parts = blocks(len(rows), len(self.classes_))
+        winners = [self._vote(rows[part]).argmax(axis=1) for part in parts]
+        return self.classes_[np.concatenate(winners)]
 
     @derived
     def _ballots(self) -> Ballots:
-        return self._neighborhood.ballots(self._class_indices, len(self.classes_))
+        return self._neighborhood.ballots(self.row_classes_, len(self.classes_))

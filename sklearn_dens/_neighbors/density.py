@@ -1,21 +1,24 @@
 """The K-nearest-neighbour density estimate."""
 
 import math
+from functools import partial
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._base.estimator import DensityEstimator
-from .._checks import check_integer, check_option, check_per_column
-from .._data.weights import as_frequencies, total_weight
-from .._persistence import derived, public
+from .._base.density import HeldOutDensity
+from .._checks import check_option
+from .._data.source import Batch, Source
+from .._native.threads import Workers
+from .._persistence import derived
 from .._typing import FloatArray
-from ..distributions._nearest_neighbor import TaperedDensity
+from ..distributions import NearestNeighbor
+from ..distributions._neighborhood import Neighborhood
 from .estimator import NeighborsEstimator
+from .partitions import Offer, neighbor_query
 
 
-@public("sklearn_dens")
-class KNNDensity(DensityEstimator, NeighborsEstimator):
+class KNNDensity(HeldOutDensity, NeighborsEstimator):
     r"""Density from the distance to the K-th nearest training row.
 
     `score_samples` is the logarithm of the textbook estimate
@@ -34,9 +37,9 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
     n_neighbors : int or "auto", default="auto"
         K, in units of sample weight. "auto" is :math:`N^{4 / (d + 4)}` for d
         columns, but at most :math:`\sqrt{N}`, and at least 5 if N is 10 or more.
-    constant_scale : float or array-like of shape (n_features,), default=1.0
+    constant_scale : "auto", float or one a column, default="auto"
         Used only if all training rows are equal: a ball that finds no next row
-        grows to the length of this vector.
+        grows to the length of this vector. "auto" is 1 for each column.
     n_threads : int, default=None
         The most threads to use. None means all that the process may use.
     verbose : bool, default=False
@@ -46,6 +49,8 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
     ----------
     n_neighbors_ : int
         The K in use.
+    distribution_ : NearestNeighbor
+        The proper version.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -69,6 +74,11 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
 
     Distances mix the columns, so give them comparable units.
 
+    References
+    ----------
+    - Loftsgaarden, D. O. and Quesenberry, C. P. (1965). A nonparametric estimate of a
+      multivariate density function.
+
     Examples
     --------
     >>> import numpy as np
@@ -84,7 +94,7 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
         self,
         n_neighbors: int | str = "auto",
         *,
-        constant_scale: ArrayLike = 1.0,
+        constant_scale: Any = "auto",
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
@@ -102,57 +112,45 @@ class KNNDensity(DensityEstimator, NeighborsEstimator):
             `score_samples` of each fitted row, in order, after a weight of 1 (or
             all of its weight, if less) is taken from it.
         """
-        removed = self._left_out()
-        return self._log_density(self._rows, removed)
-
-    def _fit(self, X: FloatArray, weights: FloatArray | None) -> None:
-        weights = as_frequencies(weights)
-        n_rows, n_features = X.shape
-        if isinstance(self.n_neighbors, str):
-            check_option("n_neighbors, if not an integer,", self.n_neighbors, ["auto"])
-            k = _automatic_k(total_weight(weights, n_rows), n_features)
-        else:
-            k = check_integer("n_neighbors", self.n_neighbors)
-        scales = check_per_column("constant_scale", self.constant_scale, n_features)
-        self._lone_radius = math.hypot(*scales)
-        self._remember(X, weights, k, stacklevel=5)
-
-    def _log_density(
-        self, X: FloatArray, removed: FloatArray | None = None
-    ) -> FloatArray:
-        balls = self._neighborhood.balls(
-            X, self.n_neighbors_, self._lone_radius, self._workers(), removed
-        )
-        return self._neighborhood.log_density(balls, removed)
-
-    def _proper_log_density(self, X: FloatArray) -> FloatArray:
-        return self._tapered.log_density(X, self._workers())
-
-    def _proper_leave_one_out(self) -> FloatArray:
-        """Return `score_leave_one_out` on the scale of `_proper_log_density`."""
-        removed = self._left_out()
-        return self._tapered.log_density(self._rows, self._workers(), removed)
-
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self._tapered.draw(n_samples, rng, self._workers())
-
-    def _left_out(self) -> FloatArray:
-        """Return the weight that leaving each row out removes."""
         self._check_fitted()
+        rows, weights = self.distribution_.points, self.distribution_.weights
         if (total := self._neighborhood.total) <= 1:
             raise ValueError(
                 "Leaving one out needs more than one training row, got "
                 f"n_samples = {total:g}."
             )
-        if self._weights is None:
-            return np.ones(len(self._rows))
-        return np.minimum(self._weights, 1)
+        removed = np.ones(len(rows)) if weights is None else np.minimum(weights, 1)
+        return self.distribution_._textbook(rows, self._workers(), removed)
+
+    def _fit(self, source: Source) -> None:
+        total, d = source.weights.n_observations, self.n_features_in_
+        k: Any = self.n_neighbors
+        if isinstance(k, str):
+            check_option("n_neighbors, if not an integer,", k, ["auto"])
+            k = _automatic_k(total, d)
+        self._check_k(k, source)
+        radius = math.hypot(*self._constant_scale())
+        estimate = partial(NearestNeighbor, n_neighbors=k, lone_radius=radius)
+        if isinstance(source, Batch):
+            self._store(estimate(source.X, weights=source.weights.frequencies))
+            self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
+            return
+
+        def decide(method: str, offer: Offer) -> FloatArray:
+            near = estimate(offer.rows, weights=offer.frequencies)
+            log_share = math.log(offer.frequencies.sum()) - math.log(total)
+            return near._textbook(offer.queries, Workers()) + log_share
+
+        self.__dict__.pop("distribution_", None)
+        self._partitioned = neighbor_query(source, k, d, decide)
 
     @derived
-    def _tapered(self) -> TaperedDensity:
-        return TaperedDensity(
-            self._neighborhood, self.n_neighbors_, self._lone_radius, self._workers()
-        )
+    def _neighborhood(self) -> Neighborhood:  # type: ignore[override]
+        with self._workers().as_default():
+            return self.distribution_._neighborhood
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        return self.distribution_._textbook(X, self._workers())
 
 
 def _automatic_k(total: float, n_features: int) -> int:

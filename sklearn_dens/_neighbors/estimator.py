@@ -1,45 +1,39 @@
 """What the nearest-neighbour estimators share."""
 
 import warnings
+from operator import add
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.estimator import Estimator
-from .._checks import check_flag, check_integer
-from .._data.weights import total_weight
-from .._native.neighbors import reach
-from .._persistence import derived
+from .._base.estimator import SourceEstimator
+from .._checks import caller_level, check_flag, check_integer
+from .._data.source import Source
 from .._typing import FloatArray, IndexArray
-from ..distributions._neighborhood import Neighborhood
+from ..distributions._neighborhood import Neighborhood, check_n_neighbors
 
 
-class NeighborsEstimator(Estimator):
+class NeighborsEstimator(SourceEstimator):
     """An estimator that keeps its training rows, and searches them."""
 
-    def _remember(
-        self, X: FloatArray, weights: FloatArray | None, k: int, stacklevel: int
-    ) -> None:
-        """Keep and index the rows; `weights` are frequencies."""
-        total = total_weight(weights, len(X))
-        if k > 2**62 or reach(k) > total:
-            raise ValueError(
-                f"n_neighbors must be at most the number of training rows (their "
-                f"total weight), got {k} with n_samples = {total:g}."
-            )
-        if weights is not None and 1 < k <= (median := np.median(weights[weights > 0])):
+    _neighborhood: Neighborhood
+
+    def _check_k(self, n_neighbors: int, source: Source) -> None:
+        """Set ``n_neighbors_``, if the rows can supply that many."""
+        weights = source.weights
+        self.n_neighbors_ = k = check_n_neighbors(n_neighbors, weights.n_observations)
+        if weights.total <= weights.n_rows:
+            return
+        median = np.median(
+            source.reduce(lambda batch: [np.median(batch.weights.each)], add)
+        )
+        if 1 < k <= median:
             warnings.warn(
                 f"The median sample_weight, {median:g}, reaches n_neighbors={k} alone, "
                 "so one row often stands for all neighbours. Weights count as repeated "
                 "rows: divide them by their mean, or raise n_neighbors.",
-                stacklevel=stacklevel,
+                stacklevel=caller_level(),
             )
-        self._rows, self._weights, self.n_neighbors_ = X.copy(), weights, k
-        self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
-
-    @derived
-    def _neighborhood(self) -> Neighborhood:
-        return Neighborhood(self._rows, self._weights, self._workers())
 
     def kneighbors(
         self,
@@ -70,7 +64,7 @@ class NeighborsEstimator(Estimator):
         """
         self._check_fitted()
         with_distances = check_flag("return_distance", return_distance)
-        queries = self._rows if X is None else self._check_rows(X)
+        queries = self._neighborhood.rows if X is None else self._check_rows(X)
         k = check_integer(
             "n_neighbors",
             self.n_neighbors_ if n_neighbors is None else n_neighbors,

@@ -7,7 +7,10 @@ The work runs on Dask's current scheduler: its threads, or the cluster of the ac
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, TypeVar
+
+from sklearn.base import is_classifier
 
 try:
     import dask.array as da
@@ -16,7 +19,9 @@ except ImportError as error:
         "sklearn_dens.dask needs Dask: pip install 'dask[array]'."
     ) from error
 
-from ._fit import FITTABLE, fit_partitions
+from .._base.estimator import SourceEstimator, fit_source, overrides
+from ._arrays import aligned_blocks, as_table
+from ._partitions import Partitions
 from ._queries import apply
 
 __all__ = ["fit", "predict", "predict_proba", "score_samples"]
@@ -30,8 +35,7 @@ def fit(estimator: E, X: da.Array, y: Any = None, sample_weight: Any = None) -> 
     Parameters
     ----------
     estimator : estimator
-        A `GaussianDensity`, `VonMisesFit`, `DiscreteDensity`, `HistogramDensity`,
-        `GradientGMM`, `ParzenKDE`, `KNNDensity` or `KNNClassifier`.
+        Any density of this package, or a `KNNClassifier`.
     X : dask.array.Array of shape (n_samples, n_features)
         Training rows, in any chunks. Each pass computes them again, so persist an
         array that is costly to make and fits in the cluster's memory.
@@ -81,13 +85,15 @@ def fit(estimator: E, X: da.Array, y: Any = None, sample_weight: Any = None) -> 
     >>> sklearn_dens.dask.fit(GaussianDensity("diag"), X).mean_
     array([5., 6.])
     """
-    if not isinstance(estimator, FITTABLE):
+    if not isinstance(estimator, SourceEstimator) or overrides(estimator, "fit"):
         raise TypeError(
-            "estimator must be a GaussianDensity, VonMisesFit, DiscreteDensity, "
-            "HistogramDensity, GradientGMM, ParzenKDE, KNNDensity or KNNClassifier, "
-            f"got {estimator!r}."
+            "estimator must be a density of sklearn_dens or a KNNClassifier, with the "
+            f"package's own fit, got {estimator!r}."
         )
-    fit_partitions(estimator, X, y, sample_weight)
+    X = as_table(X)
+    labels = y if is_classifier(estimator) else None
+    blocks = aligned_blocks(X, y=labels, sample_weight=sample_weight)
+    fit_source(estimator, partial(Partitions, blocks), X)
     return estimator
 
 

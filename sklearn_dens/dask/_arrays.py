@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 from uuid import uuid4
 
 import dask.array as da
 import numpy as np
-from dask.delayed import Delayed, delayed
+from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+
+from .._data.frames import cells_of
 
 
 def as_table(X: Any) -> da.Array:
@@ -58,14 +60,6 @@ def aligned_blocks(X: da.Array, **columns: Any) -> list[tuple[Any, ...]]:
     return list(zip(*parts, strict=True))
 
 
-def merged(merge: Callable[[Any, Any], Any], results: Sequence[Delayed]) -> Delayed:
-    """Merge neighbours in a fixed tree, so that the scheduler cannot change a sum."""
-    if len(results) == 1:
-        return results[0]
-    half = len(results) // 2
-    return delayed(merge)(merged(merge, results[:half]), merged(merge, results[half:]))
-
-
 def stacked(results: Sequence[Any], X: da.Array, empty: np.ndarray) -> da.Array:
     """Join one result for each block of `X`; `empty` is the result for no rows."""
     # Dask's `concatenate` would drop the empty chunks.
@@ -81,7 +75,7 @@ def _as_array(values: Any) -> da.Array:
     if hasattr(values, "to_dask_array"):
         return values.to_dask_array()
     # Dask cannot choose chunks for objects, such as labels.
-    array = np.array(values)
+    array = np.array(cells_of(values))
     return da.from_array(array, chunks=-1 if array.dtype.hasobject else "auto")
 
 

@@ -1,171 +1,151 @@
-"""Training rows that stay in their partitions, and passes over them."""
+"""A source of training rows that stay in their partitions."""
 
 from __future__ import annotations
 
-import copy
-import operator
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cached_property, partial, reduce
 from itertools import accumulate
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from dask.delayed import Delayed, delayed
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import validate_data
 
-from .._base.estimator import Estimator
-from .._data.validation import check_sample_weight
-from .._data.weights import drop_weightless, total_weight
+from .._data.source import NO_ROWS, Batch, Source
+from .._data.weights import Weights, check_sample_weight
+from .._native.threads import using_threads
 from .._typing import FloatArray
-from ._arrays import merged
+from ._sampling import draw_sample, sample_size
 
 T = TypeVar("T")
-E = TypeVar("E", bound=Estimator)
 
 
-def for_tasks(estimator: E) -> E:
-    """Return a copy for Dask's tasks, which already keep every core busy."""
-    model = copy.copy(estimator)
-    state: Any = vars(model)
-    if state.get("n_threads", 1) is None:
-        state["n_threads"] = 1
-    if "verbose" in state:
-        state["verbose"] = False
-    return model
+def task(function: Callable[..., Any], n_threads: int, *arguments: Any) -> Any:
+    """Return a lazy function that keeps to `n_threads`, with its first `arguments`."""
+    return delayed(partial(_run, partial(function, *arguments), n_threads))
 
 
-class Batch(NamedTuple):
-    """The checked rows of positive weight in a partition; there is at least one.
-
-    In `CountedPartitions`, the last two fields total the partitions before it.
-    """
-
-    rows: np.ndarray
-    weights: FloatArray | None
-    labels: np.ndarray | None
-    number: int
-    rows_before: int
-    weight_before: float
-
-    @property
-    def weight(self) -> float:
-        """The sum of the weights."""
-        return total_weight(self.weights, len(self.rows))
-
-    @property
-    def row_weights(self) -> FloatArray:
-        """The weights, spelled out even if they are all 1."""
-        return np.ones(len(self.rows)) if self.weights is None else self.weights
+def _run(function: Callable[..., T], n_threads: int, *arguments: Any) -> T:
+    with using_threads(n_threads):
+        return function(*arguments)
 
 
-class Partitions:
-    """Lazy blocks of rows, weights and labels, and the estimator that checks them.
+class Partitions(Source):
+    """Lazy blocks of rows, labels and weights, and the function that checks them.
 
     Tasks have no side effects, so Dask may repeat any that a lost worker held.
     """
 
-    def __init__(self, checker: Estimator, blocks: Sequence[tuple[Any, ...]]) -> None:
-        self._checker = checker
-        self._blocks = [(*block, (i, 0, 0.0)) for i, block in enumerate(blocks)]
+    def __init__(
+        self,
+        blocks: Sequence[tuple[Any, ...]],
+        n_features: int,
+        check: Callable[..., Batch],
+        n_threads: int,
+    ) -> None:
+        self._blocks, self._n_features = blocks, n_features
+        self._check, self._n_threads = check, n_threads
 
-    def lazy_reduce(
-        self, summarize: Callable[..., Any], merge: Callable[..., Any], *shared: Delayed
-    ) -> Delayed:
-        """Merge, in order, ``summarize(batch, *shared)`` of the batches, if any."""
-        task = delayed(partial(_summarize_block, self._checker, summarize))
-        results = [task(*block, *shared) for block in self._blocks]
-        return merged(partial(_merge_present, merge), results)
-
-    def reduce(self, summarize: Callable[[Batch], T], merge: Callable[[T, T], T]) -> T:
-        """Compute `lazy_reduce` in one pass, and check the total weight."""
-        found = self.lazy_reduce(
-            partial(_with_weight, summarize), partial(_merge_with_weights, merge)
-        ).compute()
-        if found is None:
-            raise ValueError(
-                "X must hold a row of positive sample_weight, got no rows or all zeros."
-            )
-        check_sample_weight([found[1]], 1)
-        return found[0]
-
-
-class CountedPartitions(Partitions):
-    """Partitions after a pass that has checked and counted all their rows.
-
-    Attributes
-    ----------
-    n_rows : int
-        The number of rows of positive weight.
-    weight : float
-        The sum of their weights, as they were given.
-    n_observations : float
-        That sum, once the weights are frequencies.
-    """
-
-    def __init__(self, checker: Estimator, blocks: Sequence[tuple[Any, ...]]) -> None:
-        super().__init__(checker, blocks)
-        numbers, sizes, weights = zip(*self.reduce(_count, operator.add), strict=True)
-        places = zip(
-            numbers,
-            accumulate(sizes[:-1], initial=0),
-            accumulate(weights[:-1], initial=0.0),
-            strict=True,
-        )
-        self._blocks = [(*blocks[place[0]], place) for place in places]
-        self.n_rows, self.weight = sum(sizes), sum(weights)
-        self.n_observations = float(max(self.n_rows, self.weight))
+    @cached_property
+    def _census(self) -> list[tuple[Weights, Any]]:
+        """The totals and the classes of each block, which take a pass to find."""
+        count = task(_count, self._n_threads, self._check)
+        census = delayed(list)([count(*block) for block in self._blocks]).compute()
+        _check_total(reduce(Weights.plus, [weights for weights, _ in census]))
+        return census
 
     @property
-    def to_frequencies(self) -> Callable[[FloatArray], FloatArray]:
-        """`as_frequencies` for any part of the weights, by the totals of all."""
-        return partial(_rescale, self.weight, self.n_observations)
+    def weights(self) -> Weights:  # type: ignore[override]
+        return reduce(Weights.plus, [weights for weights, _ in self._census])
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        found = [classes for _, classes in self._census if classes is not None]
+        return np.unique(np.concatenate(found)) if found else None
+
+    def lazy_reduce(
+        self,
+        summarize: Callable[..., Any],
+        merge: Callable[..., Any],
+        *shared: Delayed,
+        ordered: bool = False,
+    ) -> Delayed:
+        """Return the total weights and ``summarize(batch, *shared)``, both merged."""
+        counts = (
+            [w for w, _ in self._census] if ordered else [NO_ROWS] * len(self._blocks)
+        )
+        befores = accumulate(counts[:-1], Weights.plus, initial=NO_ROWS)
+        results = [
+            task(_summarize, self._n_threads, self._check, summarize, before)(
+                *block, *shared
+            )
+            for block, before in zip(self._blocks, befores, strict=True)
+        ]
+        return _merged(task(_merge, self._n_threads, merge), results)
+
+    def reduce(
+        self,
+        summarize: Callable[[Batch], T],
+        merge: Callable[[T, T], T],
+        *,
+        ordered: bool = False,
+    ) -> T:
+        weights, summary = self.lazy_reduce(summarize, merge, ordered=ordered).compute()
+        _check_total(weights)
+        return summary
+
+    def sample(
+        self,
+        size: int | None = None,
+        importance: Callable[[FloatArray], FloatArray] | None = None,
+    ) -> Batch:
+        return draw_sample(self, size or sample_size(self._n_features), importance)
 
 
-def _rescale(old_total: float, new_total: float, weights: FloatArray) -> FloatArray:
-    return weights if old_total == new_total else weights / old_total * new_total
+def _check_total(weights: Weights) -> None:
+    if not weights.n_rows:
+        raise ValueError(
+            "X must hold a row of positive sample_weight, got no rows or all zeros."
+        )
+    check_sample_weight([weights.total], 1)
 
 
-def _count(batch: Batch) -> list[tuple[int, int, float]]:
-    return [(batch.number, len(batch.rows), batch.weight)]
+def _count(
+    check: Callable[..., Batch], X: np.ndarray, *columns: Any
+) -> tuple[Weights, Any]:
+    if not len(X):
+        return NO_ROWS, None
+    batch = check(X, *columns)
+    return NO_ROWS.plus(batch.weights), batch.classes
 
 
-def _summarize_block(
-    checker: Estimator,
+def _summarize(
+    check: Callable[..., Batch],
     summarize: Callable[..., T],
+    before: Weights,
     X: np.ndarray,
-    sample_weight: np.ndarray | None,
-    y: np.ndarray | None,
-    place: tuple[int, int, float],
+    y: Any,
+    sample_weight: Any,
     *shared: Any,
-) -> T | None:
-    if X.shape[0] == 0:
-        return None
-    checker = copy.copy(checker)  # checking records the columns; tasks may share it
-    rows = checker._check_rows(X, reset=True)
-    weights = check_sample_weight(sample_weight, len(rows), allow_zero=True)
-    if y is not None:
-        y = validate_data(checker, y=y)
-        check_classification_targets(y)
-        y = drop_weightless(y, weights)[0]
-    rows, weights = drop_weightless(rows, weights)
-    batch = Batch(rows, weights, y, *place)
-    return summarize(batch, *shared) if len(batch.rows) else None
+) -> tuple[Weights, T | None]:
+    if not all(map(len, (X, *shared))):
+        return NO_ROWS, None
+    batch = check(X, y, sample_weight).sample()
+    batch.before = before
+    return NO_ROWS.plus(batch.weights), summarize(batch, *shared) if len(
+        batch.X
+    ) else None
 
 
-def _merge_present(
-    merge: Callable[[T, T], T], earlier: T | None, later: T | None
-) -> T | None:
-    if earlier is None or later is None:
-        return later if earlier is None else earlier
-    return merge(earlier, later)
+def _merge(
+    merge: Callable[[T, T], T], *parts: tuple[Weights, T]
+) -> tuple[Weights, Any]:
+    present = [summary for weights, summary in parts if weights.n_rows]
+    return parts[0][0].plus(parts[1][0]), reduce(merge, present) if present else None
 
 
-def _with_weight(summarize: Callable[[Batch], T], batch: Batch) -> tuple[T, float]:
-    return summarize(batch), batch.weight
-
-
-def _merge_with_weights(
-    merge: Callable[[T, T], T], earlier: tuple[T, float], later: tuple[T, float]
-) -> tuple[T, float]:
-    return merge(earlier[0], later[0]), earlier[1] + later[1]
+def _merged(merge: Any, results: Sequence[Delayed]) -> Delayed:
+    """Merge neighbours in a fixed tree, so that the scheduler cannot change a sum."""
+    if len(results) == 1:
+        return results[0]
+    half = len(results) // 2
+    return merge(_merged(merge, results[:half]), _merged(merge, results[half:]))

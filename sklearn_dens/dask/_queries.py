@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+import copy
+import math
+from collections.abc import Callable
+from typing import Any, cast
 
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
-from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
-from .._base.estimator import Estimator
+from .._base.estimator import Estimator, partitioned_query
 from ._arrays import as_table, blocks_of, stacked
-from ._kept_rows import KeptRows
-from ._partitions import for_tasks
+from ._partitions import Partitions, task
+
+MAX_GATHERED_VALUES = 2**24  # for one block of queries
 
 
 def apply(estimator: Any, method: str, X: Any) -> da.Array:
@@ -23,7 +26,7 @@ def apply(estimator: Any, method: str, X: Any) -> da.Array:
             f"estimator must be one of sklearn_dens that has {method}, "
             f"got {estimator!r}."
         )
-    estimator._check_fitted()
+    check_is_fitted(estimator)
     X = as_table(X)
     if X.shape[1] != estimator.n_features_in_:
         raise ValueError(
@@ -31,16 +34,27 @@ def apply(estimator: Any, method: str, X: Any) -> da.Array:
             f"{estimator.n_features_in_} features as input."
         )
     empty = _no_results(estimator, method)
-    kept = vars(estimator).get("_rows")
-    if not isinstance(kept, KeptRows):
-        model = delayed(for_tasks(estimator), traverse=False)
-        call = delayed(partial(_call, method, empty))
+    if (partitioned := partitioned_query(estimator)) is None:
+        model = delayed(copy.copy(estimator), traverse=False)
+        call = task(_call, 1, method, empty)
         return stacked([call(model, block) for block in blocks_of(X)], X, empty)
 
-    parts = kept.split(X)
-    check = delayed(partial(_checked, for_tasks(clone(estimator))))
-    finish = delayed(partial(_or_else, empty))
-    results = [finish(kept.answer(method, check(block))) for block in blocks_of(parts)]
+    query, check = partitioned
+    source, parts = cast(Partitions, query.source), X
+    limit = math.ceil(MAX_GATHERED_VALUES / query.values_per_query)
+    if (
+        source.weights.n_rows * X.shape[1] > MAX_GATHERED_VALUES
+        and max(X.chunks[0]) > limit
+    ):
+        parts = X.rechunk({0: limit})
+    checked, finish = (
+        task(_checked, 1, check),
+        task(_finish, 1, query.finish, method, empty),
+    )
+    results = [
+        finish(source.lazy_reduce(query.summarize, query.merge, checked(block)))
+        for block in blocks_of(parts)
+    ]
     joined = stacked(results, parts, empty)
     return joined if parts is X else joined.rechunk({0: X.chunks[0]})
 
@@ -58,12 +72,14 @@ def _no_results(estimator: Any, method: str) -> np.ndarray:
 
 
 def _call(method: str, empty: np.ndarray, model: Estimator, X: np.ndarray) -> Any:
-    return getattr(model, method)(X) if X.shape[0] else empty
+    return getattr(model, method)(X) if len(X) else empty
 
 
-def _checked(checker: Estimator, X: np.ndarray) -> np.ndarray:
-    return for_tasks(checker)._check_rows(X, reset=True) if X.shape[0] else X
+def _checked(check: Callable[[Any], np.ndarray], X: np.ndarray) -> np.ndarray:
+    return check(X) if len(X) else X
 
 
-def _or_else(empty: np.ndarray, results: np.ndarray | None) -> np.ndarray:
-    return empty if results is None else results
+def _finish(
+    finish: Callable[..., Any], method: str, empty: np.ndarray, found: Any
+) -> Any:
+    return empty if found[1] is None else finish(method, found[1])

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.source import Batch, Source
 from .._typing import FloatArray
-from ._partitions import Batch, CountedPartitions
 
 MAX_ROWS = 2**17
 _MIN_ROWS = 2**12
@@ -36,31 +36,29 @@ class _Draw(NamedTuple):
 
 
 def draw_sample(
-    data: CountedPartitions,
+    data: Source,
     size: int,
     importance: Callable[[FloatArray], FloatArray] | None = None,
-) -> tuple[FloatArray, FloatArray]:
-    """Return about `size` rows, with weights that stand for all the rows.
-
-    If there are no more than `size`, these are all of them. `importance` gives each
-    row a factor of at least 1 on its chance, and its weight is lower to match.
-    """
-    draw = data.reduce(partial(_draw, size, importance), partial(_merge, size))
+) -> Batch:
+    """Return about `size` rows, as `Source.sample` describes."""
+    draw = data.reduce(
+        partial(_draw, size, importance), partial(_merge, size), ordered=True
+    )
     rows, weights = draw.rows, draw.weights
-    if data.n_rows <= size:
-        return rows, weights
+    if data.weights.n_rows <= size:
+        return Batch(rows, weights)
     least = np.exp(np.sort(draw.log_priorities)[-size] - np.log(draw.importance))
     weights = np.where(_is_extreme(rows), weights, np.maximum(weights, least))
-    return rows, weights * (data.weight / weights.sum())
+    return Batch(rows, weights * (data.weights.total / weights.sum()))
 
 
 def _draw(
     size: int, importance: Callable[[FloatArray], FloatArray] | None, batch: Batch
 ) -> _Draw:
-    rows, weights = batch.rows, batch.row_weights
+    rows, weights = batch.X, batch.weights.each
     factors = np.ones(len(rows)) if importance is None else importance(rows)
     # Each number takes one step of the stream.
-    rng = np.random.Generator(np.random.PCG64(0).advance(batch.rows_before))
+    rng = np.random.Generator(np.random.PCG64(0).advance(batch.before.n_rows))
     log_priorities = np.log(weights) + np.log(factors / (1 - rng.random(len(rows))))
     return _thin(size, _Draw(rows, weights, factors, log_priorities))
 
@@ -79,5 +77,6 @@ def _thin(size: int, draw: _Draw) -> _Draw:
 
 def _is_extreme(rows: FloatArray) -> np.ndarray:
     extreme = np.zeros(len(rows), dtype=bool)
-    extreme[rows.argmin(axis=0)] = extreme[rows.argmax(axis=0)] = True
+    extreme[np.nan_to_num(rows, nan=np.inf).argmin(axis=0)] = True
+    extreme[np.nan_to_num(rows, nan=-np.inf).argmax(axis=0)] = True
     return extreme

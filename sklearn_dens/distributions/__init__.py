@@ -1,11 +1,14 @@
 """Probability distributions as immutable objects, with no scikit-learn in them."""
 
+from ._base import Distribution
 from ._bernoulli import Bernoulli
 from ._binomial import Binomial
 from ._categorical import Categorical
 from ._circular import circular_mean, resultant_length
 from ._exponential_family import ExponentialFamily
 from ._gaussian import Gaussian
+from ._histogram import Histogram
+from ._kernel_mixture import KernelMixture
 from ._losses import (
     binary_cross_entropy,
     binary_cross_entropy_gradient,
@@ -16,18 +19,29 @@ from ._losses import (
 )
 from ._mixture import Mixture
 from ._multinomial import Multinomial
+from ._nearest_neighbor import NearestNeighbor
 from ._poisson import Poisson
+from ._product import Product
+from ._student_t import StudentT
+from ._transformed import Transformed
 from ._von_mises import VonMises
 
 __all__ = [
     "Bernoulli",
     "Binomial",
     "Categorical",
+    "Distribution",
     "ExponentialFamily",
     "Gaussian",
+    "Histogram",
+    "KernelMixture",
     "Mixture",
     "Multinomial",
+    "NearestNeighbor",
     "Poisson",
+    "Product",
+    "StudentT",
+    "Transformed",
     "VonMises",
     "binary_cross_entropy",
     "binary_cross_entropy_gradient",

@@ -1,12 +1,12 @@
 """Checks of the arrays that distributions take."""
 
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import without_gaps
+from .._data.frames import as_frame, cells_of, column_numbers, read_numbers
 from .._native.finite import all_finite
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -14,10 +14,15 @@ from .._typing import FloatArray, IndexArray
 
 def as_real(name: str, value: ArrayLike) -> FloatArray:
     """Return an aligned, C-ordered float64 array, which may be the caller's."""
-    if hasattr(value, "iloc"):
-        value = without_gaps(name, partial(np.asarray, value))
+    is_object_table = (
+        isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 2
+    )
+    if is_object_table or as_frame(value) is not None:
+        value = read_numbers(value).values
     try:
-        given = np.asarray(value)
+        given = cells_of(value)
+        if given.dtype.kind in "mM":
+            given = column_numbers(given, name)[0]
         if given.dtype.kind not in "biufO":
             raise TypeError(f"got dtype {given.dtype}")
         array = np.asarray(given, dtype=np.float64, order="C")
@@ -40,7 +45,9 @@ def check_array(
             f"{name} must have {allowed} dimensions, got shape {array.shape}."
         )
     if not all_finite(array, workers or Workers()):
-        raise ValueError(f"{name} must be finite, got {array[~np.isfinite(array)][0]}.")
+        found = array[~np.isfinite(array)][0]
+        gaps = f" {name} must not hold missing values." if np.isnan(found) else ""
+        raise ValueError(f"{name} must be finite, got {found}.{gaps}")
     return array
 
 
@@ -62,6 +69,8 @@ def check_weights(name: str, value: ArrayLike, size: int | None = None) -> Float
             f"{name} must be non-negative and not all zero, got values from "
             f"{weights.min():g} to {weights.max():g}."
         )
+    if weights.max() <= 1 and abs(weights.sum() - 1) < 1e-15:
+        return weights
     weights = weights / weights.max()  # so that the sum cannot overflow
     return weights / weights.sum()
 
@@ -90,28 +99,38 @@ def check_rows(
     return rows
 
 
-def check_indices(indices: ArrayLike, n_features: int) -> IndexArray:
-    """Return distinct column numbers; negative ones count from the end."""
-    given = np.atleast_1d(indices)
+def check_indices(
+    indices: Any, n_features: int, names: Sequence[str] | None = None
+) -> IndexArray:
+    """Return distinct column numbers, from names or from numbers of either sign."""
+    given = list(indices) if np.ndim(indices) else [indices]
+    known = list(names or ())
+    if unknown := [key for key in given if isinstance(key, str) and key not in known]:
+        raise ValueError(
+            f"There is no column {unknown[0]!r}: the columns are "
+            f"{known or 'known by position alone'}."
+        )
+    numbers = [known.index(key) if isinstance(key, str) else key for key in given]
     message = (
         f"indices must be one or more distinct integers from {-n_features} to "
-        f"{n_features - 1}, got {indices!r}."
+        f"{n_features - 1}, or names, got {indices!r}."
     )
-    if given.size and given.dtype.kind not in "iu":
+    if numbers and np.asarray(numbers).dtype.kind not in "iu":
         raise TypeError(message)
-    if given.ndim > 1 or not given.size:
+    if np.ndim(numbers) > 1 or not numbers:
         raise ValueError(message)
-    numbers = given.tolist()
-    columns = [number % n_features for number in numbers]
+    columns = [int(number) % n_features for number in numbers]
     inside = -n_features <= min(numbers) and max(numbers) < n_features
     if not inside or len(set(columns)) < len(columns):
         raise ValueError(message)
     return np.array(columns, dtype=np.intp)
 
 
-def split_columns(indices: ArrayLike, n_features: int) -> tuple[IndexArray, IndexArray]:
+def split_columns(
+    indices: Any, n_features: int, names: Sequence[str] | None = None
+) -> tuple[IndexArray, IndexArray]:
     """Return the columns to condition on, and the others in their own order."""
-    given = check_indices(indices, n_features)
+    given = check_indices(indices, n_features, names)
     if len(given) == n_features:
         raise ValueError(
             f"indices must leave at least one of the {n_features} columns, "

@@ -1,63 +1,53 @@
 """The broad density that keeps a score finite where an estimate is zero."""
 
+from __future__ import annotations
+
 import math
-from typing import TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from .._data.robust import median_and_scale
+from .._data.domain import Domain
 from .._native.heavy_tails import add_cauchy
 from .._native.threads import Workers
 from .._typing import FloatArray
+from ._base import Distribution
 
 
-class Background(TypedDict):
-    """A product of Cauchy densities, one a column."""
+class Background(Distribution):
+    """Independent Cauchy columns, cut to their bounds; an angle is uniform."""
 
-    centre: FloatArray
-    scale: FloatArray
+    def __init__(self, centre: FloatArray, scale: FloatArray, domain: Domain) -> None:
+        self.n_features, self._domain = len(centre), domain
+        # A far broader one would have its mass within the bounds lost to rounding.
+        self.centre, self.scale = centre, np.minimum(scale, domain.high - domain.low)
+        with np.errstate(over="ignore"):
+            self._ends = np.arctan2(self.scale, centre - np.array(domain[:2]))
 
+    @property
+    def domain(self) -> Domain:
+        return self._domain
 
-def fit_background(
-    X: FloatArray, weights: FloatArray | None, constant_scale: ArrayLike
-) -> Background:
-    """Centre on the medians, with robust scales; a constant column takes the given."""
-    centre, scale = median_and_scale(X, weights)
-    return {"centre": centre, "scale": np.where(scale > 0, scale, constant_scale)}
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        return self._add_to(np.full(len(X), -np.inf), 0.0, X, workers)
 
+    def _add_to(
+        self, logs: FloatArray, log_weight: float, X: FloatArray, workers: Workers
+    ) -> FloatArray:
+        domain, lines = self._domain, ~self._domain.periodic
+        log_widths = np.log(self.scale) + np.log(self._ends[1] - self._ends[0])
+        peak = log_weight - math.fsum(
+            [*log_widths[lines], *np.log(domain.period[~lines])]
+        )
+        rows, centre, scale = X, self.centre[lines], self.scale[lines]
+        if not lines.all():
+            rows = X[:, lines]
+        logs = add_cauchy(rows, centre, scale, logs, -peak, peak, workers)
+        if domain.folded.size:
+            logs[~domain.contains(domain.wrap(X))] = -np.inf
+        return logs
 
-def log_background(
-    background: Background, X: FloatArray, workers: Workers
-) -> FloatArray:
-    """Return the log density of each row, which is finite for any finite row."""
-    return mix_in(np.full(len(X), -np.inf), 0.0, background, X, workers)
-
-
-def background_cdf(background: Background, X: FloatArray) -> FloatArray:
-    """Return each column's distribution function at `X`, which may be infinite."""
-    with np.errstate(over="ignore"):
-        return np.arctan2(background["scale"], background["centre"] - X) / np.pi
-
-
-def mix_in(
-    log_density: FloatArray,
-    weight: float | FloatArray,
-    background: Background,
-    X: FloatArray,
-    workers: Workers,
-    log_mass: float = 0.0,
-) -> FloatArray:
-    """Return log (N p + b) / (N + 1): the background counts as one observation.
-
-    N, the `weight`, may differ by row, and may be 0, as it can be with a row left
-    out. The background is divided by its mass, if that is not 1. The result may
-    overwrite `log_density`.
-    """
-    centre, scale = background["centre"], background["scale"]
-    log_peak = -(np.log(scale) + math.log(math.pi)).sum() - log_mass
-    with np.errstate(divide="ignore"):
-        offset, shift = np.log(weight) - log_peak, log_peak - np.log1p(weight)
-    if np.ndim(weight):
-        return shift + add_cauchy(X, centre, scale, log_density + offset, 0, 0, workers)
-    return add_cauchy(X, centre, scale, log_density, offset, shift, workers)
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        levels = rng.random((n_samples, self.n_features))
+        angles = self._ends[0] + levels * (self._ends[1] - self._ends[0])
+        lines = self.centre - self.scale / np.tan(angles)
+        return np.where(self._domain.periodic, levels * self._domain.period, lines)

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._native.discrete import table_log_mass
 from .._native.threads import Workers
-from .._persistence import public
 from .._typing import FloatArray
 from ._binomial import BinaryTrials
 from ._discrete import check_parameters, count_totals, times
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@public("sklearn_dens.distributions")
 class Bernoulli(BinaryTrials):
     r"""Independent columns of zeros and ones.
 
@@ -30,6 +24,8 @@ class Bernoulli(BinaryTrials):
     ----------
     p : float or array-like of shape (n_features,)
         The probability of a 1.
+    logits : float or array-like of shape (n_features,), default=None
+        Its log odds, in place of `p` or beside it, for the digits of ``1 - p``.
 
     Examples
     --------
@@ -40,8 +36,10 @@ class Bernoulli(BinaryTrials):
     array([-1000.])
     """
 
-    def __init__(self, p: ArrayLike) -> None:
-        self._set_p(1, p)
+    def __init__(
+        self, p: ArrayLike | None = None, *, logits: ArrayLike | None = None
+    ) -> None:
+        self._set(1, p, logits)
 
     @classmethod
     def from_logits(cls, logits: ArrayLike) -> Self:
@@ -57,7 +55,7 @@ class Bernoulli(BinaryTrials):
         distribution : Bernoulli
             Its log mass is right even where p rounds to 0 or 1.
         """
-        return cls._from_logits(1, logits)
+        return cls(logits=logits)
 
     @classmethod
     def from_natural(cls, natural_parameters: ArrayLike) -> Self:
@@ -71,7 +69,7 @@ class Bernoulli(BinaryTrials):
 
     @classmethod
     def _from_rows(cls, X: FloatArray, shares: FloatArray | None) -> Self:
-        return cls._from_totals(1, count_totals(X, shares, 1, Workers()))
+        return cls._from_totals(count_totals(X, shares, 1, Workers()))
 
     def entropy(self) -> float:
         """Return the entropy, in nats."""

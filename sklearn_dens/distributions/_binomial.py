@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
+from typing_extensions import Self
 
 from .._native.discrete import binomial_log_mass, make_cells, stirling_remainders
 from .._native.threads import Workers
-from .._persistence import derived, public
+from .._persistence import derived
 from .._typing import FloatArray
 from ._discrete import (
     DiscreteFamily,
     arrangement_terms,
+    check_given,
     check_parameters,
     check_trials,
     count_totals,
@@ -26,9 +28,6 @@ from ._discrete import (
 )
 from ._draws import draw_binomial, draw_from_windows, tables_pay
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 
 class BinaryTrials(DiscreteFamily):
     """Columns that count successes in trials with two outcomes.
@@ -37,34 +36,39 @@ class BinaryTrials(DiscreteFamily):
     their logarithms: near certainty, neither can be recovered from the other.
     """
 
-    def _set(self, n: ArrayLike, chances: FloatArray, logs: FloatArray) -> Self:
+    def _set(self, n: ArrayLike, p: ArrayLike | None, logits: ArrayLike | None) -> None:
+        if logits is None:
+            p = check_parameters("p", check_given("p", p, "logits"), 0, 1)
+            chances = np.column_stack([1 - p, p])
+            with np.errstate(divide="ignore"):
+                logs = np.log(chances)
+                logs = np.where(chances > 0.5, np.log1p(-chances[:, ::-1]), logs)
+        else:
+            logits = check_parameters("logits", logits)
+            signed = logits[:, None] * [-1, 1]
+            chances, logs = expit(signed), log_expit(signed)
+            if p is not None:
+                p = check_parameters("p", p, 0, 1)
+                if p.shape != logits.shape or not np.allclose(p, chances[:, 1]):
+                    raise ValueError(f"p and logits must agree, got {p} and {logits}.")
+                chances = np.column_stack([np.where(p > 0.75, chances[:, 0], 1 - p), p])
         trials = check_trials("n", n, len(chances) if len(chances) > 1 else None)
-        self.n_features = max(len(trials), len(chances))
-        self._trials = np.full(self.n_features, trials)
-        self._chances = np.full((self.n_features, 2), chances)
-        self._log_chances = np.full((self.n_features, 2), logs)
-        return self
-
-    def _set_p(self, n: ArrayLike, p: ArrayLike) -> Self:
-        p = check_parameters("p", p, 0, 1)
-        return self._set_chances(n, np.column_stack([1 - p, p]))
-
-    def _set_chances(self, n: ArrayLike, chances: FloatArray) -> Self:
-        with np.errstate(divide="ignore"):
-            logs = np.where(chances > 0.5, np.log1p(-chances[:, ::-1]), np.log(chances))
-        return self._set(n, chances, logs)
+        self.n_features = d = max(len(trials), len(chances))
+        self._trials = np.full(d, trials)
+        self._chances = np.full((d, 2), chances)
+        self._log_chances = np.full((d, 2), logs)
+        self._given_logits = None if logits is None else np.full(d, logits)
 
     @classmethod
-    def _from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
-        signed = check_parameters("logits", logits)[:, None] * [-1, 1]
-        return cls.__new__(cls)._set(n, expit(signed), log_expit(signed))
-
-    @classmethod
-    def _from_totals(cls, n: ArrayLike, totals: FloatArray) -> Self:
+    def _from_totals(cls, totals: FloatArray, **fixed: Any) -> Self:
         """Fit each column's failures and successes; with no trials, p is a half."""
         totals = np.where(totals.any(axis=1, keepdims=True), totals, 1.0)
-        chances = totals / totals.sum(axis=1, keepdims=True)
-        return cls.__new__(cls)._set_chances(n, chances)
+        q, p = (totals / totals.sum(axis=1, keepdims=True)).T
+        with np.errstate(divide="ignore"):
+            return cls(**fixed, p=p, logits=np.log(p) - np.log(q))  # type: ignore[call-arg]
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**self.fixed_parameters, "p": self.p, "logits": self._given_logits}
 
     @property
     def p(self) -> FloatArray:
@@ -106,7 +110,6 @@ class BinaryTrials(DiscreteFamily):
         return make_cells(trials, self._chances, self._log_chances, errors)
 
 
-@public("sklearn_dens.distributions")
 class Binomial(BinaryTrials):
     r"""Independent counts of successes in `n` trials, one a column.
 
@@ -121,6 +124,8 @@ class Binomial(BinaryTrials):
         The number of trials, from 0 to ``2**53 - 1``.
     p : float or array-like of shape (n_features,)
         The probability of success.
+    logits : float or array-like of shape (n_features,), default=None
+        Its log odds, in place of `p` or beside it, for the digits of ``1 - p``.
 
     Examples
     --------
@@ -133,8 +138,14 @@ class Binomial(BinaryTrials):
     array([0.1712])
     """
 
-    def __init__(self, n: ArrayLike, p: ArrayLike) -> None:
-        self._set_p(n, p)
+    def __init__(
+        self,
+        n: ArrayLike,
+        p: ArrayLike | None = None,
+        *,
+        logits: ArrayLike | None = None,
+    ) -> None:
+        self._set(n, p, logits)
 
     @classmethod
     def from_logits(cls, n: ArrayLike, logits: ArrayLike) -> Self:
@@ -152,12 +163,12 @@ class Binomial(BinaryTrials):
         distribution : Binomial
             Its log mass is right even where p rounds to 0 or 1.
         """
-        return cls._from_logits(n, logits)
+        return cls(n, logits=logits)
 
     @classmethod
     def from_natural(cls, natural_parameters: ArrayLike, n: ArrayLike) -> Self:
         """Return the distribution of `n` trials with these logits."""
-        return cls._from_logits(n, natural_parameters)
+        return cls(n, logits=natural_parameters)
 
     @classmethod
     def from_moments(cls, statistics_mean: ArrayLike, n: ArrayLike) -> Self:
@@ -166,12 +177,12 @@ class Binomial(BinaryTrials):
         failures = check_trials("n", n, len(mean)) - mean
         if failures.min() < 0:
             raise ValueError(f"statistics_mean must be at most n={n!r}, got {mean}.")
-        return cls._from_totals(n, np.column_stack([failures, mean]))
+        return cls._from_totals(np.column_stack([failures, mean]), n=n)
 
     @classmethod
     def _from_rows(cls, X: FloatArray, shares: FloatArray | None, n: ArrayLike) -> Self:
         trials = check_trials("n", n, X.shape[1])
-        return cls._from_totals(n, count_totals(X, shares, trials, Workers()))
+        return cls._from_totals(count_totals(X, shares, trials, Workers()), n=n)
 
     @property
     def n(self) -> int | np.ndarray:

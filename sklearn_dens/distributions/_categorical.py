@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
+from typing_extensions import Self
 
 from .._checks import check_integer
 from .._native.discrete import (
@@ -18,21 +19,19 @@ from .._native.discrete import (
     table_log_mass,
 )
 from .._native.threads import Workers
-from .._persistence import derived, public
+from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._discrete import (
     MAX_TRIALS,
     SUM_TOLERANCE,
     DiscreteFamily,
+    check_given,
     check_parameters,
     count_totals,
     is_count,
     times,
 )
 from ._draws import cumulative_tables
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 MAX_INFERRED_CATEGORIES = 10**8
 
@@ -58,7 +57,7 @@ class Choices(DiscreteFamily):
         self._p = np.minimum(p / np.where(errors < 1e-15, 1, totals), 1)
         with np.errstate(divide="ignore"):
             self._logits = self._log_p = np.log(self._p)
-        self._log_total = 0.0
+        self._log_total, self._has_logits = 0.0, False
 
     def _set_logits(self, logits: ArrayLike, sizes: Any = None) -> None:
         logits = check_parameters("logits", logits, high=sys.float_info.max)
@@ -71,10 +70,14 @@ class Choices(DiscreteFamily):
         # The top outcome's 1 stays out of the sum, where it would swamp the rest.
         others = self._reduce(np.add, np.exp(gaps) * (gaps < 0))
         others += self._reduce(np.add, 1.0 * (gaps == 0)) - 1
-        self._logits = logits
+        self._logits, self._has_logits = logits, True
         self._log_p = gaps - np.log1p(others)
         self._p = np.exp(gaps) / (1 + others)
         self._log_total = sum((top + np.log1p(others))[self._edges[:-1]].tolist())
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        return arguments if self._has_logits else {**arguments, "logits": None}
 
     def _set_edges(self, name: str, length: int, sizes: Any) -> None:
         sizes = [length] if sizes is None else _check_sizes(sizes)
@@ -111,7 +114,6 @@ class Choices(DiscreteFamily):
         return self._logits
 
 
-@public("sklearn_dens.distributions")
 class Categorical(Choices):
     r"""Independent columns that each hold the index of a category.
 
@@ -126,6 +128,8 @@ class Categorical(Choices):
     p : array-like of shape (n_categories,), or a sequence of them
         Probabilities that sum to 1: one vector for one column, or one vector a
         column, of any lengths.
+    logits : array-like, default=None
+        Their logarithms, up to a constant, which replace `p`.
 
     Attributes
     ----------
@@ -144,8 +148,11 @@ class Categorical(Choices):
 
     _scores_integers = True
 
-    def __init__(self, p: ArrayLike | Sequence[ArrayLike]) -> None:
-        self._set_p(*_end_to_end("p", p))
+    def __init__(self, p: Any = None, *, logits: Any = None) -> None:
+        if logits is None:
+            self._set_p(*_end_to_end("p", check_given("p", p, "logits")))
+        else:
+            self._set_logits(*_end_to_end("logits", logits))
 
     def _set_edges(self, name: str, length: int, sizes: Any) -> None:
         super()._set_edges(name, length, sizes)
@@ -167,7 +174,7 @@ class Categorical(Choices):
         distribution : Categorical
             The distribution with ``p = softmax(logits)``.
         """
-        return cls.from_natural(*_end_to_end("logits", logits))
+        return cls(logits=logits)
 
     @classmethod
     def from_natural(

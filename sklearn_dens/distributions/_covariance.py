@@ -211,7 +211,9 @@ def restore_covariance(values: FloatArray, root: FloatArray) -> Covariance:
     return (FullCovariance if root.ndim == 2 else DiagonalCovariance)(values, root)
 
 
-def check_covariance(name: str, value: ArrayLike, n_features: int) -> Covariance:
+def check_covariance(
+    name: str, value: ArrayLike, n_features: int, root: ArrayLike | None = None
+) -> Covariance:
     """Return the covariance that a matrix, a diagonal or one variance stands for."""
     values = check_array(name, value)
     if values.shape not in ((), (n_features,), (n_features, n_features)):
@@ -226,6 +228,15 @@ def check_covariance(name: str, value: ArrayLike, n_features: int) -> Covariance
             "diagonal."
         )
     scales = np.sqrt(variances)
+    if root is not None:
+        factor = check_array("cholesky", root)
+        if factor.shape != (n_features,) * max(values.ndim, 1) or not np.allclose(
+            np.hypot.reduce(factor.reshape(n_features, -1), axis=1, initial=0),
+            scales,
+            atol=0,
+        ):
+            raise ValueError(f"cholesky must be the factor of {name}, got {root!r}.")
+        return restore_covariance(values, factor)
     if values.ndim < 2:
         return DiagonalCovariance(values, np.full(n_features, scales))
 
@@ -236,15 +247,15 @@ def check_covariance(name: str, value: ArrayLike, n_features: int) -> Covariance
         raise ValueError(f"{name} must be symmetric, got\n{values}")
     if asymmetry:
         values = values / 2 + values.T / 2
-    root = cholesky(values)
+    lower = cholesky(values)
     # Rounding can leave a singular matrix with a pivot of this size.
     noise = np.sqrt(4 * n_features * np.finfo(np.float64).eps)
-    if root is None or not (root.diagonal() > noise * scales).all():
+    if lower is None or not (lower.diagonal() > noise * scales).all():
         raise ValueError(
             f"{name} must be positive definite, got the singular or indefinite "
             f"matrix\n{values}"
         )
-    return FullCovariance(values, root)
+    return FullCovariance(values, lower)
 
 
 def diagonal_of(values: FloatArray) -> FloatArray:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._native.discrete import (
     deviances,
@@ -20,9 +21,6 @@ from .._native.threads import Workers
 from .._typing import FloatArray
 from ._arrays import as_real, check_vector
 from ._exponential_family import ExponentialFamily
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 MAX_TRIALS = 2**53 - 1  # float64 holds every count up to here, and the next
 MAX_COUNT = 1e300
@@ -53,6 +51,13 @@ def check_parameters(
             f"{name} must be a number or a vector of them, got shape {array.shape}."
         )
     return array.reshape(-1)
+
+
+def check_given(name: str, value: Any, alternative: str) -> Any:
+    """Return a parameter that is needed, as its alternative was not given."""
+    if value is None:
+        raise TypeError(f"{name} or {alternative} must be given, got neither.")
+    return value
 
 
 def check_trials(name: str, value: Any, size: int | None = None) -> FloatArray:
@@ -129,7 +134,7 @@ def summation_window(mean: float, variance: float, limit: float) -> FloatArray:
 class DiscreteFamily(ExponentialFamily):
     """A family whose divergence is that of its expected counts, or cells."""
 
-    _fits_integers = True
+    is_discrete = _fits_integers = True
 
     @property
     @abstractmethod

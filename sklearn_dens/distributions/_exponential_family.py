@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._native.threads import Workers
-from .._persistence import public
 from .._typing import FloatArray
 from ._arrays import check_rows, check_weights
 from ._base import Distribution
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@public("sklearn_dens.distributions")
 class ExponentialFamily(Distribution):
     r"""The base class of the densities with a sufficient statistic.
 

@@ -11,14 +11,12 @@ from scipy.linalg import lapack, solve_triangular
 from .._checks import check_integer, check_number
 from .._native.gaussian import log_mixture_density
 from .._native.threads import Workers
-from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_array, check_indices, check_rows, check_vector, split_columns
 from ._covariance import FullCovariance, RowMap, check_covariance, upper_factor
 from ._gaussian_family import CACHED_VALUES, GaussianFamily
 
 
-@public("sklearn_dens.distributions")
 class Gaussian(GaussianFamily):
     r"""The normal distribution, in any dimension.
 
@@ -37,6 +35,9 @@ class Gaussian(GaussianFamily):
         A positive-definite matrix of shape (n_features, n_features), a variance
         for each column, or one variance for all. The last two forms are scored,
         sampled and conditioned without a matrix.
+    cholesky : array-like, default=None
+        The lower Cholesky factor of `covariance`, or its diagonal, if that is known.
+        It keeps digits that a nearly singular matrix has lost.
 
     Attributes
     ----------
@@ -89,7 +90,7 @@ class Gaussian(GaussianFamily):
             The squared Mahalanobis distances from the mean.
         """
         workers = Workers()
-        return self._mahalanobis(check_rows(X, self.n_features, workers), workers)
+        return self._mahalanobis(self._check_rows(X, workers), workers)
 
     def _mahalanobis(self, X: FloatArray, workers: Workers) -> FloatArray:
         means, whitening = self._scorer.means, self._scorer.whitening

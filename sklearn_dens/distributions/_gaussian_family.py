@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._checks import check_option
 from .._native.gaussian import log_mixture_density, responsibilities
 from .._native.moments import mean_and_covariance
-from .._native.threads import Workers
+from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_vector
@@ -25,9 +26,6 @@ from ._covariance import (
     restore_covariance,
 )
 from ._exponential_family import ExponentialFamily
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 _LOG_2PI = math.log(2 * math.pi)
 CACHED_VALUES = 2**15
@@ -62,9 +60,12 @@ class GaussianScorer:
 class GaussianFamily(ExponentialFamily):
     """The part of `Gaussian` that every exponential family has."""
 
-    def __init__(self, mean: ArrayLike, covariance: ArrayLike) -> None:
+    def __init__(
+        self, mean: ArrayLike, covariance: ArrayLike, *, cholesky: Any = None
+    ) -> None:
         mean = check_vector("mean", mean)
-        self._store(mean, check_covariance("covariance", covariance, len(mean)))
+        shape = check_covariance("covariance", covariance, len(mean), cholesky)
+        self._store(mean, shape)
 
     def _store(self, mean: FloatArray, shape: Covariance) -> None:
         self.mean = mean
@@ -81,7 +82,7 @@ class GaussianFamily(ExponentialFamily):
 
     def _arguments(self) -> dict[str, Any]:
         covariance = self._values if self._values.ndim else float(self._values)
-        return {"mean": self.mean, "covariance": covariance}
+        return {"mean": self.mean, "covariance": covariance, "cholesky": self._root}
 
     @derived
     def _shape(self) -> Covariance:
@@ -122,11 +123,10 @@ class GaussianFamily(ExponentialFamily):
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
         draws = np.empty((n_samples, self.n_features))
-        step = max(CACHED_VALUES // self.n_features, 256)
         # NumPy is slow along very short rows, so these go a column at a time.
         order: Literal["C", "F"] = "F" if self.n_features < 6 else "C"
-        for start in range(0, n_samples, step):
-            block = rng.standard_normal(out=draws[start : start + step])
+        for rows in blocks(n_samples, min(self.n_features, 128), CACHED_VALUES):
+            block = rng.standard_normal(out=draws[rows])
             np.add(self._shape.color(block), self.mean, out=block, order=order)
         return draws
 

@@ -20,7 +20,7 @@ from .._native.kernel_sum import KernelSum, Queries, Sums
 from .._native.product_sum import sum_products
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
-from ._kernels import radius_of_fall
+from ._kernels import KERNELS
 
 MAX_IMAGES = 2**18  # of one row
 _MAX_VALUES = 2**22  # in a batch of images
@@ -95,6 +95,7 @@ class _ImageFinder:
         self, source: KernelSum, domain: Domain, bandwidth: FloatArray, rtol: float
     ) -> None:
         self.source, self.domain, self.bandwidth = source, domain, bandwidth
+        self.kernel = KERNELS[source.kernel]
         self.nats = -math.log(max(rtol / 2, 2.0**-54))
 
     def crowded(self, rows: FloatArray, floors: FloatArray) -> IndexArray:
@@ -146,7 +147,7 @@ class _ImageFinder:
     def _radii(self, floors: FloatArray) -> FloatArray:
         """Return the distance past which all the weight cannot reach each floor."""
         falls = math.log(self.source.total_weight) - floors + self.nats
-        return np.minimum(radius_of_fall(self.source.kernel, falls), _FARTHEST)
+        return np.minimum(self.kernel.radius_of_fall(falls), _FARTHEST)
 
     def _refuse(self) -> int:
         raise ValueError(
@@ -162,7 +163,6 @@ class _ImageFinder:
         owners = np.arange(len(rows))
         moved = np.zeros(len(rows), dtype=bool)
         distances = np.zeros(len(rows))
-        combine = np.maximum if self.source.kernel == "box" else np.hypot
         for j in self.domain.folded:
             turns = self._turns(j, float(radii.max()))
             if turns > MAX_IMAGES or len(rows) * turns > limit:
@@ -171,7 +171,7 @@ class _ImageFinder:
             with np.errstate(over="ignore"):
                 x = self._column_images(j, rows[:, j], int(turns))
                 gaps = np.maximum(np.maximum(low - x, x - high), 0) / self.bandwidth[j]
-                reached = combine(distances[:, None], gaps)
+                reached = self.kernel.norm(distances[:, None], gaps)
             parents, choices = np.nonzero(reached <= radii[owners, None])
             if len(parents) > limit:
                 return None
@@ -187,11 +187,7 @@ class _ImageFinder:
             return 1
         # Compare an image with its nearest copy, which is within one width: a long
         # way off along other axes makes the radius large, but no more turns matter.
-        beyond = radius
-        if self.source.kernel == "gaussian":
-            beyond = math.sqrt(2 * (self.nats + math.log(MAX_IMAGES)))
-        elif self.source.kernel == "exponential":
-            beyond = math.sqrt(2 * radius * (self.nats + 20))
+        beyond = self.kernel.reach_beyond(radius, self.nats + math.log(MAX_IMAGES))
         bandwidth = float(self.bandwidth[j])
         return 1 + min(radius * bandwidth / width, 1 + beyond * bandwidth / width)
 

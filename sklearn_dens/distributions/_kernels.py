@@ -1,100 +1,149 @@
-"""The kernels as distributions: normalisers, variances, tails and draws.
+"""The smoothing kernels: their normalisers, variances, tails and draws.
 
 Every kernel has height 1 at its centre, and lengths here are in bandwidths. All
 but the box depend on the radius alone, and follow from their radial moments.
 """
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from .._typing import FloatArray
 
-KERNELS = (
-    "gaussian",
-    "box",
-    "tophat",
-    "epanechnikov",
-    "exponential",
-    "linear",
-    "cosine",
-)
+Generator = np.random.Generator
 
 
-def is_compact(kernel: str) -> bool:
-    """Return whether the kernel is zero beyond some distance."""
-    return kernel not in ("gaussian", "exponential")
+class Kernel:
+    """A kernel that depends on the radius, and is 0 from a radius of 1 on.
 
+    Parameters
+    ----------
+    log_moment : callable
+        Takes m, and returns the log of the integral of r^(m - 1) k(r) over r > 0.
+    draw_radii : callable
+        Takes a generator, the number of columns and the number of draws.
+    """
 
-def log_volume(kernel: str, n_features: int) -> float:
-    """Return the log of the kernel's integral."""
-    if kernel == "box":
-        return 0.0
-    half = n_features / 2
-    if kernel == "gaussian":
-        return half * math.log(2 * math.pi)
-    log_sphere = math.log(2) + half * math.log(math.pi) - math.lgamma(half)
-    return log_sphere + _log_radial_moment(kernel, n_features)
+    is_compact = True
+    is_product = False  # of one factor for each column
+    norm: np.ufunc = np.hypot  # joins the distances along two columns
 
+    def __init__(
+        self,
+        log_moment: Callable[[int], float],
+        draw_radii: Callable[[Generator, int, int], FloatArray],
+    ) -> None:
+        self._log_moment, self._draw_radii = log_moment, draw_radii
 
-def axis_deviation(kernel: str, n_features: int) -> float:
-    """Return the kernel's standard deviation along any axis."""
-    if kernel == "box":
-        return math.sqrt(1 / 12)
-    if kernel == "gaussian":
-        return 1.0
-    lower, upper = (_log_radial_moment(kernel, n_features + k) for k in (0, 2))
-    return math.sqrt(math.exp(upper - lower) / n_features)
+    def log_volume(self, n_features: int) -> float:
+        """Return the log of the kernel's integral."""
+        half = n_features / 2
+        log_sphere = math.log(2) + half * math.log(math.pi) - math.lgamma(half)
+        return log_sphere + self._log_moment(n_features)
 
+    def axis_deviation(self, n_features: int) -> float:
+        """Return the kernel's standard deviation along any axis."""
+        log_square = self._log_moment(n_features + 2) - self._log_moment(n_features)
+        return math.sqrt(math.exp(log_square) / n_features)
 
-def radius_of_fall(kernel: str, nats: FloatArray) -> FloatArray:
-    """Return the distance beyond which the kernel has fallen by at least `nats`."""
-    if is_compact(kernel):
-        return np.full(np.shape(nats), 0.5 if kernel == "box" else 1.0)
-    nats = np.maximum(nats, 0)
-    return math.sqrt(2) * np.sqrt(nats) if kernel == "gaussian" else nats
+    def radius_of_fall(self, nats: FloatArray) -> FloatArray:
+        """Return the distance beyond which the kernel has fallen by at least `nats`."""
+        return np.ones(np.shape(nats))
 
+    def reach_beyond(self, radius: float, nats: float) -> float:
+        """Return how far along one axis it takes to fall by `nats`, within `radius`."""
+        return radius
 
-def draw_noise(
-    kernel: str, n_samples: int, n_features: int, rng: np.random.Generator
-) -> FloatArray:
-    """Return draws from the kernel."""
-    if kernel == "box":
-        return rng.uniform(-0.5, 0.5, (n_samples, n_features))
-    noise = rng.standard_normal((n_samples, n_features))
-    if kernel != "gaussian":
+    def draw(self, n_samples: int, n_features: int, rng: Generator) -> FloatArray:
+        """Return draws from the kernel."""
+        noise = rng.standard_normal((n_samples, n_features))
         lengths = np.sqrt(np.einsum("ij,ij->i", noise, noise))
-        noise *= (_draw_radii(kernel, n_samples, n_features, rng) / lengths)[:, None]
-    return noise
+        noise *= (self._draw_radii(rng, n_features, n_samples) / lengths)[:, None]
+        return noise
 
 
-def _log_radial_moment(kernel: str, m: int) -> float:
-    """Return the log of the integral of r^(m - 1) k(r) over r > 0."""
-    if kernel == "exponential":
-        return math.lgamma(m)
-    if kernel == "cosine":
-        # Expand sin(pi (1 - r) / 2) in powers of 1 - r; each is a beta integral.
-        terms = [math.pi / 2 / (m * (m + 1))]
-        for k in range(2, 26, 2):
-            terms.append(-terms[-1] * (math.pi / 2) ** 2 / ((m + k) * (m + k + 1)))
-        return math.log(math.fsum(terms))
-    inverse = {"tophat": m, "epanechnikov": m * (m + 2) / 2, "linear": m * (m + 1)}
-    return -math.log(inverse[kernel])
+class _Gaussian(Kernel):
+    is_compact, is_product = False, True
+
+    def __init__(self) -> None:
+        pass
+
+    def log_volume(self, n_features: int) -> float:
+        return n_features / 2 * math.log(2 * math.pi)
+
+    def axis_deviation(self, n_features: int) -> float:
+        return 1.0
+
+    def radius_of_fall(self, nats: FloatArray) -> FloatArray:
+        return math.sqrt(2) * np.sqrt(np.maximum(nats, 0))
+
+    def reach_beyond(self, radius: float, nats: float) -> float:
+        return math.sqrt(2 * nats)
+
+    def draw(self, n_samples: int, n_features: int, rng: Generator) -> FloatArray:
+        return rng.standard_normal((n_samples, n_features))
 
 
-def _draw_radii(
-    kernel: str, n_samples: int, n_features: int, rng: np.random.Generator
-) -> FloatArray:
-    if kernel == "exponential":
-        return rng.standard_gamma(n_features, n_samples)
-    if kernel == "tophat":
-        return rng.random(n_samples) ** (1 / n_features)
-    if kernel == "epanechnikov":
-        return np.sqrt(rng.beta(n_features / 2, 2, n_samples))
+class _Box(Kernel):
+    is_product, norm = True, np.maximum
+
+    def __init__(self) -> None:
+        pass
+
+    def log_volume(self, n_features: int) -> float:
+        return 0.0
+
+    def axis_deviation(self, n_features: int) -> float:
+        return math.sqrt(1 / 12)
+
+    def radius_of_fall(self, nats: FloatArray) -> FloatArray:
+        return np.full(np.shape(nats), 0.5)
+
+    def draw(self, n_samples: int, n_features: int, rng: Generator) -> FloatArray:
+        return rng.uniform(-0.5, 0.5, (n_samples, n_features))
+
+
+class _Exponential(Kernel):
+    is_compact = False
+
+    def radius_of_fall(self, nats: FloatArray) -> FloatArray:
+        return np.maximum(nats, 0)
+
+    def reach_beyond(self, radius: float, nats: float) -> float:
+        return math.sqrt(2 * radius * (nats + 8))
+
+
+def _cosine_log_moment(m: int) -> float:
+    # Expand sin(pi (1 - r) / 2) in powers of 1 - r; each is a beta integral.
+    terms = [math.pi / 2 / (m * (m + 1))]
+    for k in range(2, 26, 2):
+        terms.append(-terms[-1] * (math.pi / 2) ** 2 / ((m + k) * (m + k + 1)))
+    return math.log(math.fsum(terms))
+
+
+def _cosine_radii(rng: Generator, n_features: int, n_samples: int) -> FloatArray:
+    # Thin the linear kernel's draws by the ratio of the two, at least 2 / pi.
     radii = rng.beta(n_features, 2, n_samples)
-    if kernel == "cosine":
-        # Thin the linear kernel's draws by the ratio of the two, at least 2 / pi.
-        rejected = rng.random(n_samples) > np.sinc((1 - radii) / 2)
-        if rejected.any():
-            radii[rejected] = _draw_radii(kernel, rejected.sum(), n_features, rng)
+    rejected = rng.random(n_samples) > np.sinc((1 - radii) / 2)
+    if rejected.any():
+        radii[rejected] = _cosine_radii(rng, n_features, rejected.sum())
     return radii
+
+
+KERNELS = {
+    "gaussian": _Gaussian(),
+    "box": _Box(),
+    "tophat": Kernel(
+        lambda m: -math.log(m), lambda rng, d, n: rng.random(n) ** (1 / d)
+    ),
+    "epanechnikov": Kernel(
+        lambda m: -math.log(m * (m + 2) / 2),
+        lambda rng, d, n: np.sqrt(rng.beta(d / 2, 2, n)),
+    ),
+    "exponential": _Exponential(math.lgamma, Generator.standard_gamma),
+    "linear": Kernel(
+        lambda m: -math.log(m * (m + 1)), lambda rng, d, n: rng.beta(d, 2, n)
+    ),
+    "cosine": Kernel(_cosine_log_moment, _cosine_radii),
+}

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import softmax
 
-from .._native.threads import Workers
-from .._persistence import derived, public
+from .._data.domain import Domain
+from .._native.threads import Workers, blocks
+from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_rows, check_vector, check_weights, split_columns
-from ._base import Distribution, MixtureScorer
+from ._base import Distribution, MixtureScorer, check_distributions, draw_in_blocks
 from ._covariance import RowMap
 from ._gaussian import Gaussian
 
 _BLOCK_VALUES = 2**18
 
 
-@public("sklearn_dens.distributions")
 class Mixture(Distribution):
     r"""A distribution that picks one of its components at random, and draws from it.
 
@@ -54,11 +55,7 @@ class Mixture(Distribution):
     """
 
     def __init__(self, weights: ArrayLike, components: Iterable[Distribution]) -> None:
-        parts = tuple(components) if isinstance(components, Iterable) else None
-        if parts is None or not all(isinstance(part, Distribution) for part in parts):
-            raise TypeError(
-                f"components must be a sequence of distributions, got {components!r}."
-            )
+        parts = check_distributions("components", components)
         widths = [part.n_features for part in parts]
         if len(set(widths)) != 1:
             raise ValueError(
@@ -68,6 +65,24 @@ class Mixture(Distribution):
         self.weights = check_weights("weights", weights, len(parts))
         self.components: tuple[Distribution, ...] = parts
         self.n_features = widths[0]
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether all the components are."""
+        return all(component.is_discrete for component in self.components)
+
+    @property
+    def domain(self) -> Domain:
+        """Where the columns lie: within the widest bounds of any component."""
+        low, high, periodic = np.stack([each.domain for each in self.components], 1)
+        return Domain(low.min(axis=0), high.max(axis=0), periodic.all(axis=0))
+
+    def _held_out(
+        self, X: FloatArray, removed: FloatArray, workers: Workers
+    ) -> FloatArray:
+        terms = [each._held_out(X, removed, workers) for each in self.components]
+        with np.errstate(divide="ignore"):
+            return np.logaddexp.reduce(np.log(self.weights)[:, None] + terms)
 
     @derived
     def _scorer(self) -> MixtureScorer:
@@ -97,20 +112,14 @@ class Mixture(Distribution):
             Each row sums to 1. One that no component can produce gets `weights`.
         """
         workers = Workers()
-        return self._responsibilities(check_rows(X, self.n_features, workers), workers)
+        return self._responsibilities(self._check_rows(X, workers), workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         # Shuffling is several times quicker in blocks that stay in the cache.
-        step = max(_BLOCK_VALUES // 8 // self.n_features, 256 * len(self.weights))
-        first = self._draw_block(min(step, n_samples), rng)
-        if n_samples <= step:
-            return first
-        draws = np.empty((n_samples, self.n_features), dtype=first.dtype)
-        draws[:step] = first
-        for start in range(step, n_samples, step):
-            block = draws[start : start + step]
-            block[:] = self._draw_block(len(block), rng)
-        return draws
+        size = min(self.n_features, _BLOCK_VALUES / 2048 / len(self.weights))
+        return draw_in_blocks(
+            self._draw_block, n_samples, size, rng, _BLOCK_VALUES // 8
+        )
 
     def _draw_block(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         counts = rng.multinomial(n_samples, self.weights)
@@ -218,7 +227,7 @@ class Mixture(Distribution):
         workers = Workers()
         rows = check_rows(values, len(given), workers, name="values")
         mean = np.zeros((len(rows), len(rest)))
-        for block in _blocks(len(rows), len(gaussians)):
+        for block in blocks(len(rows), len(gaussians), _BLOCK_VALUES):
             shares = known._responsibilities(rows[block], workers)
             for share, predict in zip(shares.T, maps, strict=True):
                 mean[block] += share[:, None] * predict(rows[block])
@@ -238,30 +247,21 @@ class _ScorerInTurn:
         self._log_weights = log_weights[:, None]
         self._components = components
 
-    def _terms(self, X: FloatArray, workers: Workers) -> tuple[FloatArray, FloatArray]:
-        """Return the log of each row's largest term, and all the terms over it."""
-        terms = np.array([each._log_density(X, workers) for each in self._components])
-        terms += self._log_weights
-        largest = terms.max(axis=0)
-        possible = largest > -np.inf
-        terms[:, ~possible] = self._log_weights
-        return largest, np.exp(terms - np.where(possible, largest, 0.0))
-
     def log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        result = np.empty(len(X))
-        for block in _blocks(len(X), len(self._components)):
-            largest, terms = self._terms(X[block], workers)
-            result[block] = largest + np.log(terms.sum(axis=0))
-        return result
+        first, *others = self._log_weights[:, 0]
+        logs = self._components[0]._log_density(X, workers)
+        logs += first
+        for log_weight, component in zip(others, self._components[1:], strict=True):
+            logs = component._add_to(logs, log_weight, X, workers)
+        return logs
 
     def responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
         result = np.empty((len(X), len(self._components)))
-        for block in _blocks(*result.shape):
-            _, terms = self._terms(X[block], workers)
-            result[block] = (terms / terms.sum(axis=0)).T
+        for block in blocks(*result.shape, _BLOCK_VALUES):
+            rows = X[block]
+            terms = np.array(
+                [each._log_density(rows, workers) for each in self._components]
+            )
+            terms[:, (terms + self._log_weights).max(axis=0) == -np.inf] = 0
+            result[block] = softmax(terms + self._log_weights, axis=0).T
         return result
-
-
-def _blocks(n_rows: int, n_components: int) -> Iterator[slice]:
-    step = _BLOCK_VALUES // n_components + 1
-    return (slice(start, start + step) for start in range(0, n_rows, step))

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._native.discrete import (
     draw_from_tables,
@@ -16,7 +17,7 @@ from .._native.discrete import (
     stirling_remainders,
 )
 from .._native.threads import Workers
-from .._persistence import derived, public
+from .._persistence import derived
 from .._typing import FloatArray
 from ._binomial import Binomial
 from ._categorical import Choices
@@ -24,6 +25,7 @@ from ._discrete import (
     MAX_TRIALS,
     SUM_TOLERANCE,
     arrangement_terms,
+    check_given,
     check_parameters,
     check_trials,
     count_totals,
@@ -33,11 +35,7 @@ from ._discrete import (
 )
 from ._draws import SAFE_PROBABILITY, draw_binomial, in_streams
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
-
-@public("sklearn_dens.distributions")
 class Multinomial(Choices):
     r"""How often each category comes up in `n` trials; a row holds the counts.
 
@@ -52,6 +50,8 @@ class Multinomial(Choices):
         The number of trials, from 0 to ``2**53 - 1``. Every row sums to it.
     p : array-like of shape (n_features,)
         Probabilities that sum to 1.
+    logits : array-like of shape (n_features,), default=None
+        Their logarithms, up to a constant, which replace `p`.
 
     Attributes
     ----------
@@ -67,14 +67,15 @@ class Multinomial(Choices):
     array([0.1875, 0.    ])
     """
 
-    def __init__(self, n: int, p: ArrayLike) -> None:
-        self._set_p(p)
-        self._set_trials(n)
-
-    def _set_trials(self, n: int) -> Self:
+    def __init__(
+        self, n: int, p: ArrayLike | None = None, *, logits: ArrayLike | None = None
+    ) -> None:
+        if logits is None:
+            self._set_p(check_given("p", p, "logits"))
+        else:
+            self._set_logits(logits)
         self.n = int(check_trials("n", n, 1)[0])
         self.n_features = len(self._p)
-        return self
 
     @classmethod
     def from_logits(cls, n: int, logits: ArrayLike) -> Self:
@@ -92,9 +93,7 @@ class Multinomial(Choices):
         distribution : Multinomial
             The distribution with ``p = softmax(logits)``.
         """
-        distribution = cls.__new__(cls)
-        distribution._set_logits(logits)
-        return distribution._set_trials(n)
+        return cls(n, logits=logits)
 
     @classmethod
     def from_natural(cls, natural_parameters: ArrayLike, n: int) -> Self:
@@ -106,7 +105,7 @@ class Multinomial(Choices):
         """Return the distribution with these mean counts, which sum to `n`."""
         mean = check_parameters("statistics_mean", statistics_mean, 0, MAX_TRIALS)
         total = math.fsum(mean)
-        fitted = cls._from_totals(round(total) if n is None else n, mean)
+        fitted = cls._from_totals(mean, round(total) if n is None else n)
         if not math.isclose(total, fitted.n, rel_tol=SUM_TOLERANCE):
             raise ValueError(
                 f"statistics_mean must sum to n={fitted.n}, got a sum of {total}."
@@ -118,10 +117,10 @@ class Multinomial(Choices):
         cls, X: FloatArray, shares: FloatArray | None, n: int | None = None
     ) -> Self:
         totals = count_totals(X, shares, MAX_TRIALS, Workers())[:, 1]
-        return cls._from_totals(common_total(X, n, Workers()), totals)
+        return cls._from_totals(totals, common_total(X, n, Workers()))
 
     @classmethod
-    def _from_totals(cls, n: int, totals: FloatArray) -> Self:
+    def _from_totals(cls, totals: FloatArray, n: int) -> Self:
         """Fit each category's count; with no trials, all are equally likely."""
         totals = totals if totals.any() else totals + 1
         return cls(n, totals / totals.sum())

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
+from .._checks import check_integer
 from .._data.weights import drop_weightless, total_weight
 from .._native.distinct import find_distinct
-from .._native.neighbors import NeighborIndex
+from .._native.neighbors import NeighborIndex, reach
 from .._native.threads import Workers
 from .._native.votes import Ballots, Balls, LocalMeans, NearestRows, Votes
 from .._typing import FloatArray, IndexArray
@@ -16,6 +17,17 @@ def log_ball_volume(radii: FloatArray, n_features: int) -> FloatArray:
     """Return the log volume of Euclidean balls."""
     half = n_features / 2
     return half * math.log(math.pi) - math.lgamma(half + 1) + n_features * np.log(radii)
+
+
+def check_n_neighbors(n_neighbors: int, total: float) -> int:
+    """Return K, if rows of this total weight can supply it."""
+    k = check_integer("n_neighbors", n_neighbors)
+    if k > 2**62 or reach(k) > total:
+        raise ValueError(
+            f"n_neighbors must be at most the number of training rows (their "
+            f"total weight), got {k} with n_samples = {total:g}."
+        )
+    return k
 
 
 class Neighborhood:
@@ -28,7 +40,7 @@ class Neighborhood:
     def __init__(
         self, X: FloatArray, weights: FloatArray | None, workers: Workers
     ) -> None:
-        self.total = total_weight(weights, len(X))
+        self.rows, self.total = X, total_weight(weights, len(X))
         kept, self._row_weights = drop_weightless(X, weights)
         self.n_rows = len(kept)
         self.points, self._copies = find_distinct(kept, workers)

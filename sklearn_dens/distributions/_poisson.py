@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import gammaln
+from typing_extensions import Self
 
 from .._native.discrete import make_cells, poisson_log_mass
 from .._native.threads import Workers
-from .._persistence import derived, public
+from .._persistence import derived
 from .._typing import FloatArray
 from ._discrete import (
     MAX_COUNT,
     DiscreteFamily,
+    check_given,
     check_parameters,
     check_range,
     count_totals,
@@ -25,13 +27,9 @@ from ._discrete import (
 )
 from ._draws import MAX_DRAWN_RATE, draw_from_windows, draw_poisson, tables_pay
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 _GAUSSIAN_RATE = 1e15  # the Gaussian's entropy is then right to 1 / (12 rate)
 
 
-@public("sklearn_dens.distributions")
 class Poisson(DiscreteFamily):
     r"""Independent counts of events, one a column.
 
@@ -44,6 +42,8 @@ class Poisson(DiscreteFamily):
     ----------
     rate : float or array-like of shape (n_features,)
         The mean count, from 0 to 1e300. Sampling needs at most 1e18.
+    log_rate : float or array-like of shape (n_features,), default=None
+        Its logarithm, which replaces `rate`.
 
     Attributes
     ----------
@@ -57,16 +57,21 @@ class Poisson(DiscreteFamily):
     array([-14.734449])
     """
 
-    def __init__(self, rate: ArrayLike) -> None:
-        rate = check_parameters("rate", rate, 0, MAX_COUNT)
-        with np.errstate(divide="ignore"):
-            self._set(rate, np.log(rate))
+    def __init__(self, rate: Any = None, *, log_rate: Any = None) -> None:
+        self._has_log_rate = log_rate is not None
+        if self._has_log_rate:
+            log_rate = check_parameters("log_rate", log_rate, high=math.log(MAX_COUNT))
+            rate = np.exp(log_rate)
+        else:
+            rate = check_given("rate", rate, "log_rate")
+            rate = check_parameters("rate", rate, 0, MAX_COUNT)
+            with np.errstate(divide="ignore"):
+                log_rate = np.log(rate)
+        self.n_features, self.rate, self.log_rate = len(rate), rate, log_rate
 
-    def _set(self, rate: FloatArray, log_rate: FloatArray) -> Self:
-        self.n_features = len(rate)
-        self.rate = rate
-        self.log_rate = log_rate
-        return self
+    def _arguments(self) -> dict[str, Any]:
+        log_rate = self.log_rate if self._has_log_rate else None
+        return {"rate": self.rate, "log_rate": log_rate}
 
     @classmethod
     def from_log_rate(cls, log_rate: ArrayLike) -> Self:
@@ -82,8 +87,7 @@ class Poisson(DiscreteFamily):
         distribution : Poisson
             The distribution with rate ``exp(log_rate)``.
         """
-        log_rate = check_parameters("log_rate", log_rate, high=math.log(MAX_COUNT))
-        return cls.__new__(cls)._set(np.exp(log_rate), log_rate)
+        return cls(log_rate=log_rate)
 
     @classmethod
     def from_natural(cls, natural_parameters: ArrayLike) -> Self:

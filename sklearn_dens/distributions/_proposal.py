@@ -1,7 +1,7 @@
-"""Round Student-t bumps, which propose draws for the nearest-neighbour density.
+"""Round Student-t components, which propose draws for the nearest-neighbour density.
 
 That density is high where K rows are near at once. With many columns such a place is
-far from each of them, so bumps stand on the means of neighbourhoods.
+far from each of them, so components stand on the means of neighbourhoods.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ HEAVY_TAIL = 2.0  # degrees of freedom
 
 
 class Proposal(NamedTuple):
-    """Bump i falls as ``(1 + |x - centre|^2 / scale^2)^-((freedom + d) / 2)``."""
+    """Component i falls as ``(1 + |x - centre|^2 / scale^2)^-((freedom + d) / 2)``."""
 
     centres: FloatArray
     scales: FloatArray
@@ -32,7 +32,7 @@ class Proposal(NamedTuple):
     def reaching(
         cls, centres: FloatArray, radii: FloatArray, freedom: float, shares: FloatArray
     ) -> Proposal:
-        """Return bumps whose draws lie about `radii` from their centres."""
+        """Return components whose draws lie about `radii` from their centres."""
         scales = np.maximum(radii * math.sqrt(freedom / centres.shape[1]), 1e-300)
         return cls(centres, scales, np.full(len(shares), freedom), shares)
 
@@ -43,11 +43,11 @@ class Proposal(NamedTuple):
         return Proposal._make(map(np.concatenate, zip(own, other, strict=True)))
 
     def take(self, chosen: IndexArray) -> Proposal:
-        """Return some of the bumps, which may repeat."""
+        """Return some of the components, which may repeat."""
         return Proposal._make(field.take(chosen, axis=0) for field in self)
 
     def draw_from_each(self, rng: np.random.Generator) -> FloatArray:
-        """Return one draw a bump."""
+        """Return one draw a component."""
         chi = np.sqrt(np.maximum(rng.chisquare(self.freedoms), 1e-12))
         X = rng.standard_normal(self.centres.shape)
         X *= (self.scales / chi)[:, None]
@@ -55,7 +55,7 @@ class Proposal(NamedTuple):
         return X
 
     def log_terms(self, X: FloatArray) -> FloatArray:
-        """Return the log of each bump's term in the mixture, at its own row of X."""
+        """Return the log of each component's term, at its own row of X."""
         powers, log_heights = self._shapes()
         distances = np.hypot.reduce(X - self.centres, axis=1, initial=0)
         falls = np.log(np.hypot(distances, self.scales)) - np.log(self.scales)
@@ -74,7 +74,7 @@ class Proposal(NamedTuple):
 
 
 class PointProposal:
-    """A bump for every point, made when it is asked for.
+    """A component for every point, made when it is asked for.
 
     `order` lists the points in an order that is free of that of the rows, and
     `shares` has the share of each point.
@@ -92,7 +92,7 @@ class PointProposal:
         return self._order[self._ends[:-1].searchsorted(levels)]
 
     def of(self, points: IndexArray, workers: Workers) -> Proposal:
-        """Return the bump of each of these points."""
+        """Return the component of each of these points."""
         distinct, places = np.unique(points, return_inverse=True)
         rows = self._neighborhood.points.take(distinct, axis=0)
         near = self._neighborhood.local_means(rows, self._k, workers)

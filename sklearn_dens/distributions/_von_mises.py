@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
+from typing_extensions import Self
 
+from .._data.domain import Domain, check_domain
 from .._native import angles
 from .._native.bessel import (
     MAX_CONCENTRATION,
@@ -17,19 +19,15 @@ from .._native.bessel import (
     solve_concentration,
 )
 from .._native.threads import Workers
-from .._persistence import derived, public
+from .._persistence import State, derived
 from .._typing import FloatArray
 from ._arrays import check_vector
 from ._circular import FULL_TURN, check_period, summarize_angles, versine_of
 from ._exponential_family import ExponentialFamily
 
-if TYPE_CHECKING:
-    from typing_extensions import Self
-
 _ROUNDING = 1e-12
 
 
-@public("sklearn_dens.distributions")
 class VonMises(ExponentialFamily):
     r"""The von Mises distribution of angles, with independent columns.
 
@@ -95,6 +93,14 @@ class VonMises(ExponentialFamily):
             0.0, np.full(self.n_features, direction), self.period
         )
         self.mean_direction = angles.on_circle(self._centre, self.period)
+
+    def _state(self) -> State:
+        return {**super()._state(), "mean_direction": self._centre}
+
+    @property
+    def domain(self) -> Domain:
+        """Where the columns lie: each on a circle."""
+        return check_domain(None, self.period, self.n_features)
 
     @derived
     def _bessel(self) -> Bessel:

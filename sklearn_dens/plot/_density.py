@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._checks import check_integer
-from .._persistence import public
 from .._typing import FloatArray
 from . import _style
 from ._grid import enclosing_levels, fit_grid, period_start
@@ -17,12 +17,10 @@ from ._view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self
 
 PROBABILITIES = (0.25, 0.5, 0.75, 0.95)
 
 
-@public("sklearn_dens.plot")
 class DensityDisplay:
     """A density with its data: a curve in one dimension, and contours in two.
 

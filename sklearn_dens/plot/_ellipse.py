@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from typing_extensions import Self
 
 from .._checks import check_integer
-from .._persistence import public
 from .._typing import FloatArray, IndexArray
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
@@ -19,13 +19,11 @@ from ._view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self
 
 PROBABILITIES = (0.5, 0.95)
 _LONGEST_LEGEND = 10
 
 
-@public("sklearn_dens.plot")
 class EllipseDisplay:
     """The ellipses that hold given shares of each Gaussian component, with the data.
 
@@ -115,7 +113,7 @@ class EllipseDisplay:
         mixture = _gaussian_mixture(view.model)
         pair = _positions(features, view.labels)
         to_axes = np.diag(view.scale[pair]), view.offset[pair]
-        marginal = mixture.marginal(pair)._gaussians("EllipseDisplay")
+        marginal = _gaussians(mixture.marginal(pair))
         drawn = Mixture(mixture.weights, [each.affine(*to_axes) for each in marginal])
         rows = assignments = None
         if view.rows is not None:
@@ -150,7 +148,7 @@ class EllipseDisplay:
         from matplotlib.colors import to_rgba, to_rgba_array
 
         masses = _style.check_probabilities(probabilities)
-        components = self.mixture._gaussians("EllipseDisplay")
+        components = _gaussians(self.mixture)
         self.ax_ = ax = _style.axes_or_new(ax)
         self.figure_ = ax.figure
         colors = to_rgba_array([f"C{k}" for k in range(len(components))])
@@ -175,6 +173,12 @@ class EllipseDisplay:
             )
         _style.label_axes(ax, self.labels)
         return self
+
+
+def _gaussians(mixture: Mixture) -> list[Gaussian]:
+    if not all(isinstance(each, Gaussian) for each in mixture.components):
+        raise TypeError(f"EllipseDisplay needs Gaussian components, got {mixture!r}.")
+    return cast(list[Gaussian], mixture.components)
 
 
 def _gaussian_mixture(model: Any) -> Mixture:

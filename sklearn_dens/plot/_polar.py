@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from .._checks import check_number
-from .._persistence import public
 from .._typing import FloatArray
 from ..distributions._circular import FULL_TURN
 from . import _style
@@ -17,13 +17,11 @@ from ._view import View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self
 
 _NODES = 1440
 _RADIAN_TICKS = ("0", "π/4", "π/2", "3π/4", "π", "5π/4", "3π/2", "7π/4")
 
 
-@public("sklearn_dens.plot")
 class PolarDensityDisplay:
     """A density of angles around its circle, over a rose of the data.
 

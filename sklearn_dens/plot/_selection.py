@@ -8,23 +8,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import clone
+from typing_extensions import Self
 
 from .._checks import check_option
-from .._data.weights import drop_weightless
-from .._kde.estimator import ParzenKDE
-from .._persistence import public
+from .._data.weights import drop_weightless, total_weight
 from .._typing import FloatArray
 from . import _style
-from ._view import unwrap
+from ._view import fitted_chain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from typing_extensions import Self
 
 _BANDWIDTH_FACTORS = 2 ** (np.arange(-8, 9) / 4)
 
 
-@public("sklearn_dens.plot")
 class SelectionCurveDisplay:
     """A score against a parameter, with the chosen value marked.
 
@@ -103,7 +100,7 @@ class SelectionCurveDisplay:
             - A mixture fitted with ``n_components="auto"``: its ``bic_path_``.
             - A `ParzenKDE`: the mean leave-one-out log density, from a quarter to
               four times its bandwidth. Tied rows favour the narrow end; the "loo"
-              rule allows for them, and so may choose wider than the summit.
+              rule allows for them, and so may choose wider than the peak.
         param_name : str, default=None
             Which parameter of a search to draw. None is that with the most values.
         ax : matplotlib Axes, default=None
@@ -115,7 +112,8 @@ class SelectionCurveDisplay:
         -------
         display : SelectionCurveDisplay
         """
-        model = unwrap(estimator, stop_at_search=True)[1]
+        chain = fitted_chain(estimator)
+        model = [*chain.searches, chain.model][0]
         if hasattr(model, "cv_results_"):
             curve = _search_curve(model, param_name)
         elif param_name is not None:
@@ -130,7 +128,7 @@ class SelectionCurveDisplay:
                 "param_name": "Number of components",
                 "score_name": "BIC (lower is better)",
             }
-        elif isinstance(model, ParzenKDE):
+        elif hasattr(model, "bandwidth_") and hasattr(model, "distribution_"):
             curve = _bandwidth_curve(model)
         else:
             raise TypeError(
@@ -185,7 +183,7 @@ class SelectionCurveDisplay:
         label = f"Chosen: {_describe(self.values[self.chosen])}"
         legend.get_texts()[0].set(text=label, **_style.PLAIN_TEXT)
         self._scale_values(ax, x, numeric)
-        self._show_the_summit(ax, y)
+        self._show_the_peak(ax, y)
         ax.grid(color="0.92")
         ax.set_axisbelow(True)
         _style.label_axes(ax, [self.param_name, self.score_name])
@@ -206,7 +204,7 @@ class SelectionCurveDisplay:
         elif x.dtype.kind == "i":
             ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
 
-    def _show_the_summit(self, ax: Axes, y: FloatArray) -> None:
+    def _show_the_peak(self, ax: Axes, y: FloatArray) -> None:
         """Let very low scores leave the picture, or they would flatten the rest."""
         finite = y[np.isfinite(y)]
         if len(finite) < 5:
@@ -263,18 +261,20 @@ def _search_curve(search: Any, param_name: str | None) -> dict[str, Any]:
     }
 
 
-def _bandwidth_curve(kde: ParzenKDE) -> dict[str, Any]:
-    rows, weights = drop_weightless(kde._rows, kde._weights)
-    if kde._total_weight <= 1:
+def _bandwidth_curve(kde: Any) -> dict[str, Any]:
+    rows, weights = drop_weightless(kde.distribution_.points, kde.distribution_.weights)
+    if total_weight(weights, len(rows)) <= 1:
         raise ValueError("estimator must be fitted on two or more observations, got 1.")
-    scores = []
+    scores, removed = [], 1 if weights is None else np.minimum(weights, 1)
     for factor in _BANDWIDTH_FACTORS:
         # A matrix is a covariance, which scales as a square.
         bandwidth = kde.bandwidth_ * factor**kde.bandwidth_.ndim
         trial = (
             clone(kde).set_params(bandwidth=bandwidth).fit(rows, sample_weight=weights)
         )
-        scores.append(np.average(trial._proper_leave_one_out(), weights=weights))
+        scores.append(
+            np.average(trial.held_out_log_likelihood(rows, removed), weights=weights)
+        )
     single = kde.bandwidth_.shape == (1,)
     return {
         "values": _BANDWIDTH_FACTORS * (kde.bandwidth_[0] if single else 1),

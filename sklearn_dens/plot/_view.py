@@ -8,34 +8,45 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data.validation import check_sample_weight
-from .._data.weights import drop_weightless
-from .._discrete.estimator import DiscreteDensity
-from .._neighbors.density import KNNDensity
+from .._base.estimator import overrides
+from .._compose.chain import Chain
+from .._data.domain import Domain, check_domain
+from .._data.frames import as_frame, read_numbers
+from .._data.weights import check_sample_weight, drop_weightless
 from .._typing import FloatArray
+from ..distributions import Distribution
 
 _ROUNDING = 1e-6  # of a column's range; transformers may work in float32
 
 
-def unwrap(estimator: Any, stop_at_search: bool = False) -> tuple[list[Any], Any]:
-    """Return the preprocessing and the model within searches and pipelines."""
-    if isinstance(estimator, BaseEstimator) and not isinstance(estimator, Pipeline):
-        check_is_fitted(estimator)
-    if hasattr(estimator, "best_estimator_") and not stop_at_search:
-        return unwrap(estimator.best_estimator_)
-    if not isinstance(estimator, Pipeline):
-        return [], estimator
-    steps, model = unwrap(estimator[-1], stop_at_search)
-    return ([estimator[:-1]] if len(estimator) > 1 else []) + steps, model
+def fitted_chain(estimator: Any) -> Chain:
+    """Return the transformers and the model within a fitted estimator."""
+    chain = Chain(estimator)
+    for each in [*chain.searches, chain.model]:
+        if isinstance(each, BaseEstimator):
+            check_is_fitted(each)
+    return chain
+
+
+def _distribution(model: Any) -> Distribution | None:
+    """Return a model's distribution, or that of a density which it wraps."""
+    inner = getattr(model, "estimators_", [getattr(model, "estimator_", model)])
+    return getattr(
+        next(each for each in inner if each is not None), "distribution_", None
+    )
 
 
 def column_names(X: Any, estimator: Any) -> list[str] | None:
     """Return the names of a frame's columns, or else those seen in `fit`."""
-    names = getattr(X, "columns", getattr(estimator, "feature_names_in_", None))
+    frame = as_frame(X)
+    names = (
+        getattr(estimator, "feature_names_in_", None)
+        if frame is None
+        else frame.columns
+    )
     return None if names is None else [str(name) for name in names]
 
 
@@ -53,26 +64,27 @@ class View:
         X: ArrayLike | None,
         sample_weight: ArrayLike | None = None,
     ) -> None:
-        steps, self.model = unwrap(estimator)
+        chain = fitted_chain(estimator)
+        steps, self.model = chain.transformers, chain.model
         if not hasattr(self.model, "score_samples"):
             raise TypeError(
                 "estimator must be a density with score_samples, "
                 f"got {type(self.model).__name__}."
             )
-        # A classifier holds a density for each class, and a detector holds one.
-        inner = getattr(self.model, "estimator", None)
-        if any(isinstance(each, DiscreteDensity) for each in (self.model, inner)):
+        self.distribution = _distribution(self.model)
+        if self.distribution is not None and self.distribution.is_discrete:
             raise TypeError(
-                "estimator must be a continuous density, got a DiscreteDensity. Draw "
+                "estimator must be a continuous density, got a "
+                f"{type(self.model).__name__} of discrete values. Draw "
                 "its probabilities, np.exp(estimator.score_samples(values)), as bars."
             )
         self.rows: FloatArray | None = None
         self.weights: FloatArray | None = None
         if X is not None:
-            seen = X
-            for step in steps:
-                seen = step.transform(seen)
-            self.rows = check_array(seen, dtype=np.float64, copy=True, input_name="X")
+            seen = chain.transform(X)
+            self.rows = check_array(
+                read_numbers(seen).values, dtype=np.float64, copy=True, input_name="X"
+            )
             if isinstance(self.model, BaseEstimator):
                 validate_data(self.model, seen, reset=False, skip_check_array=True)
         d = self.model.n_features_in_ if self.rows is None else self.rows.shape[1]
@@ -106,8 +118,10 @@ class View:
     def density(self, points: FloatArray) -> FloatArray:
         """Return the density at points on the axes, per unit of the axes."""
         score = self.model.score_samples
-        if isinstance(self.model, KNNDensity):
-            score = self.model._proper_log_density  # K / (N V) has no finite integral
+        if self.distribution is getattr(
+            self.model, "distribution_", 0
+        ) and not overrides(self.model, "score_samples"):
+            score = self.model.distribution_.logpdf
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "X does not have valid feature names")
             log_density = score((points - self.offset) / self.scale)
@@ -115,24 +129,27 @@ class View:
 
     def bounds(self) -> FloatArray:
         """Return the (low, high) of each axis, which are infinite where open."""
-        ends = np.full((2, len(self.scale)), [[-np.inf], [np.inf]])
-        if (domain := getattr(self.model, "_domain", None)) is not None:
-            ends = np.where(domain.periodic, ends, [domain.low, domain.high])
-        return np.sort(self.offset + self.scale * ends, axis=0).T
+        bounds = self._domain().bounds.T
+        return np.sort(self.offset + self.scale * bounds, axis=0).T
 
     def periods(self) -> FloatArray:
         """Return the period of each axis, or 0 if it has none."""
-        periods = getattr(self.model, "period_", 0.0)
-        if (domain := getattr(self.model, "_domain", None)) is not None:
-            periods = np.where(domain.periodic, domain.high - domain.low, 0.0)
-        return periods * np.abs(self.scale)
+        return self._domain().period * np.abs(self.scale)
+
+    def _domain(self) -> Domain:
+        if self.distribution is None:
+            return check_domain(None, None, len(self.scale))
+        return self.distribution.domain
 
 
 def _transformed_names(steps: list[Any], given: list[str] | None, d: int) -> list[str]:
     """Name the columns that `steps` return, so that none passes for an input."""
     inputs = given or [f"x{j}" for j in range(d)]
     try:
-        names = [str(name) for name in steps[-1].get_feature_names_out()]
+        outputs: Any = None
+        for step in steps:
+            outputs = step.estimator.get_feature_names_out(outputs)
+        names = [str(name) for name in np.ravel(outputs)]
     except AttributeError:  # scikit-learn's sign of a step that names nothing
         names = inputs if len(inputs) == d else [f"x{j}" for j in range(d)]
     return [f"{name} (transformed)" if name in inputs else name for name in names]

@@ -6,6 +6,7 @@ from sklearn_dens._circular.components import (
     VonMisesComponents,
     concentration_caps,
 )
+from sklearn_dens._data.schema import Schema
 from sklearn_dens._mixture.objective import Objective, Rows
 from sklearn_dens._native.threads import Workers
 from sklearn_dens.distributions import Mixture, VonMises
@@ -56,5 +57,5 @@ def test_caps_follow_the_rounding_step_and_the_constant_scale():
     X = np.array([[0, 10, 360, 350, 40], [5, 5, 5, 5, 365], [1, 1, 1, 90, 90]]).T
     X = X.astype(float, order="C")
     resultant = summarize_angles(X, None, np.full(3, 360.0), Workers())
-    caps = concentration_caps(X, np.ones(5), resultant, np.full(3, 2.0))
+    caps = concentration_caps(Schema(X, None, period=360, constant_scale=2), resultant)
     assert_allclose(caps, [np.deg2rad(7) ** -2, np.deg2rad(2) ** -2, 1e18])

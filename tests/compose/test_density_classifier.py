@@ -153,10 +153,12 @@ def test_labels_as_features(container):
     assert set(model.sample(50, 0)[:, 0]) == {"red", "green"}
 
 
-def test_a_class_of_no_weight_is_removed():
+def test_a_class_of_no_weight_stays_with_no_probability():
     model = DensityClassifier(GaussianDensity()).fit(X, y, y / 150)
-    assert_array_equal(model.classes_, [1, 2])
-    assert_allclose(model.class_prior_, [1 / 3, 2 / 3])
+    assert_array_equal(model.classes_, [0, 1, 2])
+    assert_allclose(model.class_prior_, [0, 1 / 3, 2 / 3])
+    assert not model.predict_proba(X)[:, 0].any()
+    assert 0 not in model.sample(100, 0, return_y=True)[1]
 
 
 def test_class_weights_need_no_support_from_the_density():

@@ -297,7 +297,7 @@ def test_a_share_that_underflows_scores_finitely(family):
 
 def test_labels_are_counted_and_drawn_across_blocks(monkeypatch):
     monkeypatch.setattr("sklearn_dens._data.labels._BLOCK_ROWS", 7)
-    monkeypatch.setattr("sklearn_dens._discrete.estimator._BLOCK_VALUES", 99)
+    monkeypatch.setattr("sklearn_dens._native.threads._BLOCK_VALUES", 99)
     X = np.random.default_rng(0).poisson(3, (100, 1)) + 0.5
     _, places, counts = np.unique(X[:, 0], return_inverse=True, return_counts=True)
     model = DiscreteDensity().fit(X)

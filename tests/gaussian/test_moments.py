@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_equal
 
+from sklearn_dens._data.weights import Weights
 from sklearn_dens._gaussian.moments import column_variances, merge, summarize
 from sklearn_dens._native.threads import Workers
 
@@ -13,7 +14,8 @@ from sklearn_dens._native.threads import Workers
 def in_batches(X, weights, cuts, **options):
     past = None
     for rows in np.split(np.arange(len(X)), cuts):
-        batch = summarize(X[rows], weights[rows], Workers(1), past=past, **options)
+        before = Weights(past["n_rows"], past["weight"]) if past else Weights()
+        batch = summarize(X[rows], weights[rows], Workers(1), before=before, **options)
         past = merge(past, batch, decay=options.get("decay", 0)) if past else batch
     return past
 

@@ -161,7 +161,7 @@ def test_rows_outside_a_given_range_are_reported_once():
 def test_the_scored_density_integrates_to_one(limits):
     model = HistogramDensity(range=limits).fit(normal(30, 1))
     angles = (np.arange(200_000) + 0.5) / 200_000 * np.pi - np.pi / 2
-    density = np.exp(model._proper_log_density(column(np.tan(angles))))
+    density = np.exp(model.log_likelihood(column(np.tan(angles))))
     assert np.pi * np.mean(density / np.cos(angles) ** 2) == pytest.approx(1, abs=1e-3)
 
 

@@ -8,9 +8,9 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sklearn_dens import ParzenKDE
+from sklearn_dens._data.domain import check_domain
 from sklearn_dens._data.weights import merge_duplicates
 from sklearn_dens._kde.leave_one_out import _Likelihood
-from sklearn_dens._kde.parameters import check_domain
 from sklearn_dens._kde.rules import RULES
 from sklearn_dens._native.threads import Workers
 
@@ -115,7 +115,14 @@ def test_the_gradient_matches_finite_differences(monkeypatch, bounds, widths):
     monkeypatch.setattr("sklearn_dens._kde.leave_one_out._RTOL", 0)
     X = np.random.default_rng(0).uniform(-4, 4, (300, 2)).round(1)
     rows, counts, _ = merge_duplicates(X, None)
-    likelihood = _Likelihood(rows, counts, check_domain(bounds, None, 2), Workers())
+    likelihood = _Likelihood(
+        rows,
+        counts,
+        check_domain(bounds, None, 2),
+        np.full(2, 0.07),
+        np.zeros(2, bool),
+        Workers(),
+    )
     at = np.log(widths)
     expected = approx_fprime(at, lambda point: likelihood(point)[0], 1e-7)
     assert_allclose(likelihood(at)[1], expected, atol=1e-6)

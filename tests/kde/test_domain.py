@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from sklearn_dens import ParzenKDE
-from sklearn_dens.distributions._kernels import KERNELS, log_volume
+from sklearn_dens.distributions._kernels import KERNELS
 
 TURNS = np.arange(-90, 91)
 COPIES = {
@@ -49,7 +49,9 @@ def test_images_equal_copies_of_the_points(kernel, width, kinds):
     )
     kde = ParzenKDE(width, kernel, bounds=bounds, period=periods).fit(X)
     assert_within(
-        kde.score_samples(queries), expected - log_volume(kernel, len(kinds)), 1e-10
+        kde.score_samples(queries),
+        expected - KERNELS[kernel].log_volume(len(kinds)),
+        1e-10,
     )
 
 

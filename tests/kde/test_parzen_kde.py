@@ -186,7 +186,7 @@ def test_a_matrix_with_a_far_training_row():
 
 
 def test_draws_in_blocks_and_at_the_end_of_the_range(monkeypatch):
-    monkeypatch.setattr("sklearn_dens._kde.estimator._VALUES_PER_DRAW", 700)
+    monkeypatch.setattr("sklearn_dens._native.threads._BLOCK_VALUES", 700)
     draws = ParzenKDE(2).fit([[5]]).sample(10_000, 0)
     assert len(np.unique(draws)) == 10_000
     assert_allclose([draws.mean(), draws.std()], [5, 2], rtol=0.03)

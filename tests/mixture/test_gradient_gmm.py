@@ -341,7 +341,7 @@ def test_a_cluster_that_appears_late_gets_its_share(n_components):
 
 
 def test_labels_are_predicted_across_blocks(monkeypatch):
-    monkeypatch.setattr("sklearn_dens._mixture.estimator._BLOCK_VALUES", 100)
+    monkeypatch.setattr("sklearn_dens._native.threads._BLOCK_VALUES", 100)
     X = blobs()
     model = fit(X, 3)
     assert_array_equal(model.predict(X), model.predict_proba(X).argmax(axis=1))

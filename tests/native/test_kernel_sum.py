@@ -10,7 +10,7 @@ from sklearn_dens._native.grid import Grid, recipes
 from sklearn_dens._native.grid_plan import bounding_box
 from sklearn_dens._native.kernel_sum import KernelSum, Queries
 from sklearn_dens._native.threads import Workers
-from sklearn_dens.distributions._kernels import KERNELS, is_compact
+from sklearn_dens.distributions._kernels import KERNELS
 
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -61,7 +61,7 @@ def test_tree_matches_the_plain_sum(
     found = evaluate(points, queries, bandwidth, rtol, kernel, weights).logs
     expected = log_sums(points, queries, bandwidth, kernel, weights)
     # Near the edge of its support, a kernel magnifies the rounding of the radius.
-    assert_within(found, expected, 1e-11 if is_compact(kernel) else rtol)
+    assert_within(found, expected, 1e-11 if KERNELS[kernel].is_compact else rtol)
 
 
 @pytest.mark.parametrize("n_features", [1, 2])

@@ -25,7 +25,7 @@ def plain_shares(row, y, weights, k, rule):
     if rule == "distance":
         exact = votes * (row == 0)
         votes = exact if exact.any() else votes / np.where(row > 0, row, 1)
-    return np.bincount(y, votes)[np.unique(y[weights > 0])] / votes.sum()
+    return np.bincount(y, votes)[np.unique(y)] / votes.sum()
 
 
 @settings(max_examples=60)

@@ -80,7 +80,7 @@ def test_proper_version_integrates_to_one_and_is_sampled(n, k, decimals):
     X = np.random.default_rng(0).normal(size=(n, 1)).round(decimals)
     model = KNNDensity(k).fit(X)
     grid = np.sinh(np.linspace(-6, 6, 100_001))
-    density = np.exp(model._proper_log_density(grid[:, None]))
+    density = np.exp(model.log_likelihood(grid[:, None]))
     cdf = cumulative_trapezoid(density, grid, initial=0)
     assert cdf[-1] == pytest.approx(1, abs=0.015)
     draws = model.sample(4000, random_state=0).ravel()
@@ -94,7 +94,7 @@ def test_proper_version_integrates_to_one_in_five_dimensions(n, k):
     model = KNNDensity(k).fit(rng.normal(size=(n, 5)))
     wide = multivariate_t(np.zeros(5), 1.2, df=4, seed=rng)
     draws = wide.rvs(40_000)
-    ratios = np.exp(model._proper_log_density(draws) - wide.logpdf(draws))
+    ratios = np.exp(model.log_likelihood(draws) - wide.logpdf(draws))
     assert ratios.mean() == pytest.approx(1, abs=0.03)
 
 
@@ -103,7 +103,7 @@ def test_proper_version_in_many_dimensions_where_no_row_is_near():
     model = KNNDensity(10).fit(rng.normal(size=(500, 96)))
     wide = multivariate_t(np.zeros(96), 1, df=50, seed=rng)
     draws = wide.rvs(20_000)
-    ratios = np.exp(model._proper_log_density(draws) - wide.logpdf(draws))
+    ratios = np.exp(model.log_likelihood(draws) - wide.logpdf(draws))
     assert np.log(ratios.mean()) == pytest.approx(0, abs=0.25)
     expected = np.average(np.square(draws).mean(axis=1), weights=ratios)
     found = np.square(model.sample(100, random_state=0)).mean()
@@ -128,7 +128,7 @@ def test_proper_version_counts_each_of_many_separate_peaks(k):
 def test_proper_leave_one_out_scores_like_new_rows(k):
     X, fresh = np.random.default_rng(0).normal(size=(2, 4000, 3))
     model = KNNDensity(k).fit(X)
-    scores = model._proper_leave_one_out(), model._proper_log_density(fresh)
+    scores = model.held_out_log_likelihood(X), model.log_likelihood(fresh)
     assert kstest(*scores).pvalue > 0.001
 
 

@@ -30,9 +30,10 @@ from sklearn_dens import (
     ParzenKDE,
     VonMisesFit,
 )
-from sklearn_dens.dask import _neighbors, _sampling
+from sklearn_dens._data.source import Batch
+from sklearn_dens.dask import _queries, _sampling
 from sklearn_dens.dask._arrays import aligned_blocks
-from sklearn_dens.dask._partitions import CountedPartitions
+from sklearn_dens.dask._partitions import Partitions
 
 CHUNKS = (0, 50, 1, 0, 29, 40, 0)
 DENSITIES = [
@@ -98,9 +99,9 @@ def test_densities_equal_the_local_ones(estimator, kind):
     scores = dd.score_samples(model, da.from_array(queries, ((20, 0, 10), 1)))
     assert scores.chunks == ((20, 0, 10),)
     assert_allclose(scores.compute(), local.score_samples(queries), rtol=1e-8)
-    assert {name for name in vars(model) if name.endswith("_")} == {
-        name for name in vars(local) if name.endswith("_")
-    }
+    missing = {name for name in vars(local).keys() ^ vars(model) if name[-1] == "_"}
+    keeps_rows = isinstance(model, ParzenKDE | KNNDensity)
+    assert missing == ({"distribution_"} if keeps_rows else set())
 
 
 @pytest.mark.parametrize("estimator", DENSITIES[:8], ids=repr)
@@ -159,14 +160,15 @@ def test_neighbours_tie_across_partitions(seed, n_features, k, levels, rule):
 def test_large_query_chunks_gather_few_neighbours(monkeypatch):
     X = clusters(600)
     y = np.where(X[:, 0] > X[:, 1], "left", "right")
-    monkeypatch.setattr(_neighbors, "MAX_OFFERED_VALUES", 200)
-    gathered, decide = [], _neighbors._decide
+    monkeypatch.setattr(_queries, "MAX_GATHERED_VALUES", 200)
+    gathered, finish = [], _queries._finish
 
     def recording(*arguments):
-        gathered.append(arguments[-1].rows.size)
-        return decide(*arguments)
+        if (offer := arguments[-1][1]) is not None:
+            gathered.append(offer.rows.size)
+        return finish(*arguments)
 
-    monkeypatch.setattr(_neighbors, "_decide", recording)
+    monkeypatch.setattr(_queries, "_finish", recording)
     model = dd.fit(KNNClassifier(), da.from_array(X, 200), y)
     labels = dd.predict(model, da.from_array(X[:100], ((70, 0, 30), 2)))
     assert (labels.chunks, labels.dtype) == (((70, 0, 30),), y.dtype)
@@ -221,11 +223,11 @@ def test_a_stream_goes_on_from_all_the_rows(small_samples):
 
 def test_the_sample_favours_important_rows_and_weighs_them_down():
     X = np.arange(100_000.0)[:, None]
-    blocks = aligned_blocks(da.from_array(X, 30_000), sample_weight=None, y=None)
-    data = CountedPartitions(GaussianDensity(), blocks)
-    rows, weights = _sampling.draw_sample(
-        data, 2000, lambda rows: np.where(rows[:, 0] // 100 == 500, 1000, 1)
+    blocks = aligned_blocks(da.from_array(X, 30_000), y=None, sample_weight=None)
+    sample = Partitions(blocks, 1, Batch, 1).sample(
+        2000, lambda rows: np.where(rows[:, 0] // 100 == 500, 1000, 1)
     )
+    rows, weights = sample.X, sample.weights.given
     favoured = rows[:, 0] // 100 == 500
     assert favoured.sum() == 100
     assert_allclose(weights[favoured], 1, rtol=0.1)
@@ -379,7 +381,7 @@ def test_a_failed_fit_changes_nothing(estimator):
 
 def test_bad_arguments_are_named():
     X = da.from_array(clusters(20), 8)
-    with pytest.raises(TypeError, match="estimator must be a GaussianDensity"):
+    with pytest.raises(TypeError, match="estimator must be a density of sklearn_dens"):
         dd.fit(KernelDensity(), X)
     with pytest.raises(TypeError, match="X must be a Dask or NumPy array"):
         dd.fit(GaussianDensity(), pd.DataFrame(clusters(20)))

@@ -1,0 +1,143 @@
+"""Fit, score and sample any density, alone or within a `Chain`.
+
+It may be one of this package's, or any other with `fit` and `score_samples`.
+"""
+
+from __future__ import annotations
+
+import copy
+from inspect import signature
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base.density import DensityEstimator
+from .._base.estimator import overrides
+from .._data.frames import Table
+from .._typing import FloatArray
+from .chain import Chain, Step
+
+MAX_REPEATED_VALUES = 250_000_000
+
+
+class Training(NamedTuple):
+    """Rows of positive weight, their frequencies, and the other arguments of `fit`."""
+
+    table: Table
+    weights: FloatArray | None
+    arguments: dict[str, Any]
+
+    def take(self, rows: Any) -> Training:
+        """Return some of the rows, with their part of each argument."""
+        n_rows = len(self.table.values)
+        arguments = {
+            name: _safe_indexing(value, rows)
+            if np.shape(value)[:1] == (n_rows,)
+            else value
+            for name, value in self.arguments.items()
+        }
+        weights = None if self.weights is None else self.weights[rows]
+        return Training(self.table.take(rows), weights, arguments)
+
+
+def given_to(density: Any, table: Table) -> Any:
+    """Return the table itself if the density can read it, or else its values."""
+    is_ours = isinstance(density, DensityEstimator)
+    return (
+        table
+        if is_ours and not overrides(density, "fit", "score_samples")
+        else table.values
+    )
+
+
+def fit_density(density: Any, data: Training) -> Any:
+    """Fit a copy of `density`; if it takes no weights, to rows repeated that often."""
+    density, weights, arguments = clone(density), data.weights, {}
+    chain = Chain(density)
+    if weights is not None and np.any(weights != 1) and not chain.is_frozen:
+        if has_fit_parameter(chain.model, "sample_weight"):
+            arguments = weight_arguments([*chain.transformers, chain.last], weights)
+        else:
+            data = data.take(_repeats(density, weights, data.table.values.shape[1]))
+    X = given_to(density, data.table)
+    if not isinstance(density, FrozenEstimator):
+        density.fit(X, **arguments, **data.arguments)
+    return density
+
+
+def _repeats(density: Any, weights: FloatArray, n_features: int) -> Any:
+    """Return the index of each row, as often as its weight."""
+    most_rows = MAX_REPEATED_VALUES // n_features
+    fractions = weights[weights != weights.round()]
+    if not fractions.size and weights.sum() <= most_rows:
+        return np.repeat(np.arange(len(weights)), weights.astype(np.intp))
+    if weights.min() == weights.max():
+        return np.arange(len(weights))
+    found = fractions[0] if fractions.size else f"a total of {weights.sum():g}"
+    raise ValueError(
+        f"{type(density).__name__} takes no weights, so rows are repeated for it, and "
+        f"sample_weight must be whole numbers that total at most {most_rows}, got "
+        f"{found}."
+    )
+
+
+def weight_arguments(steps: list[Step], weights: FloatArray | None) -> dict[str, Any]:
+    """Return what gives `weights` to each step of a chain that takes them.
+
+    Under metadata routing, that is each step that has not declined them or asked for
+    them by another name. Its request is set to match.
+    """
+    takers = [
+        step for step in steps if has_fit_parameter(step.estimator, "sample_weight")
+    ]
+    if weights is None or not get_config()["enable_metadata_routing"]:
+        return {
+            f"{step.prefix}sample_weight": weights
+            for step in takers
+            if weights is not None
+        }
+    arguments = {}
+    for step in takers:
+        routing = get_routing_for_object(step.estimator)
+        for method in ("fit", "score"):
+            requests = getattr(getattr(routing, method, None), "requests", {})
+            if requests.get("sample_weight", False) is None:
+                getattr(step.estimator, f"set_{method}_request")(sample_weight=True)
+        if get_routing_for_object(step.estimator).consumes("fit", ["sample_weight"]):
+            arguments["sample_weight"] = weights
+    return arguments
+
+
+def log_likelihoods(density: Any, table: Table) -> FloatArray:
+    """Return each row's log density, by the proper version where there is one."""
+    chain = Chain(density)
+    X, model = chain.transform(given_to(density, table)), chain.model
+    if isinstance(model, DensityEstimator):
+        return model.log_likelihood(X)
+    log_density = np.array(model.score_samples(X), dtype=np.float64)
+    if not np.all(log_density < np.inf):
+        raise ValueError(
+            "estimator must give log densities that are finite or -inf, but "
+            f"{type(model).__name__} gave {log_density.max()}."
+        )
+    return log_density
+
+
+def draw_rows(density: Any, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+    """Return draws from a fitted density, in no particular order."""
+    chain, seed = Chain(density), int(rng.integers(2**32))
+    if "random_state" in signature(chain.model.sample).parameters:
+        drawn = chain.model.sample(n_samples, random_state=seed)
+    else:  # scikit-learn's mixtures use their own seed, and return components too
+        model = copy.copy(chain.model)
+        model.random_state = seed
+        drawn = model.sample(n_samples)
+    return np.asarray(
+        chain.inverse_transform(drawn[0] if type(drawn) is tuple else drawn)
+    )

@@ -1,0 +1,158 @@
+"""A kernel on each of many points."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._checks import check_number, check_option, check_per_column
+from .._data.domain import Domain, check_domain
+from .._data.weights import check_sample_weight, drop_weightless, total_weight
+from .._native.discrete import draw_from_tables
+from .._native.distinct import find_distinct
+from .._native.kernel_sum import Queries
+from .._native.threads import Workers
+from .._persistence import derived
+from .._typing import FloatArray, IndexArray
+from ._arrays import check_rows
+from ._base import Distribution, draw_in_blocks
+from ._covariance import check_covariance
+from ._draws import cumulative_tables
+from ._kernel_sums import KernelSums
+from ._kernels import KERNELS
+
+# Their reciprocals, and small multiples of them, are still finite.
+SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-300, 1e300
+_HARMLESS_WIDTH = 1e280  # narrower kernels cannot carry a draw out of float64's range
+
+
+class KernelMixture(Distribution):
+    r"""A mixture of one kernel on each point: the distribution of a kernel estimate.
+
+    .. math:: p(x) = \frac{1}{N} \sum_n w_n K_h(x - x_n), \qquad N = \sum_n w_n
+
+    Parameters
+    ----------
+    points : array-like of shape (n_points, n_features)
+        The centres of the kernels.
+    bandwidth : float or array-like
+        One width, one a column, or the kernel's covariance matrix.
+    weights : array-like of shape (n_points,), default=None
+        How often each point was seen.
+    kernel, bounds, period, rtol
+        As in `~sklearn_dens.ParzenKDE`. Each is also an attribute, as are the above.
+
+    Examples
+    --------
+    >>> from sklearn_dens.distributions import KernelMixture
+    >>> KernelMixture([0, 1, 3], 1.0).logpdf([2, 100]).round(3).tolist()
+    [-1.719, -4706.518]
+    """
+
+    def __init__(
+        self,
+        points: ArrayLike,
+        bandwidth: ArrayLike,
+        weights: ArrayLike | None = None,
+        *,
+        kernel: str = "gaussian",
+        bounds: Any = None,
+        period: Any = None,
+        rtol: float = 1e-10,
+    ) -> None:
+        rows = check_rows(points, name="points")
+        if not len(rows):
+            raise ValueError("points must hold at least one row, got none.")
+        self.n_features = d = rows.shape[1]
+        self.bandwidth = check_bandwidth(bandwidth, d)
+        self.weights = check_sample_weight(weights, len(rows))
+        self.kernel = check_option("kernel", kernel, KERNELS)
+        self.rtol = check_number("rtol", rtol, 0, 1)
+        self._domain = domain = check_domain(bounds, period, d)
+        self.bounds, self.period = domain.arguments().values()
+        self.points = domain.wrap(rows)
+        self._total = total_weight(self.weights, len(rows))
+        if domain.folded.size:
+            domain.check_inside(drop_weightless(self.points, self.weights)[0])
+            if self.bandwidth.ndim == 2:
+                raise ValueError(
+                    "A bandwidth matrix cannot be combined with bounds or period, as a "
+                    "tilted kernel is not its own mirror image. Give one bandwidth a "
+                    "column."
+                )
+        self._sums.check_limits()
+
+    @property
+    def domain(self) -> Domain:
+        """Where the columns lie: see `bounds` and `period`."""
+        return self._domain
+
+    def _sums_on(self, points: FloatArray, weights: FloatArray | None) -> KernelSums:
+        return KernelSums(
+            points, weights, self.kernel, self.bandwidth, self._domain, self.rtol
+        )
+
+    @derived
+    def _sums(self) -> KernelSums:
+        return self._sums_on(*drop_weightless(self.points, self.weights))
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        logs = self._sums.logs(Queries(self._domain.wrap(X)), workers)
+        return logs - math.log(self._total)
+
+    def _held_out(
+        self, X: FloatArray, removed: FloatArray, workers: Workers
+    ) -> FloatArray:
+        # Copies are merged, so that one point can give up the weight of them all.
+        rows, weights = drop_weightless(self.points, self.weights)
+        X, n = self._domain.wrap(X), len(rows)
+        points, copies = find_distinct(np.vstack([rows, X]), workers)
+        places = np.arange(len(points)) if copies is None else copies.labels
+        totals = np.bincount(places[:n], weights).astype(np.float64)
+        sums = (
+            self._sums
+            if len(totals) == n
+            else self._sums_on(points[: len(totals)], totals)
+        )
+        own = np.minimum(places[n:], len(totals) - 1)
+        removed = np.minimum(removed, totals[own]) * (places[n:] == own)
+        logs = sums.logs(Queries(X, None, own, totals[own] - removed), workers)
+        remaining = self._total - removed
+        return logs - np.log(np.where(remaining > 0, remaining, 1))
+
+    @derived
+    def _tables(self) -> tuple[FloatArray, IndexArray]:
+        return cumulative_tables([np.asarray(self.weights)])
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        return draw_in_blocks(self._draw_block, n_samples, self.n_features, rng)
+
+    def _draw_block(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        if self.weights is None:
+            chosen = rng.integers(len(self.points), size=n_samples)
+        else:
+            chosen = draw_from_tables(*self._tables, n_samples, rng)[:, 0]
+        draws, sums = self.points.take(chosen, axis=0), self._sums
+        noise = KERNELS[self.kernel].draw(n_samples, self.n_features, rng)
+        noise *= sums.widths
+        with np.errstate(over="ignore"):
+            draws += noise if sums.factor is None else noise @ sums.factor.T
+        if sums.widths.max() > _HARMLESS_WIDTH:
+            np.nan_to_num(draws, copy=False)
+        return self._domain.fold(draws)
+
+
+def check_bandwidth(bandwidth: Any, n_features: int) -> FloatArray:
+    """Return one width a column, or the kernel's covariance."""
+    if np.ndim(bandwidth) >= 2:
+        return check_covariance("A bandwidth matrix", bandwidth, n_features).values
+    widths = check_per_column("bandwidth", bandwidth, n_features)
+    if not SMALLEST_BANDWIDTH <= widths.min() <= widths.max() <= LARGEST_BANDWIDTH:
+        raise ValueError(
+            f"bandwidth must be from {SMALLEST_BANDWIDTH:g} to {LARGEST_BANDWIDTH:g}, "
+            f"got {widths}. Rescale the data."
+        )
+    return widths

@@ -1,0 +1,76 @@
+"""Increasing maps of one column, from its own units to those of a base distribution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from .._checks import check_number, check_option
+from .._typing import FloatArray
+
+Function = Callable[[FloatArray], FloatArray]
+
+
+class Link(NamedTuple):
+    """An increasing function on the interval from `low` to `high`."""
+
+    forward: Function
+    inverse: Function
+    log_slope: Function
+    low: float = -math.inf
+    high: float = math.inf
+
+
+LINKS = {
+    "identity": Link(np.positive, np.positive, np.zeros_like),
+    "log": Link(np.log, np.exp, lambda u: -np.log(u), low=0),
+    "negative_log": Link(
+        lambda u: -np.log(-u), lambda z: -np.exp(-z), lambda u: -np.log(-u), high=0
+    ),
+    "logit": Link(
+        lambda u: np.log(u) - np.log1p(-u),
+        expit,
+        lambda u: -np.log(u) - np.log1p(-u),
+        0,
+        1,
+    ),
+    "asinh": Link(np.arcsinh, np.sinh, lambda u: -np.log(np.hypot(1, u))),
+}
+
+
+class ColumnMap(NamedTuple):
+    """The map ``x -> link((x - shift) / scale)``."""
+
+    link: str = "identity"
+    shift: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def check(cls, value: Any) -> ColumnMap:
+        """Return the map that a name, or a (name, shift, scale), stands for."""
+        link, shift, scale = cls(value) if isinstance(value, str) else cls(*value)
+        return cls(
+            check_option("A map's name", link, LINKS),
+            check_number("A map's shift", shift),
+            check_number("A map's scale", scale, 0, above=True),
+        )
+
+    def forward(self, x: FloatArray) -> FloatArray:
+        """Map values; those beyond the link's interval go to an infinity."""
+        link = LINKS[self.link]
+        with np.errstate(divide="ignore", over="ignore"):
+            return link.forward(np.clip((x - self.shift) / self.scale, *link[3:]))
+
+    def inverse(self, z: FloatArray) -> FloatArray:
+        """Map values back."""
+        with np.errstate(over="ignore"):
+            return self.shift + self.scale * LINKS[self.link].inverse(z)
+
+    def log_slope(self, x: FloatArray) -> FloatArray:
+        """Return the log derivative, at values that `forward` keeps finite."""
+        standard = (x - self.shift) / self.scale
+        return LINKS[self.link].log_slope(standard) - math.log(self.scale)
