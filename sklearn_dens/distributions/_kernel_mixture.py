@@ -17,7 +17,7 @@ from .._native.kernel_sum import Queries
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from ._arrays import check_rows
+from ._arrays import check_rows, check_vector
 from ._base import Distribution, draw_in_blocks
 from ._covariance import check_covariance
 from ._draws import cumulative_tables
@@ -26,6 +26,7 @@ from ._kernels import KERNELS
 
 # Their reciprocals, and small multiples of them, are still finite.
 SMALLEST_BANDWIDTH, LARGEST_BANDWIDTH = 1e-300, 1e300
+_LARGEST_SCALE = 1e20
 _HARMLESS_WIDTH = 1e280  # narrower kernels cannot carry a draw out of float64's range
 
 
@@ -42,6 +43,9 @@ class KernelMixture(Distribution):
         One width, one a column, or the kernel's covariance matrix.
     weights : array-like of shape (n_points,), default=None
         How often each point was seen.
+    scales : array-like of shape (n_points,), default=None
+        How many times wider than `bandwidth` each point's kernel is. The kernel must
+        be Gaussian.
     kernel, bounds, period, rtol
         As in `~sklearn_dens.ParzenKDE`. Each is also an attribute, as are the above.
 
@@ -58,6 +62,7 @@ class KernelMixture(Distribution):
         bandwidth: ArrayLike,
         weights: ArrayLike | None = None,
         *,
+        scales: ArrayLike | None = None,
         kernel: str = "gaussian",
         bounds: Any = None,
         period: Any = None,
@@ -70,6 +75,7 @@ class KernelMixture(Distribution):
         self.bandwidth = check_bandwidth(bandwidth, d)
         self.weights = check_sample_weight(weights, len(rows))
         self.kernel = check_option("kernel", kernel, KERNELS)
+        self.scales = _check_scales(scales, len(rows), kernel)
         self.rtol = check_number("rtol", rtol, 0, 1)
         self._domain = domain = check_domain(bounds, period, d)
         self.bounds, self.period = domain.arguments().values()
@@ -90,14 +96,31 @@ class KernelMixture(Distribution):
         """Where the columns lie: see `bounds` and `period`."""
         return self._domain
 
-    def _sums_on(self, points: FloatArray, weights: FloatArray | None) -> KernelSums:
+    def _sums_on(
+        self, points: FloatArray, weights: FloatArray | None, scales: FloatArray | None
+    ) -> KernelSums:
+        extra: Any = () if scales is None else (scales,)
         return KernelSums(
-            points, weights, self.kernel, self.bandwidth, self._domain, self.rtol
+            points,
+            weights,
+            self.kernel,
+            self.bandwidth,
+            self._domain,
+            self.rtol,
+            *extra,
         )
 
     @derived
+    def _weighty(self) -> tuple[FloatArray, FloatArray | None, FloatArray | None]:
+        """The points of positive weight, with their weights and scales."""
+        scales = self.scales
+        if scales is not None:
+            scales = drop_weightless(scales, self.weights)[0]
+        return *drop_weightless(self.points, self.weights), scales
+
+    @derived
     def _sums(self) -> KernelSums:
-        return self._sums_on(*drop_weightless(self.points, self.weights))
+        return self._sums_on(*self._weighty)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         logs = self._sums.logs(Queries(self._domain.wrap(X)), workers)
@@ -107,16 +130,16 @@ class KernelMixture(Distribution):
         self, X: FloatArray, removed: FloatArray, workers: Workers
     ) -> FloatArray:
         # Copies are merged, so that one point can give up the weight of them all.
-        rows, weights = drop_weightless(self.points, self.weights)
+        rows, weights, scales = self._weighty
         X, n = self._domain.wrap(X), len(rows)
         points, copies = find_distinct(np.vstack([rows, X]), workers)
         places = np.arange(len(points)) if copies is None else copies.labels
         totals = np.bincount(places[:n], weights).astype(np.float64)
-        sums = (
-            self._sums
-            if len(totals) == n
-            else self._sums_on(points[: len(totals)], totals)
-        )
+        sums = self._sums
+        if len(totals) < n:
+            if scales is not None:
+                scales = scales[np.unique(places[:n], return_index=True)[1]]
+            sums = self._sums_on(points[: len(totals)], totals, scales)
         own = np.minimum(places[n:], len(totals) - 1)
         removed = np.minimum(removed, totals[own]) * (places[n:] == own)
         logs = sums.logs(Queries(X, None, own, totals[own] - removed), workers)
@@ -138,11 +161,27 @@ class KernelMixture(Distribution):
         draws, sums = self.points.take(chosen, axis=0), self._sums
         noise = KERNELS[self.kernel].draw(n_samples, self.n_features, rng)
         noise *= sums.widths
+        if self.scales is not None:
+            noise *= self.scales.take(chosen)[:, None]
         with np.errstate(over="ignore"):
             draws += noise if sums.factor is None else noise @ sums.factor.T
         if sums.widths.max() > _HARMLESS_WIDTH:
             np.nan_to_num(draws, copy=False)
         return self._domain.fold(draws)
+
+
+def _check_scales(scales: Any, n_points: int, kernel: str) -> FloatArray | None:
+    if scales is None:
+        return None
+    if kernel != "gaussian":
+        raise ValueError(f"scales need kernel='gaussian', got {kernel!r}.")
+    factors = check_vector("scales", scales, n_points)
+    if not 1 / _LARGEST_SCALE <= factors.min() <= factors.max() <= _LARGEST_SCALE:
+        raise ValueError(
+            f"scales must be from {1 / _LARGEST_SCALE:g} to {_LARGEST_SCALE:g}, got "
+            f"values from {factors.min():g} to {factors.max():g}."
+        )
+    return factors
 
 
 def check_bandwidth(bandwidth: Any, n_features: int) -> FloatArray:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
 
+from .._checks import check_flag
 from .._data.domain import Domain
 from .._native.threads import Workers, blocks
 from .._persistence import derived
@@ -32,6 +33,9 @@ class Mixture(Distribution):
         Non-negative shares of the components, which are scaled to a sum of 1.
     components : sequence of distributions
         Any distributions of this module with the same number of columns.
+    has_tail : bool, default=False
+        Whether the last component is a tail: a slight, broad one that may have no
+        moments. Moments, conditional means and the search for modes leave it out.
 
     Attributes
     ----------
@@ -54,7 +58,13 @@ class Mixture(Distribution):
            [10.]])
     """
 
-    def __init__(self, weights: ArrayLike, components: Iterable[Distribution]) -> None:
+    def __init__(
+        self,
+        weights: ArrayLike,
+        components: Iterable[Distribution],
+        *,
+        has_tail: bool = False,
+    ) -> None:
         parts = check_distributions("components", components)
         widths = [part.n_features for part in parts]
         if len(set(widths)) != 1:
@@ -65,6 +75,11 @@ class Mixture(Distribution):
         self.weights = check_weights("weights", weights, len(parts))
         self.components: tuple[Distribution, ...] = parts
         self.n_features = widths[0]
+        self.has_tail = check_flag("has_tail", has_tail)
+        if self.has_tail and not self.weights[:-1].any():
+            raise ValueError(
+                f"With has_tail, the other components need weight, got {weights}."
+            )
 
     @property
     def is_discrete(self) -> bool:
