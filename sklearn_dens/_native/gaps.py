@@ -1,0 +1,196 @@
+"""Threaded passes of a Gaussian mixture over rows whose missing cells are NaN.
+
+The functions mirror those of `gaussian.py`, and give the same on complete rows.
+`log_constants` are those of a complete row. A row with gaps has the density of its
+observed cells, and its statistics are expectations given those cells.
+"""
+
+import numpy as np
+
+from .._typing import FloatArray
+from .dispatch import compiled
+from .threads import Workers
+
+MEMBERS = 8  # as in gaps.pyx
+_BLOCK = 32
+_ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
+_LONGEST_CHUNK = 1e8  # nanoseconds
+_MOST_BYTES_HELD = 32e6
+_SHRINK = 2.0**-256
+
+
+class MixtureLoops:
+    """A mixture, prepared for passes over rows.
+
+    Parameters
+    ----------
+    log_constants, means, whitening : ndarray
+        As in `gaussian.py`, for the first d columns of a row.
+    terms : ndarray of shape (n_components, n_terms), optional
+        What the other columns add to each component's log density. The next
+        `n_features` columns multiply the first terms. Each of the rest holds the
+        index of a term to add, which is trusted.
+    n_features : int, default=0
+    """
+
+    def __init__(
+        self,
+        log_constants: FloatArray,
+        means: FloatArray,
+        whitening: FloatArray,
+        terms: FloatArray | None = None,
+        n_features: int = 0,
+    ) -> None:
+        n, d = self._shape = means.shape
+        if len(log_constants) != n or whitening.shape not in ((n, d), (n, d, d)):
+            raise ValueError(
+                f"log_constants and whitening must describe {n} components in {d} "
+                f"dimensions, got shapes {log_constants.shape} and {whitening.shape}."
+            )
+        self._diagonal, self._only_gaussian = whitening.ndim == 2, terms is None
+        self._components = compiled("gaps").Components(
+            np.ascontiguousarray(log_constants),
+            np.ascontiguousarray(means),
+            np.ascontiguousarray(whitening).reshape(n, whitening[0].size),
+            self._diagonal,
+            np.empty((n, 0)) if terms is None else np.ascontiguousarray(terms),
+            n_features,
+        )
+
+    def log_density(
+        self, X: FloatArray, workers: Workers, shares: FloatArray | None = None
+    ) -> FloatArray:
+        """Return each row's log density; fill `shares` with the responsibilities."""
+        return self._evaluate(X, shares, -1, None, workers)
+
+    def conditional(
+        self, X: FloatArray, column: int, workers: Workers
+    ) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
+        """Condition a Gaussian column on the other cells; W must be triangular.
+
+        Return their log density, and each component's responsibility, mean and
+        variance, of shape (n_rows, n_components).
+        """
+        found = np.empty((3, len(X), self._shape[0]))
+        log_density = self._evaluate(X, found[0], column, found[1:], workers)
+        return log_density, found[0], found[1], found[2]
+
+    def statistics(
+        self, X: FloatArray, weights: FloatArray, workers: Workers
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the log densities, the Gaussian sums, and the sums for `terms`.
+
+        `weights` has one column, or `MEMBERS`. Then component i belongs to mixture
+        ``i % MEMBERS``, and each mixture has its column of weights and log densities.
+        """
+        log_density, sums = self._add_up(X, weights, True, workers)
+        return log_density, *self._components.unpack(sums)
+
+    def member_log_densities(self, X: FloatArray, workers: Workers) -> FloatArray:
+        """Return the log densities of `statistics`, for `MEMBERS` mixtures."""
+        return self._add_up(X, np.zeros((len(X), MEMBERS)), False, workers)[0]
+
+    def _add_up(
+        self, X: FloatArray, weights: FloatArray, wants_sums: bool, workers: Workers
+    ) -> tuple[FloatArray, FloatArray]:
+        X, weights = self._check(X), np.ascontiguousarray(weights)
+        log_density = np.empty(weights.shape)
+
+        def add_up(rows: slice) -> FloatArray:
+            rows = slice(start + rows.start, start + rows.stop)
+            return self._components.add_up(
+                X[rows], weights[rows], log_density[rows], wants_sums
+            )
+
+        # Each chunk returns its own sums, so only a wave of chunks is held at once.
+        cost = 2 * self._row_cost(X)
+        chunk = int(np.clip(_LONGEST_CHUNK / cost, _BLOCK, _ROWS_PER_SUM))
+        n_chunks = _MOST_BYTES_HELD / (8 * self._components.n_sums)
+        wave = chunk * int(np.clip(n_chunks, 2, 256))
+        sums = np.zeros(self._components.n_sums)
+        for start in range(0, len(X), wave):
+            n_rows = min(wave, len(X) - start)
+            for part in workers.map(add_up, n_rows, cost, multiple=chunk):
+                sums += part
+        return log_density, sums
+
+    def _evaluate(
+        self,
+        X: FloatArray,
+        shares: FloatArray | None,
+        column: int,
+        moments: FloatArray | None,
+        workers: Workers,
+    ) -> FloatArray:
+        X, log_density = self._check(X), np.empty(len(X))
+
+        def fill(rows: slice) -> None:
+            self._components.evaluate(
+                X[rows],
+                log_density[rows],
+                None if shares is None else shares[rows],
+                column,
+                *((None, None) if moments is None else moments[:, rows]),
+            )
+
+        workers.map(fill, len(X), self._row_cost(X), multiple=_BLOCK, label="Scoring")
+        return log_density
+
+    def _check(self, X: FloatArray) -> FloatArray:
+        d = self._shape[1]
+        if X.shape[1] < d or (self._only_gaussian and X.shape[1] > d):
+            raise ValueError(f"X must have {d} columns, got {X.shape[1]}.")
+        return np.ascontiguousarray(X)
+
+    def _row_cost(self, X: FloatArray) -> float:
+        n_components, d = self._shape
+        cost = 4.0 + X.shape[1]
+        if not self._diagonal:
+            n_gaps = np.isnan(X[:: 1 + len(X) // 64, :d]).sum(axis=1)
+            cost += 0.1 * d * d + (n_gaps**2 @ (1 + 0.1 * n_gaps)) / max(len(n_gaps), 1)
+        return 10 + cost * -(-n_components // MEMBERS)
+
+
+def log_mixture_density(
+    X: FloatArray,
+    log_constants: FloatArray,
+    means: FloatArray,
+    whitening: FloatArray,
+    workers: Workers,
+) -> FloatArray:
+    """Return the log density of each row's observed cells: maybe -inf, never NaN."""
+    return MixtureLoops(log_constants, means, whitening).log_density(X, workers)
+
+
+def responsibilities(
+    X: FloatArray,
+    log_constants: FloatArray,
+    means: FloatArray,
+    whitening: FloatArray,
+    workers: Workers,
+) -> FloatArray:
+    """Return each component's share of the density of each row's observed cells."""
+    result = np.empty((len(X), len(means)))
+    loops = MixtureLoops(log_constants, means, whitening)
+    far = loops.log_density(X, workers, result) == -np.inf
+    if far.any() and np.nanmax(np.abs(X[far]), initial=np.abs(means).max()) > 0:
+        # Where every distance overflows, the nearest component takes all.
+        result[far] = responsibilities(
+            X[far] * _SHRINK, log_constants, means * _SHRINK, whitening, workers
+        )
+    return result
+
+
+def mixture_statistics(
+    X: FloatArray,
+    weights: FloatArray | None,
+    log_constants: FloatArray,
+    means: FloatArray,
+    whitening: FloatArray,
+    workers: Workers,
+) -> tuple[float, FloatArray]:
+    """Return the log-likelihood of the observed cells, and the sums of its gradient."""
+    weights = np.ones(len(X)) if weights is None else weights
+    loops = MixtureLoops(log_constants, means, whitening)
+    log_density, sums, _ = loops.statistics(X, weights[:, None], workers)
+    return float(np.einsum("i,i", weights, log_density[:, 0])), sums
