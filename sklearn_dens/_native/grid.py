@@ -35,6 +35,8 @@ from .threads import Workers
 
 MIN_RTOL = 1e-12  # below this, the rounding of long sums would show
 MAX_NODES = 2**22
+# By the number of columns: a grid answers this many bandwidths from a lone point.
+MARGINS = {1: 10, 2: 4}
 _MAX_WINDOW = 32
 _MAX_NODE_NUMBER = 2.0**44  # times a spacing of 8 bits is still exact
 
@@ -75,9 +77,7 @@ def recipes(
     n_points: int, n_features: int, rtol: float, with_gradient: bool
 ) -> Iterator[Recipe]:
     """Yield the ways to meet `rtol`: a wider window allows a coarser grid."""
-    # Accept queries this many bandwidths from a lone point; it is cheap in 1-D.
-    margin = 10 if n_features == 1 else 4
-    reach = math.sqrt(2 * math.log(n_points) + margin**2)
+    reach = math.sqrt(2 * math.log(n_points) + MARGINS[n_features] ** 2)
     rtol = min(rtol, 0.01)  # steeper windows would leave float64's range
     z = math.sqrt(2 * math.log(24 * n_features / rtol))  # rtol / 2 is for rounding
     step = max(4, compiled("grid").N_LANES)

@@ -9,23 +9,16 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import FloatArray, IndexArray
-from .dispatch import WIDEST_TILE, compiled
-from .distinct import find_distinct
-from .grid import Grid
+from .grid import MARGINS, Grid
 from .grid_plan import bounding_box, could_pay, plan_grid
 from .threads import Workers
-from .tree import build_tree
+from .weighted_tree import WeightedTree
 
-_LEAF_SIZE = 256
-# A node this small against the kernel's tail is seldom pruned in part: it is a leaf.
-_SMALL_DIAGONAL = 3  # bandwidths
-_SMALL_LEAF_SIZE = 4096
-_PADDING = WIDEST_TILE  # a tile of masses may be read from any point
 _BLOCK = 2**16  # queries whose temporaries stay in the cache
-_LONGEST_WALK = 2e8  # nanoseconds for one block of queries, if nothing is pruned
 _MAX_GRIDS = 4  # far clusters each get their own
 _SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
-_LOG2_E = math.log2(math.e)
+_MAX_LEVELS = 96
+_POINTS_PER_LEVEL = 400  # on average; with fewer, one tree beats a grid for each
 
 
 class Queries(NamedTuple):
@@ -58,6 +51,15 @@ class Sums(NamedTuple):
     logs: FloatArray
     gradients: FloatArray | None
 
+    def add(self, rows: IndexArray, other: Sums) -> None:
+        """Add other sums to some distinct rows of these, in place."""
+        totals = np.logaddexp(self.logs[rows], other.logs)
+        if self.gradients is not None and other.gradients is not None:
+            shares = np.exp(other.logs - np.maximum(totals, -np.finfo(float).max))
+            gaps = other.gradients - self.gradients[rows]
+            self.gradients[rows] += shares[:, None] * gaps
+        self.logs[rows] = totals
+
 
 class _KeptGrid(NamedTuple):
     """A grid of all the points, kept for other bandwidths at the same queries."""
@@ -86,6 +88,9 @@ class KernelSum:
         The kernel, which has height 1 at its centre.
     typical_bandwidth : ndarray of shape (n_features,)
         Shapes the tree, and so affects speed alone.
+    scales : ndarray of shape (n_points,), optional
+        For the Gaussian, what multiplies the bandwidth at each point. A kernel
+        keeps its volume, so its height is ``scale ** -n_features``.
     """
 
     def __init__(
@@ -94,17 +99,48 @@ class KernelSum:
         weights: FloatArray | None,
         kernel: str,
         typical_bandwidth: FloatArray,
+        scales: FloatArray | None = None,
     ) -> None:
         self.points, self.weights, self.kernel = points, weights, kernel
+        self.scales = scales
         self.total_weight = float(len(points) if weights is None else weights.sum())
         self._typical_bandwidth = typical_bandwidth
-        self._tree: _WeightedTree | None = None
+        self._tree: WeightedTree | None = None
         self._kept: _KeptGrid | None = None
 
     @cached_property
     def box(self) -> FloatArray:
         """The low and high corners of the points."""
         return bounding_box(self.points)
+
+    @cached_property
+    def scale_range(self) -> tuple[float, float]:
+        """The least and the greatest scale."""
+        if self.scales is None:
+            return 1.0, 1.0
+        return float(self.scales.min()), float(self.scales.max())
+
+    @property
+    def log_ceiling(self) -> float:
+        """The log of a number that no sum exceeds."""
+        log_height = -self.points.shape[1] * math.log(self.scale_range[0])
+        return math.log(self.total_weight) + log_height
+
+    @cached_property
+    def _levels(self) -> list[tuple[float, IndexArray, KernelSum]]:
+        """Each scale, with its points and their own sum; none if there are many."""
+        assert self.scales is not None
+        distinct = np.unique(self.scales)
+        if len(distinct) > min(len(self.points) / _POINTS_PER_LEVEL, _MAX_LEVELS):
+            return []
+        levels = []
+        for scale in distinct.tolist():
+            members = np.flatnonzero(self.scales == scale)
+            weights = None if self.weights is None else self.weights[members]
+            typical = self._typical_bandwidth
+            level = KernelSum(self.points[members], weights, self.kernel, typical)
+            levels.append((scale, members, level))
+        return levels
 
     def evaluate(
         self,
@@ -123,13 +159,72 @@ class KernelSum:
         if self.kernel == "gaussian" and could_pay(
             len(self.points), queries.rows, rtol
         ):
-            self._try_grids(queries, bandwidth, rtol, workers, sums)
+            if self.scales is None:
+                self._try_grids(queries, bandwidth, rtol, workers, sums)
+            elif self._levels:
+                self._try_levels(queries, bandwidth, rtol, workers, sums)
         unanswered = np.flatnonzero(np.isnan(sums.logs))
         if len(unanswered):
             if self._tree is None:
-                self._tree = _WeightedTree(self, self._typical_bandwidth, workers)
+                self._tree = WeightedTree(self, self._typical_bandwidth, workers)
             self._tree.evaluate(queries, unanswered, bandwidth, rtol, workers, sums)
         return sums
+
+    def _try_levels(
+        self,
+        queries: Queries,
+        bandwidth: FloatArray,
+        rtol: float,
+        workers: Workers,
+        sums: Sums,
+    ) -> None:
+        """Fill in the sums from one plain sum a scale, each of which can use a grid.
+
+        Each is right to a third of `rtol` of itself or of a floor, the least that every
+        grid vouches for. So a total that exceeds all the floors together is right.
+        """
+        d, log_count = len(bandwidth), math.log(len(self._levels))
+        log_floor = (
+            1
+            - MARGINS[d] ** 2 / 2
+            + max(
+                math.log(level.total_weight / len(members)) - d * math.log(scale)
+                for scale, members, level in self._levels
+            )
+        )
+        given = -np.inf if queries.log_floors is None else queries.log_floors
+        floors = np.maximum(np.full(len(sums.logs), log_floor), given - log_count)
+        sums.logs[:] = -np.inf
+        for scale, members, level in self._levels:
+            log_height, widths = -d * math.log(scale), bandwidth * scale
+            nats = level.log_ceiling + log_height - log_floor - math.log(rtol / 3)
+            near = level._near(queries.rows, widths * math.sqrt(2 * max(nats, 0)))
+            part = queries._replace(log_floors=floors - log_height).take(near)
+            found = level.evaluate(
+                level._own_among(part, members),
+                widths,
+                rtol / 3,
+                workers,
+                sums.gradients is not None,
+            )
+            sums.add(near, found._replace(logs=found.logs + log_height))
+        sums.logs[np.maximum(sums.logs, given) < log_floor + log_count] = np.nan
+
+    def _near(self, rows: FloatArray, reach: FloatArray) -> IndexArray:
+        """Return the rows that are within reach of the box of the points."""
+        low, high = self.box
+        with np.errstate(over="ignore"):
+            is_near = (low - reach <= rows) & (rows <= high + reach)
+        return np.flatnonzero(is_near.all(axis=1))
+
+    def _own_among(self, queries: Queries, members: IndexArray) -> Queries:
+        """Renumber own points for these, the `members` of a larger set."""
+        if queries.own is None or queries.own_weights is None:
+            return queries
+        own = members.searchsorted(queries.own).clip(max=len(members) - 1)
+        whole = 1.0 if self.weights is None else self.weights[own]
+        weights = np.where(members[own] == queries.own, queries.own_weights, whole)
+        return queries._replace(own=own, own_weights=weights)
 
     def _try_grids(
         self,
@@ -240,109 +335,3 @@ class KernelSum:
             np.log(totals, out=totals)
             totals += math.log(unit)
             totals[~trusted] = np.nan
-
-
-class _WeightedTree:
-    """A tree, with the masses of its points and nodes as the compiled walk wants."""
-
-    def __init__(self, source: KernelSum, bandwidth: FloatArray, workers: Workers):
-        self.kernel = source.kernel
-        self.has_tails = source.kernel in ("gaussian", "exponential")
-        points, weights = source.points, source.weights
-        self._copies = None
-        # Where a grid is not there to take the load, copies are worth merging.
-        is_gridded = self.kernel == "gaussian" and len(bandwidth) <= 2
-        if weights is None and self.has_tails and not is_gridded:
-            points, self._copies = find_distinct(points, workers)
-            if self._copies is not None:
-                weights = np.diff(self._copies.starts).astype(np.float64)
-        self.tree = build_tree(points, _LEAF_SIZE, workers, bandwidth.min() / bandwidth)
-        nodes, padded = self.tree.nodes, len(points) + _PADDING
-        counts = (nodes[:, 1] - nodes[:, 0]).astype(np.float64)
-        if self.has_tails:
-            with np.errstate(over="ignore"):
-                sides = (self.tree.boxes[:, 1] - self.tree.boxes[:, 0]) / bandwidth
-                is_small = np.square(sides).sum(axis=1) <= _SMALL_DIAGONAL**2
-            nodes[is_small & (counts <= _SMALL_LEAF_SIZE), 2] = 0
-        if weights is None:
-            self.point_mass = np.zeros(padded) if self.has_tails else np.ones(padded)
-            self.node_mass = np.zeros(len(nodes)) if self.has_tails else counts
-            return
-        self.point_mass = np.append(weights[self.tree.order], np.ones(_PADDING))
-        self.node_mass = compiled("kernel_sum").node_weights(nodes, self.point_mass)
-        if self.has_tails:
-            self.point_mass = np.log2(self.point_mass)
-            self.node_mass = np.log2(self.node_mass) - np.log2(counts)
-
-    @cached_property
-    def _positions(self) -> IndexArray:
-        """Where each point lies in tree order."""
-        positions = np.empty_like(self.tree.order)
-        positions[self.tree.order] = np.arange(len(positions))
-        return positions
-
-    def _own_masses(
-        self, queries: Queries
-    ) -> tuple[IndexArray | None, FloatArray | None]:
-        """Return the position of each query's own point, and its mass there."""
-        own, weights = queries.own, queries.own_weights
-        if own is None or weights is None:
-            return None, None
-        if self._copies is not None:
-            own = self._copies.labels[own]
-            weights = weights + (np.diff(self._copies.starts)[own] - 1)
-        with np.errstate(divide="ignore"):
-            return self._positions[own], np.log2(weights) if self.has_tails else weights
-
-    def evaluate(
-        self,
-        queries: Queries,
-        chosen: IndexArray,
-        bandwidth: FloatArray,
-        rtol: float,
-        workers: Workers,
-        sums: Sums,
-    ) -> None:
-        """Fill the chosen rows of `sums`."""
-        module = compiled("kernel_sum")
-        n_points, n_features = len(self.tree.order), len(bandwidth)
-        profile, scale = module.Profile[self.kernel.upper()], self._scale(bandwidth)
-        settings = self.tree, self.point_mass, self.node_mass, profile, scale, rtol
-        own, own_mass = self._own_masses(queries)
-        leaves = np.concatenate(
-            workers.map(
-                lambda rows: module.find_homes(self.tree, queries.rows, chosen[rows]),
-                len(chosen),
-                (5 + n_features) * len(self.tree.nodes).bit_length(),
-            )
-        )
-        # Queries that walk together should be near one another.
-        # A plain sort of unique keys is several times as fast as a stable argsort.
-        keys = self.tree.nodes[:, 0][leaves] * len(leaves) + np.arange(len(leaves))
-        by_leaf = np.sort(keys) % len(leaves)
-        chosen, leaves = chosen[by_leaf], leaves[by_leaf]
-
-        def walk(rows: slice) -> None:
-            module.Walker(*settings).log_sums(
-                queries.rows,
-                chosen[rows],
-                leaves[rows],
-                queries.log_floors,
-                own,
-                own_mass,
-                *sums,
-            )
-
-        # Pruning usually saves most of the worst case, but Ctrl-C must not wait for it.
-        per_column = 0.08 if sums.gradients is None else 0.3
-        worst = n_points * (0.5 + per_column * n_features)
-        cost = 200 + min(worst, 5000 + worst / 12)
-        together = min(module.N_TOGETHER, math.ceil(_LONGEST_WALK / worst))
-        workers.map(walk, len(chosen), cost, multiple=together, label="Summing")
-
-    def _scale(self, bandwidth: FloatArray) -> FloatArray:
-        """Return what multiplies differences; for the box, its half sides."""
-        if self.kernel == "box":
-            return bandwidth / 2
-        numerators = {"gaussian": math.sqrt(_LOG2_E), "exponential": _LOG2_E}
-        return numerators.get(self.kernel, 1.0) / bandwidth

@@ -17,13 +17,16 @@ import numpy as np
 
 from .._data.domain import Domain
 from .._native.kernel_sum import KernelSum, Queries, Sums
-from .._native.product_sum import sum_products
+from .._native.product_sum import IMAGE_COST, sum_products
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from ._kernels import KERNELS
 
 MAX_IMAGES = 2**18  # of one row
 _MAX_VALUES = 2**22  # in a batch of images
+_FEW_POINTS = 4096  # more are quicker on a grid, in one or two columns
+# Nanoseconds: of a walk of the tree, of a pair in it, and of starting a product.
+_WALK_COST, _PAIR_COST, _CALL_COST = 500, 0.7, 4000
 _FARTHEST = 1e155  # bandwidths; squares overflow beyond, and kernels are 0
 
 
@@ -51,8 +54,10 @@ def folded_sums(
     finder = _ImageFinder(source, domain, bandwidth, rtol)
     crowded = finder.crowded(queries.rows, floors)
     if len(crowded):
-        images_of = finder.images_by_column
-        sum_products(source, queries, crowded, images_of, bandwidth, workers, sums)
+        images_of, nats = finder.images_by_column, finder.column_nats
+        sum_products(
+            source, queries, crowded, images_of, bandwidth, nats, workers, sums
+        )
     for owners, rows in finder.batches(queries.rows, floors, crowded):
         images = queries.take(owners)._replace(rows=rows, log_floors=floors[owners])
         found = source.evaluate(images, bandwidth, rtol / 2, workers, with_gradient)
@@ -94,14 +99,17 @@ class _ImageFinder:
     def __init__(
         self, source: KernelSum, domain: Domain, bandwidth: FloatArray, rtol: float
     ) -> None:
-        self.source, self.domain, self.bandwidth = source, domain, bandwidth
+        self.source, self.domain = source, domain
+        self.bandwidth = bandwidth * source.scale_range[1]  # of the widest kernel
         self.kernel = KERNELS[source.kernel]
         self.nats = -math.log(max(rtol / 2, 2.0**-54))
 
     def crowded(self, rows: FloatArray, floors: FloatArray) -> IndexArray:
         """Return the rows with so many images that a product of sums is faster."""
-        folded = self.domain.folded
-        if self.source.kernel != "gaussian" or len(folded) < 3:
+        folded, (n_points, n_features) = self.domain.folded, self.source.points.shape
+        if self.source.kernel != "gaussian" or (
+            n_features <= 2 and n_points > _FEW_POINTS
+        ):
             return np.empty(0, dtype=np.intp)
         radii, log_counts = self._radii(floors), np.zeros(len(rows))
         for j in folded:
@@ -111,15 +119,33 @@ class _ImageFinder:
                 turns = np.minimum(reach / (high - low), self._turns(j, math.inf))
                 mirrors = 1.0 * (x - low <= reach) + (high - x <= reach)
             log_counts += np.log1p(mirrors + 2 * np.floor(turns))
-        # A product visits every point; the tree prunes more, the more there are.
-        n_terms = sum(1 + 2 * self._turns(j, math.inf) for j in folded)
-        most = n_terms * math.sqrt(max(len(self.source.points), 1000) / 10)
+        # A product visits every point; the tree, those that an image can reach.
+        n_terms = n_features + sum(2 * self._product_turns(j) for j in folded)
+        with np.errstate(over="ignore", divide="ignore"):
+            sides = np.ptp(self.source.box, axis=0) / self.bandwidth
+            share = np.minimum(math.sqrt(2 * self.nats) / sides, 1).prod()
+        walk = _WALK_COST + _PAIR_COST * n_points * max(share, n_points**-0.5)
+        most = (_CALL_COST + IMAGE_COST * n_terms * n_points) / walk
         return np.flatnonzero(log_counts > math.log(min(most, MAX_IMAGES)))
 
     def images_by_column(self, j: int, x: FloatArray) -> FloatArray:
         """Return every image along column j that can count beside the nearest."""
         with np.errstate(over="ignore"):
-            return self._column_images(j, x, int(self._turns(j, math.inf)))
+            return self._column_images(j, x, self._product_turns(j))
+
+    @property
+    def column_nats(self) -> float:
+        """How far below the nearest in its column an image no longer counts."""
+        # The margin is for the many images that a kernel as wide as the domain has.
+        return self.nats + math.log(8 * len(self.domain.folded))
+
+    def _product_turns(self, j: int) -> int:
+        """Return how many widths away such an image can be, the nearest within one."""
+        width = float(self.domain.high[j] - self.domain.low[j])
+        reach = math.sqrt(2 * self.column_nats) * float(self.bandwidth[j]) / width
+        return (
+            1 if width == math.inf else 1 + int(min(math.hypot(1, reach), MAX_IMAGES))
+        )
 
     def batches(
         self, rows: FloatArray, floors: FloatArray, skipped: IndexArray
@@ -146,7 +172,7 @@ class _ImageFinder:
 
     def _radii(self, floors: FloatArray) -> FloatArray:
         """Return the distance past which all the weight cannot reach each floor."""
-        falls = math.log(self.source.total_weight) - floors + self.nats
+        falls = self.source.log_ceiling - floors + self.nats
         return np.minimum(self.kernel.radius_of_fall(falls), _FARTHEST)
 
     def _refuse(self) -> int:

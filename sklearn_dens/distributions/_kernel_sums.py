@@ -35,6 +35,7 @@ class KernelSums:
         bandwidth: FloatArray,
         domain: Domain,
         rtol: float,
+        scales: FloatArray | None = None,
     ) -> None:
         d, self._domain, self._rtol = points.shape[1], domain, rtol
         self._is_folded = domain.folded.size > 0
@@ -46,9 +47,12 @@ class KernelSums:
             self._centre = quantiles(points, weights, [0.5])[0]
             self._log_volume += np.log(np.diag(self.factor)).sum()
         elif kernel == "gaussian" and self._is_folded:  # the same, with fewer images
-            self.widths = np.minimum(bandwidth, _FLAT * (domain.high - domain.low))
+            flat = _FLAT * (domain.high - domain.low)
+            least = 1 if scales is None else scales.min()
+            self.widths = np.minimum(bandwidth, flat / least)
         self._log_volume += np.log(self.widths).sum()
-        self._source = KernelSum(self._whiten(points), weights, kernel, self.widths)
+        white = self._whiten(points)
+        self._source = KernelSum(white, weights, kernel, self.widths, scales)
 
     def check_limits(self) -> None:
         """Raise if the points have too many images, or overflow once whitened."""

@@ -184,3 +184,56 @@ def test_a_tree_made_for_a_wide_kernel_serves_any(cpu_target, kernel, shrinkage)
     sums = source.evaluate(Queries(queries), wide / shrinkage, 1e-10, Workers())
     expected = log_sums(points, queries, wide / shrinkage, kernel, weights)
     assert_within(sums.logs, expected, 1e-10)
+
+
+def scaled_terms(points, queries, bandwidth, scales):
+    falls = log_terms(points, queries, bandwidth) / scales**2
+    return falls - points.shape[1] * np.log(scales)
+
+
+@given(
+    seed=st.integers(0, 2**16),
+    n_points=st.sampled_from(EDGE_SIZES),
+    n_features=st.sampled_from([1, 2, 3, 9, 40]),
+    shape=st.sampled_from(list(SHAPES)),
+    width=st.sampled_from([1e-6, 0.03, 0.53, 1e6]),
+    scale_range=st.sampled_from([0.1, 1, 12]),
+    rtol=st.sampled_from([0, 1e-10, 1e-2]),
+)
+def test_points_with_scales_of_their_own(
+    cpu_target, seed, n_points, n_features, shape, width, scale_range, rtol
+):
+    rng = np.random.default_rng(seed)
+    points, queries = (SHAPES[shape](rng, (n, n_features)) for n in (n_points, 70))
+    bandwidth = width * rng.uniform(1, 3, n_features)
+    weights, scales = 10 ** rng.uniform(-scale_range, scale_range, (2, n_points))
+    source = KernelSum(points, weights, "gaussian", bandwidth, scales)
+    found = source.evaluate(Queries(queries), bandwidth, rtol, Workers()).logs
+    terms = scaled_terms(points, queries, bandwidth, scales) + np.log(weights)
+    assert_within(found, logsumexp(terms, axis=1), rtol)
+
+
+@pytest.mark.parametrize(("n_points", "n_features"), [(300, 5), (20000, 1), (20000, 2)])
+def test_a_ladder_of_scales_uses_a_grid_for_each(
+    cpu_target, grids, n_points, n_features
+):
+    rng = np.random.default_rng(6)
+    points = rng.standard_t(4, (n_points, n_features))
+    points[0] = 150
+    scales = 2 ** np.log2(1 + np.linalg.norm(points, axis=1)).round()
+    weights, bandwidth = rng.uniform(1, 3, n_points), rng.uniform(0.2, 0.3, n_features)
+    own_weights = np.where(np.arange(n_points) % 2, weights - 1, 0)
+    queries = Queries(points, None, np.arange(n_points), own_weights)
+    source = KernelSum(points, weights, "gaussian", bandwidth, scales)
+    sums = source.evaluate(queries, bandwidth, 1e-9, Workers(), with_gradient=True)
+    assert (len(grids) > 1) == (n_features <= 2)
+
+    pair_weights = np.tile(weights, (100, 1))
+    np.fill_diagonal(pair_weights, own_weights)
+    with np.errstate(divide="ignore"):
+        terms = scaled_terms(points, points[:100], bandwidth, scales)
+        terms += np.log(pair_weights)
+    squares = ((points[:100, None] - points) / bandwidth / scales[:, None]) ** 2
+    assert_within(sums.logs[:100], logsumexp(terms, axis=1), 1e-9)
+    expected = np.einsum("qn,qnj->qj", softmax(terms, axis=1), squares)
+    assert_allclose(sums.gradients[:100], expected, rtol=1e-6)

@@ -7,16 +7,20 @@ points, and only the queries that came that far are summed.
 *Kernels with tails.* A node of n of the N points, with weight w, adds at most
 w k(r), where r is the distance to its box. It is skipped if that is below
 rtol S n / N, where S is the query's sum so far. S only grows and the skipped nodes
-are disjoint, so together they lose less than rtol of the final sum. Nothing is
-ever subtracted, which is why the bound holds in the far tails. Each query starts
-with its own leaf, so that S is large from the outset. Terms are powers of two,
-taken relative to a `shift` that follows the largest, so none overflows or vanishes.
+are disjoint, so together they lose less than rtol of the final sum. A tile of a leaf is
+skipped by the same rule. Nothing is ever subtracted, which is why the bound holds in
+the far tails. Each query starts with its own leaf, so that S is large from the outset.
+Terms are powers of two, taken relative to a `shift` that follows the largest, so none
+overflows or vanishes.
 
 *Frames.* In a leaf that is few bandwidths wide, Gaussian exponents come from one
 product a column: with u and p the query and a point, less the leaf's centre and then
 scaled, |u - p|^2 = |u|^2 - 2 u.p + |p|^2. The cancellation costs about d |p|^2
 roundings, so a leaf is framed only if `rtol` can pay for that; others take plain
 differences.
+
+*Widths of their own.* A Gaussian point may have a precision, which multiplies its
+squared distances. A node is then bounded by its greatest mass and least precision.
 
 *Compact kernels* skip only what is out of reach, and the flat ones count a node
 that lies wholly within it by its weight. They are exact.
@@ -72,6 +76,10 @@ cdef inline double log2_from_below(double x) noexcept nogil:
     return pattern * 2.0 ** -52 - 1023
 
 
+cdef inline vec largest_of(const vec* terms) noexcept nogil:
+    return vmax(vmax(terms[0], terms[1]), vmax(terms[2], terms[3]))
+
+
 cdef inline vec compact_profile(Profile profile, vec r2) noexcept nogil:
     """Return a radial kernel's height at squared radius r2, given that r2 < 1."""
     cdef vec p
@@ -123,11 +131,13 @@ cdef class Walker:
     cdef const Py_ssize_t[:, ::1] nodes
     cdef const double[:, :, ::1] boxes
     cdef const double[::1] point_mass, node_mass, scale
+    cdef const double[::1] point_precision
+    cdef const double[:, ::1] node_precision  # the least and the greatest
     cdef const double* scales  # `scale`, for functions that return a vector
     cdef Profile profile
     cdef Py_ssize_t n_features
     cdef double log2_share, widest_frame
-    cdef bint has_tails, coarse, wants_gradient
+    cdef bint has_tails, has_precisions, coarse, wants_gradient
 
     # The current block: its queries both ways round, and the state of each.
     cdef double[:, ::1] rows, lanes
@@ -145,8 +155,10 @@ cdef class Walker:
     cdef bint is_framed
     cdef double[::1] centre
     cdef double[:, ::1] framed
-    cdef double norms[BLOCK]
+    cdef double norms[BLOCK]  # the part of each exponent that `terms` lacks
+    cdef double framed_norms[BLOCK + GROUP]
     cdef double offsets[BLOCK]  # shift plus norm
+    cdef double cutoffs[BLOCK]  # threshold plus norm
     cdef uint64_t exposed  # those for whom a term could pass the headroom
     cdef vec* partial
 
@@ -157,11 +169,15 @@ cdef class Walker:
     cdef vec* point_norms
     cdef vec* masses
     cdef vec* own_masses
+    cdef vec* precisions
     cdef vec* terms
 
-    def __init__(self, tree, point_mass, node_mass, profile, scale, double rtol):
+    def __init__(self, tree, masses, precisions, profile, scale, double rtol):
         self.columns, self.nodes, self.boxes = tree.columns, tree.nodes, tree.boxes
-        self.point_mass, self.node_mass = point_mass, node_mass
+        self.point_mass, self.node_mass = masses
+        self.has_precisions = precisions is not None
+        if self.has_precisions:
+            self.point_precision, self.node_precision = precisions
         self.profile, self.scale = profile, scale
         self.scales = &self.scale[0]
         self.has_tails = profile in (GAUSSIAN, EXPONENTIAL)
@@ -173,12 +189,13 @@ cdef class Walker:
 
         self.rows, self.lanes = np.empty((BLOCK, d)), np.zeros((d, BLOCK))
         self.centre, self.framed = np.empty(d), np.zeros((BLOCK + GROUP, d))
-        self.scratch = np.empty((d + 3 + BLOCK + GROUP) * TILE + (BLOCK + 1) * LANES)
+        self.scratch = np.empty((d + 4 + BLOCK + GROUP) * TILE + (BLOCK + 1) * LANES)
         self.tile = aligned_vectors(self.scratch)
         self.point_norms = self.tile + self.n_features * VECTORS
         self.masses = self.point_norms + VECTORS
         self.own_masses = self.masses + VECTORS
-        self.partial = self.own_masses + VECTORS
+        self.precisions = self.own_masses + VECTORS
+        self.partial = self.precisions + VECTORS
         self.terms = self.partial + BLOCK
 
     def log_sums(
@@ -290,6 +307,8 @@ cdef class Walker:
             if not (active >> q) & ((1 << LANES) - 1):
                 continue
             near = self.distance_to_box(box, lanes + q, False)
+            if self.has_precisions:
+                near *= self.node_precision[node, 0]
             if self.has_tails:
                 near = self.node_mass[node] - self.fall(near)
                 needing |= <uint64_t>bits(less(load(&self.threshold[q]), near)) << q
@@ -349,14 +368,17 @@ cdef class Walker:
         for i in range(self.n_visitors):
             q = self.visitors[i]
             self.offsets[i] = self.shift[q] + self.norms[i]
+            self.cutoffs[i] = self.threshold[q] + self.norms[i]
             # No point outweighs the mean of its leaf by more than the leaf's size.
             self.exposed |= <uint64_t>(
                 self.shift[q] + HEADROOM / 2 < self.node_mass[leaf]
             ) << i
         while first < self.nodes[leaf, STOP]:
             self.load_tile(first, self.nodes[leaf, STOP])
-            if self.is_framed:
-                self.multiply()
+            if self.is_framed and self.has_precisions:
+                self.multiply(True)
+            elif self.is_framed:
+                self.multiply(False)
             else:
                 for i in range(self.n_visitors):
                     self.measure(i)
@@ -388,19 +410,21 @@ cdef class Walker:
             centre[j] = 0.5 * box[j] + 0.5 * box[d + j]
             u = (box[d + j] - box[j]) * scale[j]
             norm += u * u
+        if self.has_precisions:
+            norm *= self.node_precision[leaf, 1]
         if not norm / 8 <= self.widest_frame:
             return False
         for i in range(self.n_visitors):
             framed = &self.framed[i, 0]
-            self.norms[i] = 0.5 * frame_row(
+            self.framed_norms[i] = 0.5 * frame_row(
                 &self.rows[self.visitors[i], 0], centre, scale, d, framed
             )
-            largest = max(largest, self.norms[i])
-        if largest < FARTHEST_FRAMED:
-            return True
-        for i in range(self.n_visitors):
-            self.norms[i] = 0
-        return False
+            largest = max(largest, self.framed_norms[i])
+        if not largest < FARTHEST_FRAMED:
+            return False
+        if not self.has_precisions:
+            memcpy(self.norms, self.framed_norms, self.n_visitors * sizeof(double))
+        return True
 
     cdef inline void load_tile(self, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
         """Copy points to aligned memory; those past the leaf's end get no weight."""
@@ -429,6 +453,9 @@ cdef class Walker:
                 tile[j * VECTORS + v] = p
         for v in range(VECTORS):
             self.point_norms[v] = 0.5 * norms[v]
+            if self.has_precisions:
+                self.precisions[v] = load(&self.point_precision[first + v * LANES])
+                self.point_norms[v] *= self.precisions[v]
             self.masses[v] = where(
                 inside[v],
                 load(&self.point_mass[first + v * LANES]) - self.point_norms[v],
@@ -446,7 +473,7 @@ cdef class Walker:
         )
         return self.own_masses
 
-    cdef inline void multiply(self) noexcept nogil:
+    cdef inline void multiply(self, bint has_precisions) noexcept nogil:
         """Find the exponents in the leaf's frame, for a few visitors at a time."""
         cdef Py_ssize_t group, i, j, k, v, d = self.n_features
         cdef const double* framed = &self.framed[0, 0]
@@ -457,14 +484,22 @@ cdef class Walker:
         for group in range((self.n_visitors + GROUP - 1) // GROUP):
             i = group * GROUP
             for k in range(GROUP):  # stale visitors may fill the last group
-                masses = self.masses_for(i + k)
-                for v in range(VECTORS):
-                    sums[k][v] = masses[v]
+                if has_precisions:
+                    for v in range(VECTORS):
+                        sums[k][v] = splat(-self.framed_norms[i + k])
+                else:
+                    masses = self.masses_for(i + k)
+                    for v in range(VECTORS):
+                        sums[k][v] = masses[v]
             for j in range(d):
                 for v in range(VECTORS):
                     for k in range(GROUP):
                         sums[k][v] += framed[(i + k) * d + j] * tile[j * VECTORS + v]
             for k in range(GROUP):
+                if has_precisions:
+                    masses = self.masses_for(i + k)
+                    for v in range(VECTORS):
+                        sums[k][v] = masses[v] + self.precisions[v] * sums[k][v]
                 for v in range(VECTORS):
                     terms[(i + k) * VECTORS + v] = sums[k][v]
 
@@ -488,6 +523,9 @@ cdef class Walker:
             self.partial[i] = total
             return
         squared_distances(query, <double*>self.tile, TILE, d, &self.scale[0], r2)
+        if self.has_precisions:
+            for v in range(VECTORS):
+                r2[v] *= self.precisions[v]
         if self.has_tails:
             for v in range(VECTORS):
                 terms[v] = masses[v] - self.fall(r2[v])
@@ -513,7 +551,7 @@ cdef class Walker:
             i = lowest_bit(exposed)
             exposed &= exposed - 1
             terms = self.terms + i * VECTORS
-            largest = vmax(vmax(terms[0], terms[1]), vmax(terms[2], terms[3]))
+            largest = largest_of(terms)
             if bits(less(splat(self.offsets[i] + HEADROOM), largest)):
                 self.raise_shift(i, lane_max(largest) - self.norms[i])
 
@@ -523,8 +561,16 @@ cdef class Walker:
         cdef vec* partial = self.partial
         cdef vec powers[VECTORS]
         cdef vec total
+        cdef mask counts
+        cdef Py_ssize_t k, n_needing = 0
+        cdef Py_ssize_t needing[BLOCK]
         self.follow_largest()
-        for i in range(self.n_visitors):
+        for i in range(self.n_visitors):  # without a branch, which would be a toss-up
+            needing[n_needing] = i
+            counts = less(splat(self.cutoffs[i]), largest_of(terms + i * VECTORS))
+            n_needing += wants_gradient or bits(counts) != 0  # far points weigh in that
+        for k in range(n_needing):
+            i = needing[k]
             for v in range(VECTORS):
                 powers[v] = terms[i * VECTORS + v] - self.offsets[i]
             vexp2_each(powers, VECTORS, coarse)
@@ -533,6 +579,9 @@ cdef class Walker:
                 total += powers[v]
             partial[i] = total
             if wants_gradient:
+                if self.has_precisions:
+                    for v in range(VECTORS):
+                        powers[v] *= self.precisions[v]
                 self.add_squares(i, powers)
 
     cdef void raise_shift(self, Py_ssize_t i, double shift) noexcept nogil:
@@ -576,6 +625,22 @@ def node_weights(const Py_ssize_t[:, ::1] nodes, const double[::1] weights):
             else:
                 for i in range(nodes[node, START], nodes[node, STOP]):
                     totals[node] += weights[i]
+    return result
+
+
+def node_maxima(const Py_ssize_t[:, ::1] nodes, const double[::1] values):
+    """Return the greatest of the values of each node's points."""
+    cdef Py_ssize_t node, i, child
+    result = np.full(nodes.shape[0], -np.inf)
+    cdef double[::1] maxima = result
+    with nogil:
+        for node in range(nodes.shape[0] - 1, -1, -1):
+            child = nodes[node, CHILD]
+            if child:
+                maxima[node] = max(maxima[child], maxima[child + 1])
+            else:
+                for i in range(nodes[node, START], nodes[node, STOP]):
+                    maxima[node] = max(maxima[node], values[i])
     return result
 
 
