@@ -44,9 +44,22 @@ def without_strays(
     return (values[kept], counts[kept]) if kept.sum() > 1 else (values, counts)
 
 
+def _without_noise(
+    values: FloatArray, counts: FloatArray
+) -> tuple[FloatArray, FloatArray]:
+    """Join the `distinct_values` that arithmetic has parted, as 0.1 + 0.2 from 0.3."""
+    quartiles = values[[len(values) // 4, 3 * len(values) // 4]]
+    is_first = np.append(
+        True, values[1:] > values[:-1] + 16 * np.spacing(abs(quartiles).max())
+    )
+    if is_first.all() or is_first.sum() < 3:
+        return values, counts
+    return values[is_first], np.add.reduceat(counts, np.flatnonzero(is_first))
+
+
 def find_resolution(values: FloatArray, counts: FloatArray) -> float:
     """Return the step between `distinct_values`; 0 if they were not rounded."""
-    values, counts = without_strays(values, counts)
+    values, counts = without_strays(*_without_noise(values, counts))
     if len(values) == 1:
         return 0.0
     values = values / 16  # so that sums of gaps stay finite
