@@ -123,6 +123,8 @@ class Schema:
     @cached_property
     def effective_size(self) -> float:
         """The number of independent observations that the rows are worth."""
+        if self._weights is None and self.n_values.max() == len(self._X):
+            return float(len(self._X))
         rows, copies = find_distinct(np.nan_to_num(self._X, nan=np.inf), Workers())
         counts, weights = self._weights, self._weights
         if copies is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from .._checks import check_integer, check_number, check_option
 from .._data.resolution import CELL_DEVIATION
 from .._data.schema import Schema
+from .._data.weights import total_weight
 from .._native.histogram import column_extremes
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -36,6 +37,10 @@ def choose_edges(
     is_auto = [isinstance(entry, str) and entry == "auto" for entry in bins]
     minds_steps = any(is_auto) or any(map(operator.eq, lows, highs))
     steps = schema.resolution if minds_steps else np.zeros(n_features)
+    # The published rules keep N as the total weight.
+    evidence = (
+        schema.effective_size / total_weight(weights, len(X)) if any(is_auto) else 1
+    )
 
     def edges_of(j: int) -> FloatArray:
         if given[j]:
@@ -54,7 +59,7 @@ def choose_edges(
             kept_weights = None if weights is None else weights[kept]
         if not np.any(values != values[:1]):
             return equal_edges(low, high, 1)
-        column = Column(values, kept_weights, n_features)
+        column = Column(values, kept_weights, n_features, evidence if is_auto[j] else 1)
         step = steps[j] if is_auto[j] and not fixed[j] else 0.0
         return rule_edges(bins[j], column, low, high, step)
 

@@ -51,7 +51,8 @@ class HistogramDensity(SummaryDensity):
         The rules are those of :func:`numpy.histogram_bin_edges`: "fd", "doane",
         "scott", "stone", "rice", "sturges" and "sqrt". With d columns they take
         :math:`N^{3/(d+2)}` for :math:`N`. "auto" is the narrower of "fd" and
-        "sturges"; on rounded data it makes each bin a whole number of steps. A
+        "sturges"; it takes copies and weights for no more than they are worth, and
+        on rounded data it makes each bin a whole number of steps. A
         rule makes at most 4,096 equal bins, around the median, and beyond them
         each bin is twice as wide as the one before.
     range : (float, float) or one such pair or None a column, default=None

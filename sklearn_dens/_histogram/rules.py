@@ -18,14 +18,21 @@ _MOST_STONE_BINS = 2048
 
 
 class Column:
-    """The values of one column, not all equal, and what the rules ask of them."""
+    """The values of one column, not all equal, and what the rules ask of them.
+
+    `evidence` is the share of the weight that counts as observations.
+    """
 
     def __init__(
-        self, values: FloatArray, weights: FloatArray | None, n_features: int
+        self,
+        values: FloatArray,
+        weights: FloatArray | None,
+        n_features: int,
+        evidence: float = 1.0,
     ) -> None:
         self.values, self.weights = values, weights
         self.total = total_weight(weights, len(values))
-        self.size = max(self.total, 1.0) ** (3 / (n_features + 2))
+        self.size = max(self.total * evidence, 1.0) ** (3 / (n_features + 2))
         self.span = float(values.max() - values.min())
 
     @cached_property

@@ -266,3 +266,18 @@ def test_the_callers_edges_are_not_kept():
     model = HistogramDensity(edges).fit([[0.5], [2]])
     edges *= 10
     assert model.score_samples([[2]]) == pytest.approx(np.log(0.25))
+
+
+def test_copies_and_survey_weights_buy_no_automatic_bins():
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(1000, 1)), rng.integers(500, 1501, 1000)
+
+    def n_bins(rule, rows, weights=None):
+        return len(HistogramDensity(rule).fit(rows, None, weights).bin_edges_[0]) - 1
+
+    assert n_bins("auto", X.repeat(27, axis=0)) == n_bins("auto", X)
+    assert abs(n_bins("auto", X, weights) - n_bins("auto", X)) <= 2
+    assert n_bins("fd", X, weights) > 9 * n_bins("fd", X)
+    # Counts of rounded values are a frequency table.
+    values, counts = np.unique(rng.normal(0, 9, 50_000).round(), return_counts=True)
+    assert n_bins("auto", values[:, None], counts) == np.ptp(values) + 1
