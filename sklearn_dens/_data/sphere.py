@@ -1,0 +1,69 @@
+"""Places on the globe, and directions, as unit vectors."""
+
+import math
+
+import numpy as np
+
+from .._typing import FloatArray
+
+TURN = 2 * math.pi
+
+_POLE_SLACK = 1e-6  # a pole that was held in float32 lies just beyond itself
+_MAX_TURNS = 2  # of a longitude in radians; places near the equator show degrees by it
+
+
+def to_unit_vectors(X: FloatArray, period: float = TURN) -> FloatArray:
+    """Map rows of (latitude, longitude), in which `period` is a turn, to (x, y, z)."""
+    if X.shape[1] != 2:
+        raise ValueError(
+            "metric='haversine' takes two columns, latitude and then longitude, got "
+            f"{X.shape[1]}."
+        )
+    latitude, longitude = X.T
+    for name, angles, limit in [
+        ("latitude", latitude, period / 4 * (1 + _POLE_SLACK)),
+        ("longitude", longitude, _MAX_TURNS * TURN if period == TURN else math.inf),
+    ]:
+        if len(angles) and max(-angles.min(), angles.max()) > limit:
+            raise ValueError(
+                f"metric='haversine' takes (latitude, longitude) with {period:g} to a "
+                f"turn, got a {name} of {angles[np.abs(angles).argmax()]:g}. If X is "
+                "in degrees, convert it with np.radians."
+            )
+    if period != TURN:
+        latitude, longitude = (X % period * (TURN / period)).T
+    vectors, radii = np.empty((len(X), 3)), np.cos(latitude)
+    np.multiply(radii, np.cos(longitude), out=vectors[:, 0])
+    np.multiply(radii, np.sin(longitude), out=vectors[:, 1])
+    vectors[:, 2] = np.sin(latitude)
+    # This rounds the 1e-16 of sin(pi) away, so that a pole is one point at any
+    # longitude, and the date line is one line from either side.
+    vectors += 3
+    vectors -= 3
+    return vectors
+
+
+def from_unit_vectors(vectors: FloatArray, period: float = TURN) -> FloatArray:
+    """Return rows of (latitude, longitude), the latter within half a turn of 0."""
+    x, y, z = vectors.T
+    angles = np.column_stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
+    return angles * (period / TURN)
+
+
+def to_directions(X: FloatArray) -> FloatArray:
+    """Scale rows to length 1; exact multiples of a row give the very same vector."""
+    largest = np.abs(X).max(axis=1, keepdims=True)
+    if not largest.all():
+        raise ValueError(
+            f"metric='cosine' compares directions, but row {largest.argmin()} of X is "
+            "all zeros and has none. Drop such rows, or use another metric."
+        )
+    vectors = X / largest
+    vectors /= np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
+    return vectors
+
+
+def log_sphere_area(n_features: int) -> float:
+    """Return the log area of the unit sphere in a space of `n_features`."""
+    half = n_features / 2
+    return math.log(2) + half * math.log(math.pi) - math.lgamma(half)
