@@ -15,6 +15,7 @@ from ._kde.estimator import ParzenKDE
 from ._mixture.gradient_gmm import GradientGMM
 from ._neighbors.classifier import KNNClassifier
 from ._neighbors.density import KNNDensity
+from ._neighbors.transformer import NeighborsTransformer
 from ._persistence import restore as _restore  # noqa: F401
 
 __version__ = _version("sklearn-dens")
@@ -29,6 +30,7 @@ __all__ = [
     "HistogramDensity",
     "KNNClassifier",
     "KNNDensity",
+    "NeighborsTransformer",
     "ParzenKDE",
     "VonMisesFit",
 ]

@@ -81,6 +81,7 @@ def _kde(state: State) -> None:
 
 
 def _knn_density(state: State) -> None:
+    state.update(effective_metric_="minkowski", effective_metric_params_={"p": 2.0})
     state["distribution_"] = NearestNeighbor(
         state.pop("_rows"),
         state["n_neighbors_"],
@@ -90,6 +91,7 @@ def _knn_density(state: State) -> None:
 
 
 def _knn_classifier(state: State) -> None:
+    state.update(effective_metric_="minkowski", effective_metric_params_={"p": 2.0})
     state["rows_"], state["row_weights_"] = state.pop("_rows"), state.pop("_weights")
     state["row_classes_"] = state.pop("_class_indices")
     state["weights_"] = "distance" if state.pop("_by_distance") else "uniform"

@@ -21,10 +21,15 @@ DATA = {
 }
 
 
-def distances(queries, X):
-    """Return all distances, from sums of squares in column order."""
-    columns = zip(queries.T, X.T, strict=True)
-    return np.sqrt(sum((a[:, None] - b) ** 2 for a, b in columns))
+def distances(queries, X, p=2):
+    """Return all Minkowski distances, from sums in column order."""
+    gaps = [np.abs(a[:, None] - b) for a, b in zip(queries.T, X.T, strict=True)]
+    if p in (1, np.inf):
+        return sum(gaps) if p == 1 else np.max(gaps, axis=0)
+    if p == 2:
+        return np.sqrt(sum(gap**2 for gap in gaps))
+    # Unlike np.power, this is the C library's, to the last digit.
+    return np.float_power(sum(np.float_power(gap, p) for gap in gaps), 1 / p)
 
 
 def tied_distances(queries, X):

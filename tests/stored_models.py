@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from scipy.sparse import issparse
 
 import sklearn_dens as dens
 from sklearn_dens import distributions
@@ -24,6 +25,8 @@ METHODS = [
 def answers(model, X):
     """Return what the model says of X, before and after it learns from X."""
     found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
+    if issparse(found.get("transform")):
+        found["transform"] = found["transform"].toarray()
     if hasattr(model, "sample"):
         draws = model.sample(3, random_state=0)
         found["sample shape"] = np.shape(draws[0] if type(draws) is tuple else draws)
@@ -61,6 +64,8 @@ def examples():
     ]:
         yield model.fit(X, sample_weight=weights), X[:4] + 0.01
     yield dens.KNNClassifier().fit(X, y), X[:4] + 1.4
+    yield dens.KNNClassifier(metric="mahalanobis").fit(X, y), X[:4] + 1.4
+    yield dens.NeighborsTransformer(metric="cosine").fit(X), X[:4]
     yield dens.DensityClassifier().fit(X, y), X[:4] + 1.4
     yield dens.DensityOutlierDetector().fit(X), X[:4] + 1.4
     yield dens.CircularEncoder(6).fit(X), X[:4]

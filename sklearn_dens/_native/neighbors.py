@@ -1,8 +1,12 @@
 """Exact nearest neighbours, with their ties, among distinct weighted points."""
 
+from __future__ import annotations
+
 import math
+import operator
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,35 +16,69 @@ from .threads import Workers
 from .tree import Tree, build_tree
 
 MAX_VALUE = 1e290  # distances, and long-tailed multiples of them, stay finite
-FILTER_FROM = 6  # columns; with fewer, a plain walk of the tree is faster
+FILTER_FROM = 8  # columns; with fewer, the walk in packets is faster
 
 _BATCH = 64  # queries that walk together; no fewer are worth sorting
+_PACKET = 8  # queries that share a walk, at most
+_PACKET_LEAF = 64  # MAX_LEAF of src/packet.pxd
 
 
 class Neighbors(NamedTuple):
     """The nearest points of some queries.
 
-    Each list is sorted by distance, and holds every point up to the distance at
-    which it has the weight asked for, and those that tie there but for rounding.
-    It may hold a few more.
+    Each list is sorted by distance, and holds the points that the `Goal` asks for and
+    those that tie with them. Unless the goal is a radius alone, it may hold a few more.
 
     Attributes
     ----------
-    queries : ndarray of shape (n_all_queries, n_features)
     rows : ndarray of shape (n_queries,)
         Which queries these are.
     starts : ndarray of shape (n_queries + 1,)
         The list of ``rows[i]`` runs from ``starts[i]`` up to ``starts[i + 1]``.
     points : ndarray of shape (n_listed,)
     distances : ndarray of shape (n_listed,)
-        Euclidean, and 0 only for a point that equals the query.
+        0 only for a point that equals the query.
+    magnitudes : ndarray of shape (n_queries,)
+        The size of each query's values, whose rounding must not decide a tie.
     """
 
-    queries: FloatArray
     rows: IndexArray
     starts: IndexArray
     points: IndexArray
     distances: FloatArray
+    magnitudes: FloatArray
+
+
+class Goal(NamedTuple):
+    """What the list of each query must hold, as far as there are points.
+
+    Attributes
+    ----------
+    weight : float
+        The weight to gather.
+    weights : ndarray of shape (n_points,) or None
+        The positive weight of each point; None for 1.
+    n_points : int
+        The least number of points, whatever they weigh.
+    spare : bool
+        Whether the weight must be gathered beyond the nearest point.
+    radius : float
+        All points within it are listed too.
+    """
+
+    weight: float
+    weights: FloatArray | None = None
+    n_points: int = 1
+    spare: bool = False
+    radius: float = 0.0
+
+    @classmethod
+    def within(cls, radius: float) -> Goal:
+        """Return the goal of all points within `radius`, and no others."""
+        return cls(0, None, 0, False, radius)
+
+
+Consumer: TypeAlias = Callable[[Neighbors], object]
 
 
 def reach(weight: float) -> float:
@@ -57,86 +95,127 @@ class NeighborIndex:
         Finite, C-ordered rows, which it refers to. Merge copies first: a list of
         neighbours holds each one that ties.
     workers : Workers
+    p : float, default=2
+        The power of the Minkowski distance, from 1 to infinity.
+    magnitude : float, default=0
+        The sum of the absolute values of any origin that was taken from the rows.
     """
 
-    def __init__(self, points: FloatArray, workers: Workers) -> None:
-        self.points = points
+    def __init__(
+        self, points: FloatArray, workers: Workers, p: float = 2, magnitude: float = 0
+    ) -> None:
+        self.points, self._p = points, p
         n_features = points.shape[1]
-        self._filtered = n_features >= FILTER_FROM
-        leaf_size = (
-            min(48 * n_features, 768) if self._filtered else 16 * (n_features + 1)
-        )
+        self._filtered = p == 2 and n_features >= FILTER_FROM
+        leaf_size = min(48 * n_features, 768) if self._filtered else _PACKET_LEAF
         tree = build_tree(points, leaf_size, workers)
-        unit, scaled = _choose_unit(*tree.boxes[0]), points
-        if unit != 1:
+        unit, scaled = _choose_unit(*tree.boxes[0].tolist()), points
+        if p != 2:
+            unit = 1.0
+        elif unit != 1:
             scaled = points * unit
             np.multiply(tree.columns, unit, out=tree.columns)
             np.multiply(tree.boxes, unit, out=tree.boxes)
         leaves = _pack(tree, workers) if self._filtered else {"columns": tree.columns}
         self._searcher = compiled("neighbors").Searcher(
-            points, unit, scaled, tree.order, tree.nodes, tree.boxes, **leaves
+            points, p, magnitude, unit, scaled, *tree[1:], **leaves
         )
 
     def search(
-        self,
-        queries: FloatArray,
-        consume: Callable[[Neighbors], None],
-        workers: Workers,
-        weight: float,
-        weights: FloatArray | None = None,
-        n_points: int = 1,
-        spare: bool = False,
+        self, queries: FloatArray, goal: Goal, consume: Consumer, workers: Workers
     ) -> None:
         """Find the neighbours of each query, and hand them over a part at a time.
 
-        Parameters
-        ----------
-        queries : ndarray of shape (n_queries, n_features)
-        consume : callable
-            Is given each part, in any order and from several threads.
-        workers : Workers
-        weight : float
-            The weight to gather. If the points have less, all are listed.
-        weights : ndarray of shape (n_points,), optional
-            The positive weight of each point; 1 by default.
-        n_points : int, default=1
-            The least number of points to gather, whatever they weigh.
-        spare : bool, default=False
-            Whether to gather the weight beyond the nearest point.
+        `consume` is given the parts in any order, and from several threads.
         """
         size, n_features = self.points.shape
-        needed = reach(weight)
-        # A few points give a good enough idea of what one weighs.
-        usual = 1 if weights is None else max(weights[:: size // 64 + 1].mean(), 1)
-        expected = min(max(math.ceil(needed / usual) + spare, n_points), size + 1)
-
-        def search_rows(part: slice) -> None:
-            rows = order[part]
-            while len(rows):
-                starts, *lists = self._searcher.search(
-                    queries, rows, weights, needed, n_points, spare, expected
-                )
-                done, rows = rows[: len(starts) - 1], rows[len(starts) - 1 :]
-                consume(Neighbors(queries, done, starts, *lists))
-
-        cost = (100 + 30 * expected) * min(n_features, FILTER_FROM)
-        if self._filtered:
-            cost += size * n_features // 200
+        wanted = _Wanted.of(goal, size)
+        cost = (50 + 15 * (wanted.expected or 30)) * min(n_features, 8)
+        if n_features >= FILTER_FROM:
+            cost += size * n_features // (200 if self._filtered else 50)
         order = np.arange(len(queries))
         if len(queries) > _BATCH and size > 8 * _BATCH:
             # Queries that follow one another then visit the same leaves.
-            order = build_tree(queries, _BATCH // 2, workers).order
-        workers.map(search_rows, len(queries), cost, multiple=_BATCH, label="Searching")
+            order = build_tree(queries, _PACKET, workers).order
+        search = partial(self._searcher.search, queries)
+        task = partial(_search_rows, search, order, wanted, consume)
+        workers.map(task, len(queries), cost, multiple=_BATCH, label="Searching")
 
 
-def _choose_unit(lower: FloatArray, upper: FloatArray) -> float:
+class DistanceTable:
+    """Points that are known only by their distances, which come as the queries.
+
+    `points` has the point of each column of the distances, or -1 to leave it out.
+    """
+
+    def __init__(self, points: IndexArray) -> None:
+        self._points = points
+
+    def search(
+        self, queries: Any, goal: Goal, consume: Consumer, workers: Workers
+    ) -> None:
+        """Do what `NeighborIndex.search` does, for an array or a CSR matrix."""
+        n_queries, n_columns = queries.shape
+        if isinstance(queries, np.ndarray):
+            table = queries.ravel(), np.arange(n_queries + 1) * n_columns, None
+        else:
+            indices = queries.indptr.astype(np.intp), queries.indices.astype(np.intp)
+            table = queries.data, *indices
+        wanted = _Wanted.of(goal, self._points.max() + 1)
+        search = partial(compiled("neighbors").select, *table, self._points)
+        task = partial(_search_rows, search, np.arange(n_queries), wanted, consume)
+        cost = len(table[0]) / max(n_queries, 1) + 50 * (wanted.expected or 30)
+        workers.map(task, n_queries, cost, label="Searching")
+
+
+class _Wanted(NamedTuple):
+    """A goal, in the form of the one in src/nearest.pxd."""
+
+    weights: FloatArray | None
+    weight: float
+    n_points: int
+    spare: bool
+    expected: int
+    enough: int
+    radius: float
+
+    @classmethod
+    def of(cls, goal: Goal, size: int) -> _Wanted:
+        weight, weights, n_points, spare, radius = goal
+        needed, usual, lightest = reach(weight), 1.0, 1.0
+        if weights is not None:
+            # A few points give a good enough idea of what one weighs.
+            usual = max(float(weights[:: size // 64 + 1].mean()), 1)
+            lightest = float(weights.min())
+        expected, enough = (
+            max(math.ceil(min(needed / each, size + 1)) + spare, n_points)
+            for each in (usual, lightest)
+        )
+        return cls(weights, needed, n_points, spare, expected, enough, radius)
+
+
+def _search_rows(
+    search: Callable[..., Any],
+    order: IndexArray,
+    wanted: _Wanted,
+    consume: Consumer,
+    part: slice,
+) -> None:
+    rows = order[part]
+    while len(rows):  # a compiled call returns early if it takes long, or finds much
+        starts, *lists = search(rows, wanted)
+        done, rows = rows[: len(starts) - 1], rows[len(starts) - 1 :]
+        consume(Neighbors(done, starts, *lists))
+
+
+def _choose_unit(lower: list[float], upper: list[float]) -> float:
     """Return a power of two that keeps squares of a box's distances in range."""
-    largest = max(-lower.min(), upper.max(), 1)
+    largest = max(-min(lower), max(upper), 1)
     if largest > MAX_VALUE:
         raise ValueError(
             f"X must hold values of magnitude at most {MAX_VALUE:g}, got {largest:g}."
         )
-    width = math.frexp((upper - lower).max())[1]
+    width = math.frexp(max(map(operator.sub, upper, lower)))[1]
     if -100 <= width <= 480:
         return 1.0
     return math.ldexp(1, min(480 - width, 1000 - math.frexp(largest)[1]))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +15,17 @@ from .._base.estimator import atomic
 from .._checks import check_option
 from .._data.frames import Table
 from .._data.source import Batch, Source
+from .._data.weights import check_sample_weight
+from .._native.neighbors import Goal
 from .._native.threads import blocks
 from .._native.votes import Ballots, Votes
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from ..distributions._neighborhood import Neighborhood
+from ..distributions._metrics import METRICS, check_metric
+from ..distributions._neighborhood import Neighborhood, check_n_neighbors
 from .estimator import NeighborsEstimator
 from .partitions import Offer, neighbor_query
+from .precomputed import PRECOMPUTED
 
 
 class KNNClassifier(ClassifierMixin, NeighborsEstimator):
@@ -29,17 +35,25 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
 
     .. math:: p(C_k \mid x) = \frac{K_k}{K},
 
-    where :math:`K_k` of the K nearest rows are in class k. Distances are Euclidean
-    and exact in float64. Rows tied at the K-th distance share the remaining votes
-    by weight, so the answer never depends on the order of the rows.
+    where :math:`K_k` of the K nearest rows are in class k. Distances are exact in
+    float64. Rows tied at the K-th distance share the remaining votes by weight, so the
+    answer never depends on the order of the rows.
 
     Parameters
     ----------
     n_neighbors : int, default=5
         K, in units of sample weight.
-    weights : {"uniform", "distance"}, default="uniform"
+    weights : {"uniform", "distance"} or callable, default="uniform"
         With "distance", each vote is divided by its distance, and rows at distance
-        0, if there are any, decide alone.
+        0, if there are any, decide alone. A callable takes the distances of the votes,
+        one row a query, and returns what each is worth.
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev" or "minkowski"; "seuclidean" or
+        "mahalanobis", which `fit` learns; "haversine", for (latitude, longitude) in
+        radians; "cosine"; or "precomputed", for which each `X` holds the distances
+        to the training rows, as an array or a sparse graph.
+    p : float, default=2
+        The power of "minkowski", from 1 to infinity. At 2 it is Euclidean.
     n_threads : int, default=None
         The most threads to use. None means all that the process may use.
     verbose : bool, default=False
@@ -51,6 +65,10 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         The sorted labels. One whose rows all have weight 0 has probability 0.
     n_neighbors_ : int
         The K in use.
+    effective_metric_ : str
+        The metric in use.
+    effective_metric_params_ : dict
+        Its ``p``, or the ``center`` and ``scale`` that it learned.
     rows_, row_weights_, row_classes_ : ndarray
         The training rows, their frequencies (or None), and the position in `classes_`
         of the label of each that has any weight.
@@ -80,13 +98,17 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
     def __init__(
         self,
         n_neighbors: int = 5,
-        weights: str = "uniform",
+        weights: str | Callable[[FloatArray], ArrayLike] = "uniform",
         *,
+        metric: str = "minkowski",
+        p: float = 2,
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
         self.weights = weights
+        self.metric = metric
+        self.p = p
         self.n_threads = n_threads
         self.verbose = verbose
 
@@ -112,20 +134,31 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
             The fitted estimator. If the fit fails, it is left as it was.
         """
         self._check_parameters()
-        self._fit(self._check_batch(X, y, sample_weight, reset=True))
+        rows = self._check_input(X, self.metric, reset=True)
+        weights = check_sample_weight(sample_weight, rows.shape[0])
+        # A table of distances may be sparse, and nothing is learned from it.
+        seen = np.empty((rows.shape[0], 0)) if self.metric == PRECOMPUTED else rows
+        batch = Batch(seen, weights, self._check_labels(y, rows))
+        self._learn(batch)
+        codes = self.classes_.searchsorted(batch.sample().labels)
+        self._keep(rows.copy(), batch.weights.frequencies, codes)
         return self
 
     def _check_parameters(self) -> None:
-        check_option("weights", self.weights, ("uniform", "distance"))
+        if not callable(self.weights):
+            check_option("weights", self.weights, ("uniform", "distance"))
+        check_metric(self.metric, self.p, (*METRICS, PRECOMPUTED))
 
-    def _fit(self, source: Source) -> None:
+    def _learn(self, source: Source) -> None:
         self._check_k(self.n_neighbors, source)
+        self._learn_metric(source)
         self.classes_ = np.asarray(source.classes)
         self.weights_ = self.weights
-        if isinstance(source, Batch):
-            codes = self.classes_.searchsorted(source.sample().labels)
-            self._keep(source.X.copy(), source.weights.frequencies, codes)
-            return
+
+    def _fit(self, source: Source) -> None:
+        """Fit rows that stay in their partitions."""
+        check_option("metric, for partitioned rows,", self.metric, METRICS)
+        self._learn(source)
         for name in ("rows_", "row_weights_", "row_classes_"):
             self.__dict__.pop(name, None)
         blank = copy.copy(self)
@@ -133,62 +166,76 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         def decide(method: str, offer: Offer) -> np.ndarray:
             local = copy.copy(blank)
             local._keep(*offer[1:])
-            return getattr(local, method)(
-                Table(offer.queries, None, local.feature_kinds_in_)
-            )
+            queries = Table(offer.queries, None, local.feature_kinds_in_)
+            return getattr(local, method)(queries)
 
         self._partitioned = neighbor_query(
-            source, self.n_neighbors_, self.n_features_in_, decide
+            source, Goal(self.n_neighbors_), self._metric(), self.n_features_in_, decide
         )
 
-    def _keep(
-        self, X: FloatArray, weights: FloatArray | None, codes: IndexArray
-    ) -> None:
+    def _keep(self, X: Any, weights: FloatArray | None, codes: IndexArray) -> None:
         self.rows_, self.row_weights_, self.row_classes_ = X, weights, codes
         self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
 
     @derived
     def _neighborhood(self) -> Neighborhood:  # type: ignore[override]
-        return Neighborhood(self.rows_, self.row_weights_, self._workers())
+        return self._index(self.rows_, self.row_weights_)
 
-    def _vote(self, X: FloatArray) -> FloatArray:
-        shape, by_distance = (len(X), len(self.classes_)), self.weights_ == "distance"
-        votes = Votes(shape, self.n_neighbors_, self._ballots, by_distance)
-        return self._neighborhood.vote(X, votes, self._workers())
+    @derived
+    def _ballots(self) -> Ballots:
+        return self._neighborhood.ballots(self.row_classes_, len(self.classes_))
 
-    def predict_proba(self, X: ArrayLike) -> FloatArray:
+    def _vote(self, X: Any, in_blocks: bool) -> Iterator[FloatArray]:
+        """Yield the classes' shares, for all rows at once or a block at a time."""
+        queries, near, own = self._queries(X), self._neighborhood, None
+        n_queries, n_classes, k = (
+            queries.shape[0],
+            len(self.classes_),
+            self.n_neighbors_,
+        )
+        if X is None:
+            own = near.own_ballots(self._ballots)
+            check_n_neighbors(k, near.total - 1)
+        for part in blocks(n_queries, n_classes) if in_blocks else [slice(n_queries)]:
+            votes = Votes(
+                (len(range(n_queries)[part]), n_classes),
+                k,
+                self._ballots,
+                self.weights_,
+                near.metric.to_distances,
+                own and (own[0][part], own[1][part]),
+            )
+            yield near.vote(queries[part], votes, self._workers())
+
+    def predict_proba(self, X: ArrayLike | None) -> FloatArray:
         """Compute each class's share of the votes.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
+        X : array-like of shape (n_samples, n_features) or None
+            Rows to classify. None means the training rows, each without its own vote:
+            a weight of 1, or all of its weight if that is less.
 
         Returns
         -------
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._vote(self._check_rows(X))
+        return next(self._vote(X, in_blocks=False))
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
+    def predict(self, X: ArrayLike | None) -> np.ndarray:
         """Find the class with the most votes; of equals, the first in `classes_`.
 
         Parameters
         ----------
-        X : array-like of shape (n_samples, n_features)
-            Rows to classify.
+        X : array-like of shape (n_samples, n_features) or None
+            Rows to classify. None means the training rows, each without its own vote,
+            so ``score(None, y)`` is the leave-one-out accuracy.
 
         Returns
         -------
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        rows = self._check_rows(X)
-        parts = blocks(len(rows), len(self.classes_))
-        winners = [self._vote(rows[part]).argmax(axis=1) for part in parts]
+        winners = [shares.argmax(axis=1) for shares in self._vote(X, in_blocks=True)]
         return self.classes_[np.concatenate(winners)]
-
-    @derived
-    def _ballots(self) -> Ballots:
-        return self._neighborhood.ballots(self.row_classes_, len(self.classes_))

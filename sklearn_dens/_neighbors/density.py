@@ -1,6 +1,7 @@
 """The K-nearest-neighbour density estimate."""
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,11 +10,14 @@ import numpy as np
 from .._base.density import HeldOutDensity
 from .._checks import check_option
 from .._data.source import Batch, Source
+from .._native.neighbors import Goal
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ..distributions import NearestNeighbor
+from ..distributions._metrics import LEARNED
 from ..distributions._neighborhood import Neighborhood
+from .automatic_k import automatic_k
 from .estimator import NeighborsEstimator
 from .partitions import Offer, neighbor_query
 
@@ -25,9 +29,10 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
 
     .. math:: p(x) = \frac{K}{N V(r)},
 
-    where :math:`V(r)` is the volume of the Euclidean ball around x that reaches K
+    where :math:`V(r)` is the volume of the metric's ball around x that reaches K
     of the N training rows. If those K > 1 rows are copies of one point, or r is 0,
-    the ball grows to the next distinct row, and K counts every row in it.
+    the ball grows to the next distinct row, and K counts every row in it. No ball is
+    narrower than the step to which a column was recorded.
 
     That estimate has no finite integral, and its likelihood always prefers K = 1.
     So `score` and `sample` use a proper version of it; see the notes.
@@ -36,10 +41,22 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
     ----------
     n_neighbors : int or "auto", default="auto"
         K, in units of sample weight. "auto" is :math:`N^{4 / (d + 4)}` for d
-        columns, but at most :math:`\sqrt{N}`, and at least 5 if N is 10 or more.
+        columns, but at most :math:`\sqrt{N}`, and at least 5 if N is 10 or more. It
+        counts independent observations, so it grows with survey weights and
+        duplicates, and it is more than any of many heaped values can supply alone.
+    metric : str, default="minkowski"
+        "euclidean", "manhattan", "chebyshev" or "minkowski"; "seuclidean" or
+        "mahalanobis", which `fit` learns; "haversine", for (latitude, longitude) in
+        radians; or "cosine". With the last two, the density is per unit area of the
+        sphere.
+    p : float, default=2
+        The power of "minkowski", from 1 to infinity. At 2 it is Euclidean.
+    resolution : "auto", float or one a column, default="auto"
+        The step to which each column was recorded; 0 is exact.
     constant_scale : "auto", float or one a column, default="auto"
-        Used only if all training rows are equal: a ball that finds no next row
-        grows to the length of this vector. "auto" is 1 for each column.
+        The standard deviation of a constant column, for a metric that is learned. If
+        all training rows are equal, a ball grows to the length of this vector. "auto"
+        is 1 for each column.
     n_threads : int, default=None
         The most threads to use. None means all that the process may use.
     verbose : bool, default=False
@@ -49,6 +66,12 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
     ----------
     n_neighbors_ : int
         The K in use.
+    effective_metric_ : str
+        The metric in use.
+    effective_metric_params_ : dict
+        Its ``p``, or the ``center`` and ``scale`` that it learned.
+    resolution_ : ndarray of shape (n_features,)
+        The step of each column.
     distribution_ : NearestNeighbor
         The proper version.
     n_features_in_ : int
@@ -65,14 +88,15 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
     The proper version multiplies the estimate by :math:`(R / r)^{d + 4}` where r
     exceeds R, the 95% quantile of the training rows' own radii, and divides it by
     its integral. At K = 1, r is also kept above half the distance from the nearest
-    row to the next distinct one.
+    row to the next distinct one. Where a column's steps are longer than the balls,
+    it is level across each step.
 
     The integral comes from importance sampling with a fixed seed, on first use.
     Its error shifts the log density of all rows alike: by about 0.01 with a few
     columns, and 0.1 with 64. Draws come from rejection sampling. Both are rough for
     K from 2 to about 10 in 64 or more columns of unstructured noise.
 
-    Distances mix the columns, so give them comparable units.
+    Distances mix the columns, so give them comparable units, or use "seuclidean".
 
     References
     ----------
@@ -94,11 +118,17 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
         self,
         n_neighbors: int | str = "auto",
         *,
+        metric: str = "minkowski",
+        p: float = 2,
+        resolution: Any = "auto",
         constant_scale: Any = "auto",
         n_threads: int | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.p = p
+        self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
         self.verbose = verbose
@@ -113,36 +143,59 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
             all of its weight, if less) is taken from it.
         """
         self._check_fitted()
-        rows, weights = self.distribution_.points, self.distribution_.weights
-        if (total := self._neighborhood.total) <= 1:
+        near = self._neighborhood
+        if near.total <= 1:
             raise ValueError(
                 "Leaving one out needs more than one training row, got "
-                f"n_samples = {total:g}."
+                f"n_samples = {near.total:g}."
             )
-        removed = np.ones(len(rows)) if weights is None else np.minimum(weights, 1)
-        return self.distribution_._textbook(rows, self._workers(), removed)
+        return self.distribution_._textbook(near.rows, self._workers(), near.left_out())
 
     def _fit(self, source: Source) -> None:
-        total, d = source.weights.n_observations, self.n_features_in_
+        self.__dict__.pop("resolution_", None)
+        self.__dict__.pop("distribution_", None)
         k: Any = self.n_neighbors
+        steps = self._by_position("resolution", "auto")
+        if isinstance(k, str) or not isinstance(source, Batch):
+            sample = source.sample()
+            schema = self._schema(sample.X, sample.weights.frequencies)
+            self.resolution_ = steps = schema.resolution  # type: ignore[assignment]
         if isinstance(k, str):
             check_option("n_neighbors, if not an integer,", k, ["auto"])
-            k = _automatic_k(total, d)
+            k = automatic_k(source.weights, sample, schema, self._workers())
         self._check_k(k, source)
-        radius = math.hypot(*self._constant_scale())
-        estimate = partial(NearestNeighbor, n_neighbors=k, lone_radius=radius)
+        self._learn_metric(source)
+        scales = self._constant_scale()
+        if self.metric in LEARNED:
+            scales = np.ones(len(scales))
+        estimate: Callable[..., NearestNeighbor] = partial(
+            NearestNeighbor,
+            n_neighbors=k,
+            metric=self.metric,
+            resolution=steps,
+            lone_radius=math.hypot(*scales),
+            **self.effective_metric_params_,
+        )
         if isinstance(source, Batch):
             self._store(estimate(source.X, weights=source.weights.frequencies))
             self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
             return
+        total = source.weights.n_observations
 
         def decide(method: str, offer: Offer) -> FloatArray:
             near = estimate(offer.rows, weights=offer.frequencies)
             log_share = math.log(offer.frequencies.sum()) - math.log(total)
             return near._textbook(offer.queries, Workers()) + log_share
 
-        self.__dict__.pop("distribution_", None)
-        self._partitioned = neighbor_query(source, k, d, decide)
+        metric = self._metric()
+        # Two points at least, as a ball that holds only one grows to the next.
+        goal = Goal(k, n_points=2, radius=metric.cell_radii(steps).min())
+        self._partitioned = neighbor_query(source, goal, metric, len(scales), decide)
+
+    @derived
+    def resolution_(self) -> FloatArray:
+        """The step to which each column was recorded; found when it is first needed."""
+        return self.distribution_.resolution
 
     @derived
     def _neighborhood(self) -> Neighborhood:  # type: ignore[override]
@@ -151,10 +204,3 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
 
     def _log_density(self, X: FloatArray) -> FloatArray:
         return self.distribution_._textbook(X, self._workers())
-
-
-def _automatic_k(total: float, n_features: int) -> int:
-    """Follow the rate of least squared error, as far as a search stays quick."""
-    total = round(total)
-    k = round(min(total, 1e30) ** min(4 / (n_features + 4), 0.5))
-    return max(k, min(5, total // 2), 1)

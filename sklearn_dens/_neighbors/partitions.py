@@ -15,9 +15,10 @@ import numpy as np
 
 from .._data.source import Batch, PartitionedQuery, Source
 from .._native.distinct import find_distinct
-from .._native.neighbors import NeighborIndex, Neighbors
+from .._native.neighbors import Goal, NeighborIndex, Neighbors
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
+from ..distributions._metrics import Metric
 
 
 class Offer(NamedTuple):
@@ -30,9 +31,13 @@ class Offer(NamedTuple):
 
 
 def neighbor_query(
-    source: Source, k: int, n_features: int, decide: Callable[[str, Offer], np.ndarray]
+    source: Source,
+    goal: Goal,
+    metric: Metric,
+    n_features: int,
+    decide: Callable[[str, Offer], np.ndarray],
 ) -> PartitionedQuery:
-    """Return the query that gathers `k` neighbours, and has `decide` answer."""
+    """Return the query that gathers what `goal` asks, and has `decide` answer."""
     weights, classes = source.weights, source.classes
 
     def offer(batch: Batch, queries: FloatArray) -> Offer:
@@ -40,21 +45,21 @@ def neighbor_query(
         if classes is not None:
             codes = classes.searchsorted(batch.labels)
         frequencies = weights.scale_up(batch.weights.each)
-        return _thin(Offer(queries, batch.X, frequencies, codes), k)
+        return _thin(Offer(queries, batch.X, frequencies, codes), goal, metric)
 
     def join(first: Offer, second: Offer) -> Offer:
         fields = map(np.concatenate, zip(first[1:], second[1:], strict=True))
-        return _thin(Offer._make([first.queries, *fields]), k)
+        return _thin(Offer._make([first.queries, *fields]), goal, metric)
 
-    n_offered = 2 + k * weights.n_rows / weights.n_observations
+    n_offered = 2 + goal.weight * weights.n_rows / weights.n_observations
     return PartitionedQuery(source, offer, join, decide, n_offered * n_features)
 
 
-def _thin(offer: Offer, k: int) -> Offer:
+def _thin(offer: Offer, goal: Goal, metric: Metric) -> Offer:
     """Keep the rows that some query needs, with copies in one class merged."""
     queries, rows, frequencies, classes = offer
     workers = Workers()
-    points, copies = find_distinct(rows, workers)
+    points, copies = find_distinct(metric.embed(rows, workers), workers)
     places = np.arange(len(rows)) if copies is None else copies.labels
     needed = np.zeros(len(points), dtype=bool)
 
@@ -62,11 +67,13 @@ def _thin(offer: Offer, k: int) -> Offer:
         needed[found.points] = True
 
     weights = np.bincount(places, frequencies).astype(np.float64, copy=False)
-    # Two points at least, as a ball that holds only one grows to the next.
-    NeighborIndex(points, workers).search(queries, mark, workers, k, weights, 2)
+    NeighborIndex(points, workers, metric.p, metric.magnitude).search(
+        metric.embed(queries, workers), goal._replace(weights=weights), mark, workers
+    )
     kept, n_classes = needed[places], classes.max() + 1
-    pairs, inverse = np.unique(
-        (places * n_classes + classes)[kept], return_inverse=True
+    _, firsts, inverse = np.unique(
+        (places * n_classes + classes)[kept], return_index=True, return_inverse=True
     )
     totals = np.bincount(inverse, frequencies[kept]).astype(np.float64, copy=False)
-    return Offer(queries, points[pairs // n_classes], totals, pairs % n_classes)
+    chosen = np.flatnonzero(kept)[firsts]
+    return Offer(queries, rows[chosen], totals, classes[chosen])

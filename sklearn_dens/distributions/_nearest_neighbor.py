@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_number
-from .._data.weights import check_sample_weight, total_weight
+from .._data.schema import Schema
+from .._data.weights import check_sample_weight, drop_weightless, total_weight
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
-from ._arrays import check_rows
-from ._base import Distribution
+from ._arrays import check_array, check_rows
+from ._base import Distribution, read_only
+from ._metrics import make_metric
 from ._neighborhood import Neighborhood, check_n_neighbors
 from ._tapered import TaperedDensity
+from ._textbook import TextbookEstimate
 
 
 class NearestNeighbor(Distribution):
@@ -29,8 +34,24 @@ class NearestNeighbor(Distribution):
         K, in units of weight.
     weights : array-like of shape (n_points,), default=None
         How often each point was seen.
+    metric : str, default="euclidean"
+        One of those of `~sklearn_dens.KNNDensity`.
+    p : float, default=2
+        The power of "minkowski".
+    center : array-like of shape (n_features,), default=None
+        For "seuclidean" and "mahalanobis", a place amid the points, for accuracy.
+    scale : array-like of shape (n_features,) or (n_features, n_features), default=None
+        For "seuclidean", the standard deviations. For "mahalanobis", the lower
+        Cholesky factor of the covariance.
+    resolution : "auto", float or one a column, default=0
+        The step to which each column was recorded. No ball is narrower.
     lone_radius : float, default=1.0
         The radius of a ball that finds no second point to grow to.
+
+    Attributes
+    ----------
+    on_sphere : bool
+        Whether the density is per unit area of a sphere.
 
     Examples
     --------
@@ -45,6 +66,11 @@ class NearestNeighbor(Distribution):
         n_neighbors: int,
         weights: ArrayLike | None = None,
         *,
+        metric: str = "euclidean",
+        p: float = 2,
+        center: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        resolution: Any = 0,
         lone_radius: float = 1.0,
     ) -> None:
         self.points = check_rows(points, name="points")
@@ -53,25 +79,48 @@ class NearestNeighbor(Distribution):
         self.n_neighbors = check_n_neighbors(n_neighbors, total)
         self.lone_radius = check_number("lone_radius", lone_radius, 0, above=True)
         self.n_features = self.points.shape[1]
+        self.metric, self.p = metric, p
+        self.center = None if center is None else check_array("center", center)
+        self.scale = None if scale is None else check_array("scale", scale)
+        self._metric = make_metric(metric, self.n_features, p, self.center, self.scale)
+        self.on_sphere = self._metric.on_sphere
+        if not self._metric.dimension:
+            raise ValueError(
+                "A density of directions, with metric='cosine', needs at least two "
+                "columns, got n_features = 1."
+            )
+        self._given_resolution = resolution
+        if not (isinstance(resolution, str) and resolution == "auto"):
+            self.resolution  # noqa: B018 (checked now; "auto" waits, as a search needs none)
+
+    @derived
+    def resolution(self) -> FloatArray:
+        """The step to which each column was recorded; 0 if it is exact."""
+        rows, weights = drop_weightless(self.points, self.weights)
+        return read_only(
+            Schema(rows, weights, resolution=self._given_resolution).resolution
+        )
 
     @derived
     def _neighborhood(self) -> Neighborhood:
-        return Neighborhood(self.points, self.weights, Workers())
+        return Neighborhood(self.points, self.weights, self._metric, Workers())
+
+    @derived
+    def _estimate(self) -> TextbookEstimate:
+        return TextbookEstimate(
+            self._neighborhood, self.n_neighbors, self.lone_radius, self.resolution
+        )
 
     @derived
     def _tapered(self) -> TaperedDensity:
-        return TaperedDensity(
-            self._neighborhood, self.n_neighbors, self.lone_radius, Workers()
-        )
+        return TaperedDensity(self._estimate, Workers())
 
     def _textbook(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
     ) -> FloatArray:
         """Return log K / (N V), which has no finite integral."""
         with workers.as_default():
-            near = self._neighborhood
-        balls = near.balls(X, self.n_neighbors, self.lone_radius, workers, removed)
-        return near.log_density(balls, removed)
+            return self._estimate.log_density(X, workers, removed)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         return self._held_out(X, None, workers)

@@ -1,22 +1,20 @@
 """Weighted training rows, and the questions that their neighbours answer."""
 
-import math
+from __future__ import annotations
+
+from typing import Any
 
 import numpy as np
 
 from .._checks import check_integer
-from .._data.weights import drop_weightless, total_weight
-from .._native.distinct import find_distinct
-from .._native.neighbors import NeighborIndex, reach
+from .._data.weights import total_weight
+from .._native.distinct import Copies, find_distinct
+from .._native.listing import Members, RowLists, list_within
+from .._native.neighbors import Consumer, Goal, NeighborIndex, Neighbors, reach
 from .._native.threads import Workers
-from .._native.votes import Ballots, Balls, LocalMeans, NearestRows, Votes
+from .._native.votes import Ballots, Balls, LocalMeans, Votes
 from .._typing import FloatArray, IndexArray
-
-
-def log_ball_volume(radii: FloatArray, n_features: int) -> FloatArray:
-    """Return the log volume of Euclidean balls."""
-    half = n_features / 2
-    return half * math.log(math.pi) - math.lgamma(half + 1) + n_features * np.log(radii)
+from ._metrics import Metric
 
 
 def check_n_neighbors(n_neighbors: int, total: float) -> int:
@@ -34,49 +32,116 @@ class Neighborhood:
     """A search index over the distinct rows of positive weight, its "points".
 
     Copies of a row are one point with their total weight, so no search is slowed
-    by them, and a repeated row is the same as a weighted one.
+    by them, and a repeated row is the same as a weighted one. The points, and the
+    queries of every method, are in the space that `metric` embeds them in.
     """
 
     def __init__(
-        self, X: FloatArray, weights: FloatArray | None, workers: Workers
+        self, X: Any, weights: FloatArray | None, metric: Metric, workers: Workers
     ) -> None:
-        self.rows, self.total = X, total_weight(weights, len(X))
-        kept, self._row_weights = drop_weightless(X, weights)
-        self.n_rows = len(kept)
-        self.points, self._copies = find_distinct(kept, workers)
-        self._index = NeighborIndex(self.points, workers)
-        self.weights = self._row_weights
-        self._starts = self._counts = None
-        self._members = None if kept is X else np.flatnonzero(np.asarray(weights))
+        self.rows, self.row_weights, self.metric = X, weights, metric
+        self.total = total_weight(weights, X.shape[0])
+        self._kept = None if weights is None or weights.all() else weights.nonzero()[0]
+        self.n_rows = X.shape[0] if self._kept is None else len(self._kept)
+        self._copies = self._build(workers)
+        self._members, self._counts = Members(None, self._kept), None
+        self.weights = self._kept_weights = self._of_kept(weights)
         if self._copies is not None:
-            labels, self._starts, rows = self._copies
-            self._members = rows if self._members is None else self._members[rows]
-            self.weights = self._counts = np.diff(self._starts).astype(np.float64)
+            labels, starts, rows = self._copies
+            self._members = Members(
+                starts, rows if self._kept is None else self._kept[rows]
+            )
+            self.weights = self._counts = np.subtract(
+                starts[1:], starts[:-1], dtype=float
+            )
             if weights is not None:
-                self.weights = np.bincount(labels, self._row_weights).astype(np.float64)
+                self.weights = np.bincount(labels, self._kept_weights).astype(
+                    np.float64
+                )
+
+    def _build(self, workers: Workers) -> Copies | None:
+        metric = self.metric
+        embedded = metric.embed(self.kept_rows, workers)
+        self.points, copies = find_distinct(embedded, workers)
+        self._index = NeighborIndex(self.points, workers, metric.p, metric.magnitude)
+        return copies
+
+    @property
+    def kept_rows(self) -> FloatArray:
+        """The rows of positive weight, as they were given."""
+        return self._of_kept(self.rows)
+
+    def _of_kept(self, values: Any) -> Any:
+        return values if values is None or self._kept is None else values[self._kept]
+
+    def _for_all_rows(self, of_kept: IndexArray | None) -> IndexArray:
+        """Spread numbers (by default 0, 1, 2, ...) over the rows; -1 if weightless."""
+        numbers = np.full(self.rows.shape[0], -1)
+        kept = slice(None) if self._kept is None else self._kept
+        numbers[kept] = np.arange(self.n_rows) if of_kept is None else of_kept
+        return numbers
+
+    def search(self, X: Any, goal: Goal, consume: Consumer, workers: Workers) -> None:
+        """Hand the neighbours of the queries to `consume`, a part at a time."""
+        self._index.search(X, goal, consume, workers)
+
+    def _with_distances(self, consume: Consumer) -> Consumer:
+        """Return a consumer that turns lengths into distances first."""
+
+        def convert(found: Neighbors) -> None:
+            self.metric.to_distances(found.distances)
+            consume(found)
+
+        return convert
 
     def nearest_rows(
-        self, X: FloatArray, k: int, workers: Workers, skip_own: bool = False
-    ) -> NearestRows:
+        self, X: Any, k: int, workers: Workers, skip_own: bool = False
+    ) -> RowLists:
         """Find `k` rows, whatever their weights; with `skip_own`, X is the rows."""
-        found = NearestRows(len(X), k, self._starts, self._members, skip_own)
-        self._index.search(X, found.add, workers, k + skip_own, self._counts)
+        found = RowLists.nearest(X.shape[0], k, self._members, skip_own)
+        goal = Goal(k + skip_own, self._counts)
+        self.search(X, goal, self._with_distances(found.add), workers)
         return found
+
+    def rows_within(
+        self, X: Any, radius: float, workers: Workers, skip_own: bool = False
+    ) -> RowLists:
+        """Find the rows within a distance; with `skip_own`, X is the rows."""
+        goal, own_points = Goal.within(self.metric.to_length(radius)), None
+        if skip_own:
+            own_points = self._for_all_rows(self._copies and self._copies.labels)
+
+        def search(rows: slice, consume: Consumer) -> None:
+            part = X[rows].copy() if rows.step else X
+            self.search(part, goal, self._with_distances(consume), workers)
+
+        return list_within(search, (X.shape[0], self.n_rows), self._members, own_points)
 
     def ballots(self, classes: IndexArray, n_classes: int) -> Ballots:
         """Merge the classes of the rows of positive weight, point by point."""
         if self._copies is None:
-            return Ballots(None, classes, self._row_weights)
+            return Ballots(None, classes, self._kept_weights, None)
         pairs = self._copies.labels * n_classes + classes
         distinct = np.unique(pairs)
-        weights = np.bincount(distinct.searchsorted(pairs), self._row_weights)
+        places = distinct.searchsorted(pairs)
+        weights = np.bincount(places, self._kept_weights).astype(np.float64)
         starts = distinct.searchsorted(np.arange(len(self.points) + 1) * n_classes)
-        return Ballots(starts, distinct % n_classes, weights.astype(np.float64))
+        return Ballots(starts, distinct % n_classes, weights, places)
 
-    def vote(self, X: FloatArray, votes: Votes, workers: Workers) -> FloatArray:
-        """Hold the vote of each row's neighbours, and return its shares."""
-        self._index.search(X, votes.add, workers, votes.k, self.weights)
-        return votes.shares
+    def left_out(self) -> FloatArray:
+        """Return the weight that leaving each row out takes from it."""
+        if self.row_weights is None:
+            return np.ones(self.n_rows)
+        return np.minimum(self.row_weights, 1)
+
+    def own_ballots(self, ballots: Ballots) -> tuple[IndexArray, FloatArray]:
+        """Return the ballot of each row, and its `left_out` weight."""
+        return self._for_all_rows(ballots.of_rows), self.left_out()
+
+    def vote(self, X: Any, votes: Votes, workers: Workers) -> FloatArray:
+        """Hold the vote of each query's neighbours, and return its shares."""
+        self.search(X, Goal(votes.weight, self.weights), votes.add, workers)
+        return votes.shares()
 
     def balls(
         self,
@@ -85,32 +150,25 @@ class Neighborhood:
         lone_radius: float | None,
         workers: Workers,
         removed: FloatArray | None = None,
+        least_radius: float = 0.0,
     ) -> Balls:
-        """Measure the ball around each row that reaches a weight of `k`."""
-        balls = Balls(len(X), k, self.weights, removed, lone_radius)
-        self._index.search(X, balls.add, workers, *balls.needs)
+        """Measure the ball around each query that reaches a weight of `k`."""
+        balls = Balls(len(X), k, self.weights, removed, lone_radius, least_radius)
+        self.search(X, balls.goal, balls.add, workers)
         return balls
 
     def local_means(self, X: FloatArray, k: int, workers: Workers) -> LocalMeans:
-        """Average the `k` nearest neighbours of each row."""
+        """Average the `k` nearest neighbours of each query."""
         found = LocalMeans(X, k, self.points, self.weights)
-        self._index.search(X, found.add, workers, *found.needs)
+        self.search(X, found.goal, found.add, workers)
         return found
 
     def gaps(self, lone_radius: float, workers: Workers) -> FloatArray:
-        """Return each point's distances to the two nearest other points."""
+        """Return each point's lengths to the two nearest other points."""
         n_points = len(self.points)
         gaps = np.full((n_points, 2), lone_radius)
         if k := min(2, n_points - 1):
-            found = NearestRows(n_points, k, None, None, skip_own=True)
-            self._index.search(self.points, found.add, workers, k + 1)
-            gaps[:, :k] = found.distances
+            found = RowLists.nearest(n_points, k, Members(), skip_own=True)
+            self.search(self.points, Goal(k + 1), found.add, workers)
+            gaps[:, :k] = found.distances.reshape(-1, k)
         return gaps
-
-    def log_density(
-        self, balls: Balls, removed: FloatArray | None = None
-    ) -> FloatArray:
-        """Return log K / (N V) of measured balls."""
-        total = self.total if removed is None else self.total - removed
-        volumes = log_ball_volume(balls.radii, self.points.shape[1])
-        return np.log(balls.weights) - np.log(total) - volumes

@@ -7,15 +7,16 @@ far from each of them, so components stand on the means of neighbourhoods.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
+from .._data.sphere import log_sphere_area, to_directions
 from .._native.heavy_tails import log_student_sum
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
-from ._neighborhood import Neighborhood
 
 HEAVY_TAIL = 2.0  # degrees of freedom
 
@@ -40,11 +41,11 @@ class Proposal(NamedTuple):
         """Return a mixture in which `other` has this share."""
         own = self._replace(shares=(1 - share) * self.shares)
         other = other._replace(shares=share * other.shares)
-        return Proposal._make(map(np.concatenate, zip(own, other, strict=True)))
+        return type(self)(*map(np.concatenate, zip(own, other, strict=True)))
 
     def take(self, chosen: IndexArray) -> Proposal:
         """Return some of the components, which may repeat."""
-        return Proposal._make(field.take(chosen, axis=0) for field in self)
+        return type(self)(*(field.take(chosen, axis=0) for field in self))
 
     def draw_from_each(self, rng: np.random.Generator) -> FloatArray:
         """Return one draw a component."""
@@ -73,18 +74,53 @@ class Proposal(NamedTuple):
         return powers, heights - d * (np.log(self.scales) + math.log(math.pi) / 2)
 
 
+class SphereProposal(Proposal):
+    """Spherical Cauchy components, whose centres and draws are unit vectors.
+
+    Each is the uniform law after a Moebius map that gathers it around the centre. On a
+    sphere of dimension m it falls as ``(1 + |x - centre|^2 / scale^2)^-m``.
+    """
+
+    @classmethod
+    def reaching(
+        cls, centres: FloatArray, radii: FloatArray, freedom: float, shares: FloatArray
+    ) -> Proposal:
+        """Return components with about half their draws within chords of `radii`."""
+        chords = np.clip(radii, 1e-15, 1.4)  # at sqrt(2), the law is uniform
+        scales = chords / np.sqrt(1 - chords * chords / 2)
+        return cls(centres, scales, np.full(len(shares), freedom), shares)
+
+    def _gaps(self) -> FloatArray:
+        """Return 1 - |c|, for the point c inside the sphere that the map sends 0 to."""
+        return 2 * self.scales / (self.scales + np.hypot(self.scales, 2))
+
+    def draw_from_each(self, rng: np.random.Generator) -> FloatArray:
+        gaps = self._gaps()[:, None]
+        inner = (1 - gaps) * self.centres
+        X = to_directions(rng.standard_normal(inner.shape)) + inner
+        X *= gaps * (2 - gaps) / np.square(X).sum(axis=1, keepdims=True)
+        return to_directions(X + inner)
+
+    def _shapes(self) -> tuple[FloatArray, FloatArray]:
+        d = self.centres.shape[1]
+        heights = (d - 1) * np.log(2 / self._gaps() - 1) - log_sphere_area(d)
+        return np.full(len(heights), d - 1.0), np.log(self.shares) + heights
+
+
 class PointProposal:
-    """A component for every point, made when it is asked for.
+    """A component for every point, which `make` gives when it is asked for.
 
     `order` lists the points in an order that is free of that of the rows, and
     `shares` has the share of each point.
     """
 
     def __init__(
-        self, neighborhood: Neighborhood, k: int, order: IndexArray, shares: FloatArray
+        self,
+        make: Callable[[IndexArray, FloatArray, Workers], Proposal],
+        order: IndexArray,
+        shares: FloatArray,
     ) -> None:
-        self._neighborhood, self._k = neighborhood, k
-        self._order, self._shares = order, shares
+        self._make, self._order, self._shares = make, order, shares
         self._ends = shares[order].cumsum()
 
     def choose(self, levels: FloatArray) -> IndexArray:
@@ -94,9 +130,4 @@ class PointProposal:
     def of(self, points: IndexArray, workers: Workers) -> Proposal:
         """Return the component of each of these points."""
         distinct, places = np.unique(points, return_inverse=True)
-        rows = self._neighborhood.points.take(distinct, axis=0)
-        near = self._neighborhood.local_means(rows, self._k, workers)
-        shares = self._shares[distinct]
-        return Proposal.reaching(near.means, near.radii, HEAVY_TAIL, shares).take(
-            places
-        )
+        return self._make(distinct, self._shares[distinct], workers).take(places)

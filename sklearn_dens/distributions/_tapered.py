@@ -23,8 +23,10 @@ from .._data.weights import thin_out
 from .._native.sorting import lexicographic_runs
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
+from ._metrics import Metric
 from ._neighborhood import Neighborhood
-from ._proposal import HEAVY_TAIL, PointProposal, Proposal
+from ._proposal import HEAVY_TAIL, PointProposal, Proposal, SphereProposal
+from ._textbook import CoarseColumns, TextbookEstimate
 
 TAPER_QUANTILE = 0.95
 MAX_COMPONENTS = 1024
@@ -42,17 +44,19 @@ _VALUES_PER_BATCH = 2**20
 
 
 class TaperedDensity:
-    """The proper version of the estimate from `k` neighbours.
+    """The proper version of an estimate.
 
     It depends only on the distinct rows and their weights, not on their order.
     """
 
-    def __init__(
-        self, neighborhood: Neighborhood, k: int, lone_radius: float, workers: Workers
-    ) -> None:
-        self._neighborhood, self._k, self._lone_radius = neighborhood, k, lone_radius
-        self._n_features = neighborhood.points.shape[1]
-        self._gaps = neighborhood.gaps(lone_radius, workers) if k == 1 else None
+    def __init__(self, estimate: TextbookEstimate, workers: Workers) -> None:
+        self._estimate, neighborhood, k = estimate, estimate.neighborhood, estimate.k
+        self._neighborhood, self._metric = neighborhood, neighborhood.metric
+        self._family = SphereProposal if self._metric.on_sphere else Proposal
+        self._n_features = neighborhood.rows.shape[1]
+        self._gaps = (
+            neighborhood.gaps(estimate.lone_radius, workers) if k == 1 else None
+        )
         shares = np.ones(len(neighborhood.points))
         if neighborhood.weights is not None:
             shares = neighborhood.weights
@@ -60,13 +64,15 @@ class TaperedDensity:
         order = lexicographic_runs(neighborhood.points)[0]
         self._point_proposal = None
         if len(order) > MAX_COMPONENTS and k <= _SMOOTH_FROM * self._n_features:
-            self._point_proposal = PointProposal(neighborhood, k, order, shares)
+            self._point_proposal = PointProposal(self._own_components, order, shares)
 
         chosen, shares = thin_out(shares[order], MAX_COMPONENTS)
         rows = neighborhood.points[order[chosen]]
-        radii = neighborhood.balls(rows, k, lone_radius, workers).radii
-        frequencies = shares * neighborhood.total
-        self._taper_radius = quantiles(radii[:, None], frequencies, [TAPER_QUANTILE])[0]
+        radii = estimate.balls(rows, workers).radii
+        usual, self._taper_radius = quantiles(
+            radii[:, None], shares * neighborhood.total, [0.5, TAPER_QUANTILE]
+        ).ravel()
+        self._coarse = CoarseColumns(estimate, usual * self._metric.roundness, rows[0])
 
         self._proposal = first = self._first_proposal(rows, radii, shares, workers)
         n_draws = _PILOT_VALUES // self._n_features
@@ -97,7 +103,7 @@ class TaperedDensity:
             size = min(size, 1 + _VALUES_PER_BATCH // self._n_features)
             X, log_ratios = self._propose(rng.random(size), rng, workers)
             passed = self._log_ceiling - log_ratios < rng.exponential(size=len(X))
-            accepted = X[passed][: n_samples - n_drawn]
+            accepted = self._coarse.restore(X[passed][: n_samples - n_drawn])
             draws[n_drawn : n_drawn + len(accepted)] = accepted
             n_drawn += len(accepted)
         return draws
@@ -106,19 +112,24 @@ class TaperedDensity:
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
     ) -> tuple[FloatArray, IndexArray]:
         """Return the log of the tapered estimate, and the nearest point."""
-        neighborhood = self._neighborhood
-        if self._gaps is None:
-            balls = neighborhood.balls(X, self._k, self._lone_radius, workers, removed)
-        else:
+        points = self._metric.embed(self._coarse.snap(X), workers)
+        balls = self._estimate.balls(points, workers, removed, grow=self._gaps is None)
+        if self._gaps is not None:
             # One neighbour has a pole at each row: level it, half way to the next.
-            balls = neighborhood.balls(X, 1, None, workers, removed)
             first, second = self._gaps[balls.nearest].T
             if removed is not None:  # the next row may be the one that was left out
                 first = np.where((balls.radii == first) & (removed > 0), second, first)
             balls.radii = np.maximum(balls.radii, np.maximum(first / 2, math.ulp(0)))
         excess = np.maximum(np.log(balls.radii) - np.log(self._taper_radius), 0)
-        logs = neighborhood.log_density(balls, removed) - (X.shape[1] + 4) * excess
-        return logs, balls.nearest
+        logs = self._estimate.log_density_in(balls, removed)
+        return logs - (self._metric.dimension + 4) * excess, balls.nearest
+
+    def _log_target(
+        self, draws: FloatArray, workers: Workers
+    ) -> tuple[FloatArray, IndexArray]:
+        """Return `_log_tapered` in the space of the proposals."""
+        logs, nearest = self._log_tapered(self._coarse.restore(draws), workers)
+        return logs - self._coarse.log_jacobian, nearest
 
     def _propose(
         self, levels: FloatArray, rng: np.random.Generator, workers: Workers
@@ -133,12 +144,11 @@ class TaperedDensity:
         chosen = proposal.shares.cumsum()[:-1].searchsorted(levels)
         X = proposal.take(chosen).draw_from_each(rng)
         if point_proposal is None:
-            return X, self._log_tapered(X, workers)[0] - proposal.log_density(
-                X, workers
-            )
+            logs = self._log_target(X, workers)[0]
+            return X, logs - proposal.log_density(X, workers)
         origins = point_proposal.choose(levels[is_own])
         X[is_own] = point_proposal.of(origins, workers).draw_from_each(rng)
-        logs, nearest = self._log_tapered(X, workers)
+        logs, nearest = self._log_target(X, workers)
         counts = ~is_own
         counts[is_own] = nearest[is_own] == origins
         X, own = X[counts], point_proposal.of(nearest[counts], workers)
@@ -162,11 +172,26 @@ class TaperedDensity:
         """Return a heavy-tailed component on the neighbourhood of each of some rows."""
         if 2 < len(rows) < len(self._neighborhood.points):
             # Each component must also cover the rows around it that got none.
-            others = Neighborhood(rows, None, workers)
-            spacings = others.balls(rows, 3, self._lone_radius, workers).radii
+            plain = Metric(rows.shape[1], self._metric.p)
+            others = Neighborhood(rows, None, plain, workers)
+            spacings = others.balls(rows, 3, self._estimate.lone_radius, workers).radii
             radii = np.maximum(radii, spacings)
-        centres = self._neighborhood.local_means(rows, self._k, workers).means
-        return Proposal.reaching(centres, radii, HEAVY_TAIL, shares)
+        means = self._neighborhood.local_means(rows, self._estimate.k, workers).means
+        return self._heavy_tailed(means, radii, shares, workers)
+
+    def _own_components(
+        self, points: IndexArray, shares: FloatArray, workers: Workers
+    ) -> Proposal:
+        rows = self._neighborhood.points.take(points, axis=0)
+        near = self._neighborhood.local_means(rows, self._estimate.k, workers)
+        return self._heavy_tailed(near.means, near.radii, shares, workers)
+
+    def _heavy_tailed(
+        self, means: FloatArray, radii: FloatArray, shares: FloatArray, workers: Workers
+    ) -> Proposal:
+        centres = self._coarse.shrink(means, workers)
+        radii = radii * self._metric.roundness
+        return self._family.reaching(centres, radii, HEAVY_TAIL, shares)
 
     def _proposal_near(
         self, X: FloatArray, log_ratios: FloatArray, workers: Workers
@@ -177,9 +202,12 @@ class TaperedDensity:
         chosen, shares = thin_out(
             np.maximum(softmax(log_ratios), 1e-300), MAX_COMPONENTS
         )
-        centres = self._neighborhood.local_means(X[chosen], self._k, workers).means
+        rows = self._coarse.snap(self._coarse.restore(X[chosen]))
+        points, k = self._metric.embed(rows, workers), self._estimate.k
+        means = self._neighborhood.local_means(points, k, workers).means
+        centres = self._coarse.shrink(means, workers)
         radii = np.hypot.reduce(X[chosen] - centres, axis=1, initial=0)
-        return Proposal.reaching(
+        return self._family.reaching(
             centres, radii, max(HEAVY_TAIL, X.shape[1] / 2), shares
         )
 

@@ -22,7 +22,7 @@ def method(request, monkeypatch):
     )
 
 
-def search(X, queries, *goal):
+def search(X, queries, *goal, p=2):
     lists = {}
 
     def consume(found):
@@ -31,7 +31,8 @@ def search(X, queries, *goal):
             part = slice(*found.starts[i : i + 2])
             lists[row] = found.points[part], found.distances[part]
 
-    neighbors.NeighborIndex(X, Workers(2)).search(queries, consume, Workers(2), *goal)
+    index = neighbors.NeighborIndex(X, Workers(2), p)
+    index.search(queries, neighbors.Goal(*goal), consume, Workers(2))
     return [lists[row] for row in range(len(queries))]
 
 
@@ -63,6 +64,59 @@ def test_lists_are_exact(
     weights = None if spread is None else 10 ** rng.uniform(-spread, spread / 30, n)
     lists = search(X * unit, queries * unit, k, weights)
     check_lists(lists, distances(queries, X) * unit, k, weights)
+
+
+@settings(max_examples=100)
+@given(
+    kind=st.sampled_from(list(DATA)),
+    n=st.sampled_from([1, 2, 13, 49, 700]),
+    d=st.sampled_from([1, 2, 3, 9, 20]),
+    n_queries=st.sampled_from([1, 9, 67]),
+    k=st.sampled_from([1, 10, 200]),
+    weighted=st.booleans(),
+    p=st.sampled_from([1, 1.5, 3, math.inf]),
+)
+def test_lists_are_exact_in_any_norm(cpu_target, kind, n, d, n_queries, k, weighted, p):
+    rng = np.random.default_rng(n + d)
+    rows = DATA[kind](rng, (n + n_queries, d))
+    X, queries = rows[:n], rows[n - 1 : -1]
+    weights = rng.uniform(0.5, 2, n) if weighted else None
+    lists = search(X, queries, k, weights, p=p)
+    check_lists(lists, distances(queries, X, p), k, weights)
+
+
+@settings(max_examples=60)
+@given(
+    kind=st.sampled_from(list(DATA)),
+    n=st.sampled_from([1, 13, 700]),
+    d=st.sampled_from([1, 3, 20]),
+    share=st.sampled_from([0, 0.02, 0.5, 1]),
+    k=st.sampled_from([0, 0, 3, 100]),
+    p=st.sampled_from([2, 2, 1, 3, math.inf]),
+)
+def test_lists_hold_all_within_a_radius(cpu_target, method, kind, n, d, share, k, p):
+    rows = DATA[kind](np.random.default_rng(n + d), (n + 67, d))
+    X, queries = rows[:n], rows[n - 1 :]
+    table = distances(queries, X, p)
+    radius = np.quantile(table, share, method="lower")  # a point lies right on it
+    lists = search(X, queries, k, None, min(k, 1), False, radius, p=p)
+    for (points, found), row in zip(lists, table, strict=True):
+        assert_array_equal(found, row[points])
+        inside = points[found <= radius] if k else points
+        assert sorted(inside) == list(np.flatnonzero(row <= radius))
+    if k:
+        check_lists(lists, table, k)
+
+
+@pytest.mark.parametrize("p", [1, 3, 400, 1e9, math.inf])
+@pytest.mark.parametrize("unit", [1e-250, 1, 1e250])
+def test_no_power_overflows(cpu_target, p, unit):
+    X, queries = np.random.default_rng(0).normal(size=(2, 90, 3))
+    gaps = np.abs(queries[:, None] - X)
+    largest = gaps.max(axis=2)
+    table = largest * np.linalg.norm(gaps / largest[..., None], p, axis=2)
+    found = [row[:4] for _, row in search(X * unit, queries * unit, 4, p=p)]
+    assert_allclose(found, np.sort(table)[:, :4] * unit, 1e-12)
 
 
 @pytest.mark.parametrize("d", [1, 3, 9])

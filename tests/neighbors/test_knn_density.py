@@ -43,7 +43,8 @@ def test_textbook_formula_and_leave_one_out(cpu_target, kind, n, d, k, weighted)
     rows, k = DATA[kind](np.random.default_rng(n), (n + 5, d)), min(k, n - n % 2)
     X, queries = rows[:n], rows[n - 3 :]
     weights = np.resize([0, 0.25, 2.75, 1] if weighted else [1], n)
-    model = KNNDensity(k).fit(X, sample_weight=weights if weighted else None)
+    model = KNNDensity(k, resolution=0)
+    model.fit(X, sample_weight=weights if weighted else None)
     expected = [plain_log_density(query, X, weights, k) for query in queries]
     assert_allclose(model.score_samples(queries), expected, atol=1e-11)
     without = weights - np.minimum(weights, 1) * np.eye(n)[:8]

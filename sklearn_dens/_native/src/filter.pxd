@@ -17,7 +17,7 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from nearest cimport (
-    MAX_WAITING, Goal, Nearest, Space, append, box_distance, reserve, settle
+    MAX_WAITING, Goal, Nearest, Space, append, box_distance, prune, reserve
 )
 from simd cimport LANES, lane_sum, load, lowest_bit, mask, splat, vec
 
@@ -66,17 +66,14 @@ cdef inline double margin(Py_ssize_t d) noexcept nogil:
 cdef inline double squared_distance(
     const double* a, const double* b, Py_ssize_t d
 ) noexcept nogil:
-    cdef Py_ssize_t j, v
+    cdef Py_ssize_t j
     cdef double total
-    cdef vec difference
-    cdef vec totals[2]
-    totals[0] = totals[1] = splat(0)
-    for j in range(d // (2 * LANES)):
-        for v in range(2):
-            difference = load(a + (2 * j + v) * LANES) - load(b + (2 * j + v) * LANES)
-            totals[v] += difference * difference
-    total = lane_sum(totals[0] + totals[1])
-    for j in range(d - d % (2 * LANES), d):
+    cdef vec difference, totals = splat(0)
+    for j in range(d // LANES):
+        difference = load(a + j * LANES) - load(b + j * LANES)
+        totals += difference * difference
+    total = lane_sum(totals)
+    for j in range(d - d % LANES, d):
         total += (a[j] - b[j]) * (a[j] - b[j])
     return total
 
@@ -194,9 +191,8 @@ cdef inline int filter_leaf(
                     member = &group[g]
                     if member.passed:
                         offer(space, member, panel, first, radius)
-                        if member.nearest.size >= member.nearest.settle_at:
-                            settle(member.nearest, goal)
-                            set_threshold(member, frame[d])
+                        prune(member.nearest, goal)
+                        set_threshold(member, frame[d])
             first += PANEL
             panel += (d + 1) * PANEL
     return 0
@@ -246,3 +242,24 @@ cdef inline Py_ssize_t walk_together(
             n_waiting += wanted[c] != 0
             c = 1 - c
     return n_pairs
+
+
+cdef inline void remeasure(
+    const Space* space, const double* query, Nearest* nearest
+) noexcept nogil:
+    """Give the candidates the distances of `sum_of_squares`, a few at a time."""
+    cdef Py_ssize_t i, j, first = 0, last = nearest.size - 1, d = space.n_features
+    cdef const double* points[GROUP]
+    cdef double totals[GROUP]
+    cdef double difference
+    while first <= last:
+        for i in range(GROUP):
+            points[i] = space.points + nearest.items[min(first + i, last)].point * d
+            totals[i] = 0
+        for j in range(d):
+            for i in range(GROUP):
+                difference = query[j] - points[i][j]
+                totals[i] += difference * difference + space.norm.zero
+        for i in range(GROUP):
+            nearest.items[min(first + i, last)].distance = totals[i]
+        first += GROUP

@@ -2,21 +2,22 @@
 #
 # A search appends every point within `bound`. Now and then the list is settled:
 # sorted, cut where it has enough weight, and the bound lowered to there. Ties at
-# the cut stay, so the list has no fixed length.
+# the cut stay, so the list has no fixed length. A goal of no points has only a radius.
 
-from libc.math cimport INFINITY, fabs
+from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.math cimport INFINITY
 from libc.stdlib cimport qsort, realloc
 from libc.string cimport memcpy, memset
+from norms cimport Norm
 from simd cimport (
     LANES, lane_sum, less_equal, load, splat, store, vec, vmax, vmin, where
 )
-from ties cimport tie_share
-from tile cimport TILE, VECTORS
 
 cdef enum:
     MAX_WAITING = 256  # a walk's stack: above the tree's greatest depth
-    MAX_RANKED = 32  # a multiple of TILE; longer lists are sorted by bucket
+    MAX_RANKED = 32  # a multiple of 2 * LANES; longer lists are sorted by bucket
     MAX_BUCKETS = 4096
+    CUT_BUCKETS = 128
 
 cdef struct Node:
     Py_ssize_t start, stop, child
@@ -28,23 +29,27 @@ cdef struct Space:
     const Py_ssize_t* order
     const Node* nodes
     const double* boxes
+    Norm norm
 
 cdef struct Goal:
     const double* weights  # of each point; NULL for 1
     double weight
     Py_ssize_t n_points
     bint spare  # whether the nearest point comes on top of the weight
-    Py_ssize_t expected  # the usual number of points that meets the goal
-    double slack  # two sums of the same squares differ by less than this factor
+    Py_ssize_t expected  # the usual number of points that meets the goal so far
+    Py_ssize_t enough  # any points meet it, if they are this many
+    double radius  # all points within it are wanted besides
+    double slack  # two ways to find one distance differ by less than this factor
 
 cdef struct Candidate:
-    double distance  # squared, until the search ends
+    double distance  # reduced, until the search ends
     Py_ssize_t point
 
 cdef struct Nearest:
     Candidate* items  # `capacity` of them, then as many for sorting
     Py_ssize_t size, capacity, n_sorted, settle_at
     double bound
+    double floor  # the goal's radius, reduced: the bound never falls below it
     double slack  # the goal's, with room for ties
     double tolerance  # the relative error of the candidates' distances, beyond rounding
 
@@ -85,16 +90,13 @@ cdef inline Py_ssize_t find_home(
 
 
 cdef inline void restart(
-    Nearest* nearest, const Space* space, const Goal* goal, const double* query
+    Nearest* nearest, const Goal* goal, double floor, double tie_share
 ) noexcept nogil:
-    cdef Py_ssize_t j, d = space.n_features
-    cdef double magnitude = 0, gap = 0  # no point is nearer than the gap
-    for j in range(d):
-        magnitude += fabs(query[j])
-        gap = max(gap, space.boxes[j] - query[j], query[j] - space.boxes[d + j])
-    nearest.slack = goal.slack * (1 + 3 * tie_share(magnitude, gap))
     nearest.size, nearest.n_sorted, nearest.tolerance = 0, 0, 0
+    nearest.slack, nearest.floor = goal.slack * (1 + 3 * tie_share), floor
     nearest.settle_at, nearest.bound = goal.expected, INFINITY
+    if not goal.expected:
+        nearest.settle_at, nearest.bound = PY_SSIZE_T_MAX, floor
 
 
 cdef inline int reserve(Nearest* nearest, Py_ssize_t extra) except -1 nogil:
@@ -117,43 +119,35 @@ cdef inline void append(
     nearest.size += distance <= nearest.bound
 
 
-cdef inline void count_within(
-    const double* values, Py_ssize_t n, const double* limits, vec* counts
-) noexcept nogil:
-    """Count the values that are at most each of TILE limits."""
-    cdef Py_ssize_t i, v
-    for v in range(VECTORS):
-        counts[v] = splat(0)
-    for i in range(n):
-        for v in range(VECTORS):
-            counts[v] += where(
-                less_equal(splat(values[i]), load(limits + v * LANES)),
-                splat(1),
-                splat(0),
-            )
-
-
 cdef inline void sort_by_rank(Nearest* nearest) noexcept nogil:
     """Sort a short list by comparing all pairs, which has no branch to mispredict."""
     cdef Py_ssize_t i, t, v, rank, size = nearest.size
+    cdef Candidate* items = nearest.items
     cdef double distances[MAX_RANKED]
     cdef double ranks[MAX_RANKED]
     cdef Py_ssize_t points[MAX_RANKED]
     cdef unsigned char n_placed[MAX_RANKED + 1]  # tied candidates have one rank
-    cdef vec counts[VECTORS]
+    cdef vec counts[2]
+    cdef vec limits[2]
     memset(distances, 0, sizeof(distances))
     memset(n_placed, 0, sizeof(n_placed))
     for i in range(size):
-        distances[i], points[i] = nearest.items[i].distance, nearest.items[i].point
-    for t in range((size + TILE - 1) // TILE):
-        count_within(distances, size, distances + t * TILE, counts)
-        for v in range(VECTORS):
-            store(ranks + t * TILE + v * LANES, counts[v])
+        distances[i], points[i] = items[i].distance, items[i].point
+    for t in range((size + 2 * LANES - 1) // (2 * LANES)):
+        for v in range(2):
+            counts[v], limits[v] = splat(0), load(distances + (2 * t + v) * LANES)
+        for i in range(size):
+            for v in range(2):
+                counts[v] += where(
+                    less_equal(splat(distances[i]), limits[v]), splat(1), splat(0)
+                )
+        for v in range(2):
+            store(ranks + (2 * t + v) * LANES, counts[v])
     for i in range(size):
         rank = <Py_ssize_t>ranks[i]
         n_placed[rank] += 1
-        nearest.items[rank - n_placed[rank]].distance = distances[i]
-        nearest.items[rank - n_placed[rank]].point = points[i]
+        rank -= n_placed[rank]
+        items[rank].distance, items[rank].point = distances[i], points[i]
 
 
 cdef inline void sort_roughly(Nearest* nearest) noexcept nogil:
@@ -203,11 +197,7 @@ cdef inline void finish_sort(Nearest* nearest, Py_ssize_t n_sorted) noexcept nog
             return
 
 
-cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
-    """Sort the candidates, and keep those that meet the goal, with their ties."""
-    cdef Py_ssize_t count = goal.expected
-    cdef const Candidate* items = nearest.items
-    cdef double weight = count, slack = nearest.slack * (1 + nearest.tolerance)
+cdef inline void sort(Nearest* nearest) noexcept nogil:
     if nearest.size - nearest.n_sorted <= 2:
         finish_sort(nearest, nearest.n_sorted)
     elif nearest.size <= MAX_RANKED:
@@ -215,15 +205,75 @@ cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
     else:
         sort_roughly(nearest)
         finish_sort(nearest, 1)
+    nearest.n_sorted = nearest.size
+
+
+cdef inline void settle(Nearest* nearest, const Goal* goal) noexcept nogil:
+    """Sort the candidates, and keep those that meet the goal, with their ties."""
+    cdef Py_ssize_t count = goal.expected
+    cdef const Candidate* items = nearest.items
+    cdef double bound, weight = count, slack = nearest.slack * (1 + nearest.tolerance)
+    sort(nearest)
+    if not goal.expected:
+        return
     if goal.weights != NULL:
         count, weight = goal.spare, 0
         while count < nearest.size and (weight < goal.weight or count < goal.n_points):
             weight += goal.weights[items[count].point]
             count += 1
     if weight >= goal.weight and goal.n_points <= count <= nearest.size:
-        nearest.bound = min(nearest.bound, items[count - 1].distance * slack)
+        bound = max(items[count - 1].distance * slack, nearest.floor)
+        nearest.bound = min(nearest.bound, bound)
         while count < nearest.size and items[count].distance <= nearest.bound:
             count += 1
         nearest.size = count
     nearest.n_sorted = nearest.size
     nearest.settle_at = nearest.size + 1 + nearest.size // 3
+
+
+cdef inline bint cut_by_bucket(Nearest* nearest, const Goal* goal) noexcept nogil:
+    """Lower the bound to the end of a bucket, without a sort; fail if that is vain."""
+    cdef Py_ssize_t i, bucket, count = 0, size = nearest.size
+    cdef Candidate* items = nearest.items
+    cdef Py_ssize_t counts[CUT_BUCKETS + 1]
+    cdef double weights[CUT_BUCKETS + 1]
+    cdef double bound, weight = 0, scale, high = nearest.bound
+    if high == INFINITY:
+        high = 0
+        for i in range(size):
+            high = max(high, items[i].distance)
+    scale = (CUT_BUCKETS - 0.5) / high
+    if not 0 < scale < INFINITY:
+        return False
+    memset(counts, 0, sizeof(counts))
+    memset(weights, 0, sizeof(weights))
+    for i in range(size):
+        bucket = <Py_ssize_t>min(items[i].distance * scale, CUT_BUCKETS)
+        counts[bucket] += 1
+        weights[bucket] += 1 if goal.weights == NULL else goal.weights[items[i].point]
+    for bucket in range(CUT_BUCKETS):
+        if count or not goal.spare:
+            weight += weights[bucket]
+        count += counts[bucket]
+        if weight >= goal.weight and count >= goal.n_points:
+            break
+    else:
+        return False
+    if 8 * counts[bucket] > count:
+        return False
+    bound = (bucket + 1.001) / scale * nearest.slack * (1 + nearest.tolerance)
+    bound, count = min(nearest.bound, max(bound, nearest.floor)), 0
+    for i in range(size):
+        items[count] = items[i]
+        count += items[i].distance <= bound
+    nearest.bound, nearest.size, nearest.n_sorted = bound, count, 0
+    nearest.settle_at = 2 * count
+    return True
+
+
+cdef inline void prune(Nearest* nearest, const Goal* goal) noexcept nogil:
+    """Drop candidates that the goal does not need, if enough have come."""
+    if nearest.size < nearest.settle_at:
+        return
+    if nearest.size <= 2 * MAX_RANKED or not cut_by_bucket(nearest, goal):
+        settle(nearest, goal)

@@ -1,166 +1,95 @@
 """Exact nearest neighbours among distinct points.
 
-Either search only gathers candidates, with room for its own rounding. Their
-distances are then computed once more, in one fixed way, so that the result and
-its ties are the same for every method and CPU.
+Either search only gathers candidates, with room for its own rounding. The distances
+that it returns are computed in one fixed way, so that the result and its ties are the
+same for every method and CPU.
 """
 
 import numpy as np
 
-from filter cimport BATCH, GROUP, Batch, Filter, walk_together
+cimport cython
+from filter cimport BATCH, GROUP, Batch, Filter, remeasure, walk_together
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, frexp, ldexp, sqrt
-from libc.stdint cimport uint64_t
-from libc.stdlib cimport free
+from libc.math cimport INFINITY, fabs, sqrt
+from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 from nearest cimport (
-    MAX_WAITING,
     Candidate,
     Goal,
     Nearest,
     Node,
     Space,
     append,
-    box_distance,
-    count_within,
     find_home,
     finish_sort,
+    prune,
     reserve,
     restart,
     settle,
+    sort,
 )
-from simd cimport (
-    LANES, bits, lane_min, less_equal, load, lowest_bit, prefetch, splat, store, vec,
-    vmin, where,
+from norms cimport (
+    CHEBYSHEV,
+    EUCLIDEAN,
+    MANHATTAN,
+    MINKOWSKI,
+    Norm,
+    careful_euclidean,
+    largest_difference,
+    minkowski,
 )
-from tile cimport TILE, VECTORS, squared_distances
+from packet cimport Packet, walk_packet
+from simd cimport LANES, lowest_bit, prefetch
+from ties cimport tie_share
 
 cdef enum:
     # A call returns early after about this many nanoseconds or neighbours.
     MAX_WORK = 50_000_000
     MAX_FOUND = 1 << 17
-    SPAN = 64  # the points of one scan: a bit of a word each
+    CACHE_LINE = 64
 
 cdef double SMALLEST_SQUARE = 1e-290  # a smaller sum may have lost terms to underflow
 
 
-cdef inline double first_bound(
-    const double* distances, Py_ssize_t size, Py_ssize_t n_points
-) noexcept nogil:
-    """Return the least of the first TILE distances that has `n_points` within it."""
-    cdef Py_ssize_t v
-    cdef vec counts[VECTORS]
-    cdef vec bound = splat(INFINITY)
-    count_within(distances, size, distances, counts)
-    for v in range(VECTORS):
-        bound = where(
-            less_equal(splat(n_points), counts[v]),
-            vmin(bound, load(distances + v * LANES)),
-            bound,
-        )
-    return lane_min(bound)
-
-
-cdef inline int scan(
-    const Space* space,
-    const Goal* goal,
-    const double* query,
-    Py_ssize_t d,
-    Py_ssize_t first,
-    Py_ssize_t size,
-    Nearest* nearest,
+cdef Py_ssize_t gather_packet(
+    const Space* space, const Goal* goal, Batch* batch, Packet* packet
 ) except -1 nogil:
-    """Append those of `size` consecutive points that are within the bound."""
-    cdef Py_ssize_t i, t, v, point, n_tiles = (size + TILE - 1) // TILE
-    cdef const double* columns = space.columns + first
-    cdef double distances[SPAN]
-    cdef vec tile[VECTORS]
-    cdef vec bound
-    cdef uint64_t within = 0
-    for t in range(n_tiles):
-        squared_distances(query, columns + t * TILE, space.stride, d, NULL, tile)
-        for v in range(VECTORS):
-            store(distances + t * TILE + v * LANES, tile[v])
-    if nearest.bound == INFINITY and goal.weights == NULL and size > goal.expected:
-        nearest.bound = first_bound(distances, size, goal.expected) * nearest.slack
-    bound = splat(nearest.bound)
-    for t in range(n_tiles):
-        for v in range(VECTORS):
-            i = t * TILE + v * LANES
-            within |= <uint64_t>bits(less_equal(load(distances + i), bound)) << i
-    within &= ~0ULL >> (SPAN - size)
-    reserve(nearest, size)
-    while within:
-        i = lowest_bit(within)
-        within &= within - 1
-        point = space.order[first + i]
-        append(nearest, distances[i], point)
-        prefetch(space.points + point * d)  # for `finish`
-    return 0
+    """Collect the candidates of up to LANES queries; return the rough nanoseconds."""
+    cdef Py_ssize_t j, q, n = batch.size, d = space.n_features
+    for q in range(LANES):
+        for j in range(d):
+            packet.queries[j * LANES + q] = batch.queries[min(q, n - 1) * d + j]
+    # A constant norm, or number of columns, lets the compiler simplify the loops.
+    if space.norm.kind == MANHATTAN:
+        return d * walk_packet(space, goal, packet, n, d, MANHATTAN)
+    if space.norm.kind == CHEBYSHEV:
+        return d * walk_packet(space, goal, packet, n, d, CHEBYSHEV)
+    if space.norm.kind == MINKOWSKI:
+        return 10 * d * walk_packet(space, goal, packet, n, d, MINKOWSKI)
+    return d * walk_packet(space, goal, packet, n, d, EUCLIDEAN)
 
 
-cdef inline Py_ssize_t walk_alone(
-    const Space* space,
-    const Goal* goal,
-    const double* query,
-    Py_ssize_t d,
-    Nearest* nearest,
+cdef Py_ssize_t gather_batch(
+    const Space* space, const Filter* filter, const Goal* goal, Batch* batch
 ) except -1 nogil:
-    """Search depth first, nearer child first; return the number of points scanned."""
-    cdef Py_ssize_t node, child, first, stop, size, n_waiting = 1, n_scanned = 0
-    cdef Py_ssize_t waiting[MAX_WAITING]
-    cdef double gaps[MAX_WAITING]
-    cdef double left, right
-    waiting[0], gaps[0] = 0, 0
-    while n_waiting:
-        n_waiting -= 1
-        if gaps[n_waiting] > nearest.bound:
-            continue
-        node, left, right = waiting[n_waiting], 0, 0
-        while space.nodes[node].child and min(left, right) <= nearest.bound:
-            child = space.nodes[node].child
-            left = box_distance(query, space.boxes + child * 2 * d, d)
-            right = box_distance(query, space.boxes + (child + 1) * 2 * d, d)
-            if left <= right:
-                node, waiting[n_waiting], gaps[n_waiting] = child, child + 1, right
-            else:
-                node, waiting[n_waiting], gaps[n_waiting] = child + 1, child, left
-            n_waiting += gaps[n_waiting] <= nearest.bound
-        if min(left, right) > nearest.bound:
-            continue
-        first, stop = space.nodes[node].start, space.nodes[node].stop
-        n_scanned += stop - first
-        while first < stop:
-            size = min(stop - first, <Py_ssize_t>SPAN)
-            scan(space, goal, query, d, first, size, nearest)
-            first += SPAN
-        if nearest.size >= nearest.settle_at:
-            settle(nearest, goal)
-    return n_scanned
-
-
-cdef inline double sum_of_squares(
-    const double* a, const double* b, Py_ssize_t d, double scale
-) noexcept nogil:
-    """Return the squared distance that decides ties: a plain sum, in column order."""
-    cdef Py_ssize_t j
-    cdef double difference, total = 0
-    cdef volatile double square  # not to be fused with the sum, as only some CPUs can
-    for j in range(d):
-        difference = (a[j] - b[j]) * scale
-        square = difference * difference
-        total += square
-    return total
-
-
-cdef inline double largest_difference(
-    const double* a, const double* b, Py_ssize_t d
-) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double largest = 0
-    for j in range(d):
-        largest = max(largest, fabs(a[j] - b[j]))
-    return largest
+    """Collect the candidates of a batch; return the rough nanoseconds taken."""
+    cdef Py_ssize_t q, home, d = space.n_features
+    cdef uint64_t sharing, everyone = ~0ULL >> (BATCH - batch.size), waiting = everyone
+    # Each query gets a tight bound from its own part of the tree, and then all walk
+    # the rest together.
+    for q in range(batch.size):
+        batch.homes[q] = 0
+        if goal.expected:
+            batch.homes[q] = find_home(space, batch.queries + q * d, 2 * goal.expected)
+    while waiting:
+        home, sharing = batch.homes[lowest_bit(waiting)], 0
+        for q in range(batch.size):
+            sharing |= <uint64_t>(batch.homes[q] == home) << q
+        if home:
+            walk_together(space, filter, goal, batch, home, sharing)
+        waiting &= ~sharing
+    return walk_together(space, filter, goal, batch, 0, everyone) * d // 32
 
 
 cdef class Searcher:
@@ -173,12 +102,14 @@ cdef class Searcher:
     cdef Space space
     cdef Filter filter
     cdef const double[:, ::1] points
-    cdef double unit
+    cdef double unit, magnitude, slack
     cdef object arrays  # owns what the pointers point to
 
     def __init__(
         self,
         const double[:, ::1] points,
+        double power,
+        double magnitude,
         double unit,
         const double[:, ::1] scaled,
         const Py_ssize_t[::1] order,
@@ -189,39 +120,43 @@ cdef class Searcher:
         const Py_ssize_t[::1] first_panels=None,
         const double[:, ::1] frames=None,
     ):
-        self.points, self.unit = points, unit
+        self.points, self.unit, self.magnitude = points, unit, magnitude
         self.arrays = scaled, order, nodes, boxes, columns, panels, first_panels, frames
         self.space.n_features, self.space.points = points.shape[1], &scaled[0, 0]
         self.space.order, self.space.boxes = &order[0], &boxes[0, 0, 0]
         self.space.nodes = <const Node*>&nodes[0, 0]
+        self.space.norm = Norm(
+            {1: MANHATTAN, 2: EUCLIDEAN, INFINITY: CHEBYSHEV}.get(power, MINKOWSKI),
+            power,
+            points.shape[1] ** (1 / power - 1),
+            0,
+        )
+        self.slack = 1 + 4 * (points.shape[1] + 4) * DBL_EPSILON
+        if self.space.norm.kind == MINKOWSKI:
+            self.slack += 1e-12
         if panels is None:
             self.space.columns, self.space.stride = &columns[0, 0], columns.shape[1]
         else:
             self.filter = Filter(&panels[0, 0, 0], &first_panels[0], &frames[0, 0])
 
-    cdef Py_ssize_t gather(self, const Goal* goal, Batch* batch) except -1 nogil:
-        """Collect the candidates of a batch; return the rough nanoseconds taken."""
-        cdef const Space* space = &self.space
-        cdef Py_ssize_t q, home, d = space.n_features
-        cdef uint64_t bit, everyone = 0
-        if self.filter.panels == NULL:
-            # A constant number of columns lets the compiler unroll their loops.
-            if d == 1:
-                return 2 * walk_alone(space, goal, batch.queries, 1, batch.nearest)
-            if d == 2:
-                return 2 * walk_alone(space, goal, batch.queries, 2, batch.nearest)
-            if d == 3:
-                return 2 * walk_alone(space, goal, batch.queries, 3, batch.nearest)
-            return 3 * walk_alone(space, goal, batch.queries, d, batch.nearest)
-        # Each query gets a tight bound from its own part of the tree, and then all
-        # walk the rest together.
-        for q in range(batch.size):
-            home = find_home(space, batch.queries + q * d, 2 * goal.expected)
-            batch.homes[q], bit = home, 1ULL << q
-            everyone |= bit
-            if home:
-                walk_together(space, &self.filter, goal, batch, home, bit)
-        return walk_together(space, &self.filter, goal, batch, 0, everyone) * d // 32
+    cdef double start(
+        self, const Goal* goal, const double* query, double* scaled, Nearest* nearest
+    ) noexcept nogil:
+        """Scale a query and empty its list; return its magnitude, for `tie_share`."""
+        cdef Py_ssize_t j, d = self.space.n_features
+        cdef const double* box = self.space.boxes
+        cdef double magnitude = self.magnitude, floor = goal.radius * self.unit
+        cdef double gap = 0  # no point is nearer
+        for j in range(d):
+            magnitude += fabs(query[j])
+            scaled[j] = query[j] * self.unit
+            gap = max(gap, box[j] - scaled[j], scaled[j] - box[d + j])
+        floor *= 1 + tie_share(magnitude, goal.radius)
+        if self.space.norm.kind == EUCLIDEAN:
+            floor = floor * floor + SMALLEST_SQUARE
+        floor *= goal.slack
+        restart(nearest, goal, floor, tie_share(magnitude * self.unit, gap))
+        return magnitude
 
     cdef bint finish(
         self,
@@ -234,20 +169,29 @@ cdef class Searcher:
         cdef Py_ssize_t i, d = self.space.n_features
         cdef Candidate* items = nearest.items
         cdef double square, length = 1 / self.unit
-        if nearest.size > nearest.n_sorted:
+        if nearest.size <= min(goal.enough, 2 * goal.expected):  # none worth dropping
+            sort(nearest)
+        elif nearest.size > nearest.n_sorted:
             settle(nearest, goal)
-        for i in range(nearest.size):
-            prefetch(self.space.points + items[i].point * d)
-        for i in range(nearest.size):
-            square = sum_of_squares(
-                scaled_query, self.space.points + items[i].point * d, d, 1
-            )
-            if not SMALLEST_SQUARE < square < 1e308 and largest_difference(
-                query, &self.points[items[i].point, 0], d
-            ):
-                return False
-            items[i].distance = sqrt(square) * length
-        finish_sort(nearest, 1)
+        if self.filter.panels != NULL:
+            for i in range(nearest.size):
+                prefetch(self.space.points + items[i].point * d)
+            remeasure(&self.space, scaled_query, nearest)
+            finish_sort(nearest, 1)
+        if self.space.norm.kind == EUCLIDEAN:
+            for i in range(nearest.size):
+                square = items[i].distance
+                if not SMALLEST_SQUARE < square < 1e308 and largest_difference(
+                    query, &self.points[items[i].point, 0], d
+                ):
+                    return False
+                items[i].distance = sqrt(square) * length
+        elif self.space.norm.kind == MINKOWSKI:
+            for i in range(nearest.size):
+                items[i].distance = minkowski(
+                    query, &self.points[items[i].point, 0], d, self.space.norm.power
+                )
+            finish_sort(nearest, 1)
         return True
 
     cdef int scan_all(
@@ -255,93 +199,169 @@ cdef class Searcher:
     ) except -1 nogil:
         """Measure every point, each in a unit of its own: slow, but for any values."""
         cdef Py_ssize_t point, d = self.space.n_features
-        cdef int exponent
-        cdef double distance, scale
-        nearest.size, nearest.n_sorted, nearest.tolerance = 0, 0, 0
-        nearest.settle_at, nearest.bound = goal.expected, INFINITY
+        cdef double distance
+        restart(nearest, goal, goal.radius, (nearest.slack - 1) / 3)
         for point in range(self.points.shape[0]):
-            distance = largest_difference(query, &self.points[point, 0], d)
-            if distance < INFINITY:
-                frexp(distance, &exponent)
-                scale = ldexp(1, min(max(-exponent, -1000), 1000))
-                distance = sum_of_squares(query, &self.points[point, 0], d, scale)
-                distance = sqrt(distance) / scale
-            reserve(nearest, 1)
-            append(nearest, distance, point)
-            if nearest.size >= nearest.settle_at:
-                settle(nearest, goal)
+            distance = careful_euclidean(query, &self.points[point, 0], d)
+            offer(nearest, goal, distance, point)
         settle(nearest, goal)
         return 0
 
-    def search(
-        self,
-        const double[:, ::1] queries,
-        const Py_ssize_t[::1] rows,
-        const double[::1] weights,
-        double weight,
-        Py_ssize_t n_points,
-        bint spare,
-        Py_ssize_t expected,
-    ):
-        """Return the starts, points and distances for the first few of `rows`."""
-        cdef Py_ssize_t i, j, q, done = 0, work = 0, d = self.space.n_features
-        cdef Py_ssize_t size = 1
+    def search(self, const double[:, ::1] queries, const Py_ssize_t[::1] rows, wanted):
+        """Return the fields of `Neighbors` for the first few of `rows`."""
+        cdef Goal goal = read_goal(wanted, self.slack)
+        cdef Py_ssize_t q, ahead, work = 0, d = self.space.n_features
+        cdef Py_ssize_t size = LANES, n_rows = rows.shape[0]
         cdef const double* query
-        cdef Nearest* nearest
-        cdef Nearest found = Nearest(NULL, 0, 0, 0, 0, 0, 0, 0)
-        cdef Goal goal = Goal(
-            NULL, weight, n_points, spare, expected, 1 + 4 * (d + 4) * DBL_EPSILON
-        )
-        if weights is not None:
-            goal.weights = &weights[0]
+        cdef Lists found = Lists(n_rows)
         if self.filter.panels != NULL:
-            size = min(<Py_ssize_t>BATCH, rows.shape[0], 1 + MAX_FOUND // expected)
-        all_starts = np.zeros(rows.shape[0] + 1, np.intp)
-        cdef Py_ssize_t[::1] starts = all_starts
-        cdef double[:, ::1] scaled = np.empty((size, d))
-        cdef float[:, ::1] framed = np.zeros((GROUP, d), np.float32)
+            size = min(<Py_ssize_t>BATCH, 1 + MAX_FOUND // (goal.expected + 1))
         cdef Batch batch
         memset(&batch, 0, sizeof(Batch))
-        batch.queries, batch.framed = &scaled[0, 0], &framed[0, 0]
+        cdef Py_ssize_t n_values = (LANES + size + GROUP) * d
+        cdef void* room = malloc(sizeof(Packet) + 8 * n_values + 2 * CACHE_LINE)
+        if room == NULL:
+            raise MemoryError("Cannot allocate a search.")
+        cdef Packet* packet = <Packet*>align(room)
+        packet.queries, packet.nearest = <double*>align(packet + 1), batch.nearest
+        batch.queries = packet.queries + LANES * d
+        batch.framed = <float*>(batch.queries + size * d)
+        memset(batch.framed, 0, GROUP * d * sizeof(float))
         try:
             with nogil:
-                reserve(&found, min(rows.shape[0] * expected, MAX_FOUND))
-                while done < rows.shape[0] and (
-                    work < MAX_WORK and found.size < MAX_FOUND
+                reserve(&found.all, min(n_rows * goal.expected, MAX_FOUND))
+                while found.count < n_rows and (
+                    work < MAX_WORK and found.all.size < MAX_FOUND
                 ):
-                    batch.size = min(size, rows.shape[0] - done)
-                    prefetch(&queries[rows[min(done + 4, rows.shape[0] - 1)], 0])
+                    batch.size = min(size, n_rows - found.count)
                     for q in range(batch.size):
-                        for j in range(d):
-                            scaled[q, j] = queries[rows[done + q], j] * self.unit
-                        restart(&batch.nearest[q], &self.space, &goal, &scaled[q, 0])
-                    work += self.gather(&goal, &batch)
-                    for q in range(batch.size):
-                        query, nearest = &queries[rows[done], 0], &batch.nearest[q]
-                        if not self.finish(&goal, query, &scaled[q, 0], nearest):
-                            self.scan_all(&goal, query, nearest)
-                            work += self.points.shape[0] * (20 + 2 * d)
-                        reserve(&found, nearest.size)
-                        memcpy(
-                            found.items + found.size,
-                            nearest.items,
-                            nearest.size * sizeof(Candidate),
+                        ahead = min(found.count + size + q, n_rows - 1)
+                        prefetch(&queries[rows[ahead], 0])
+                        found.magnitudes[found.count + q] = self.start(
+                            &goal,
+                            &queries[rows[found.count + q], 0],
+                            batch.queries + q * d,
+                            &batch.nearest[q],
                         )
-                        found.size, done = found.size + nearest.size, done + 1
-                        starts[done] = found.size
-            return all_starts[:done + 1], *unzip(&found)
+                    if self.filter.panels == NULL:
+                        work += gather_packet(&self.space, &goal, &batch, packet)
+                    else:
+                        work += gather_batch(&self.space, &self.filter, &goal, &batch)
+                    for q in range(batch.size):
+                        query = &queries[rows[found.count], 0]
+                        if not self.finish(
+                            &goal, query, batch.queries + q * d, &batch.nearest[q]
+                        ):
+                            self.scan_all(&goal, query, &batch.nearest[q])
+                            work += self.points.shape[0] * (20 + 2 * d)
+                        found.add(&goal, &batch.nearest[q])
+            return found.fields()
         finally:
-            free(found.items)
-            for i in range(BATCH):
-                free(batch.nearest[i].items)
+            free(room)
+            for q in range(BATCH):
+                free(batch.nearest[q].items)
 
 
-cdef tuple unzip(const Nearest* found):
-    all_points, all_distances = np.empty(found.size, np.intp), np.empty(found.size)
-    cdef Py_ssize_t[::1] points = all_points
-    cdef double[::1] distances = all_distances
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(found.size):
-            points[i], distances[i] = found.items[i].point, found.items[i].distance
-    return all_points, all_distances
+def select(
+    const double[::1] distances,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] columns,
+    const Py_ssize_t[::1] points,
+    const Py_ssize_t[::1] rows,
+    wanted,
+):
+    """Do what `Searcher.search` does, from a table of distances in CSR form.
+
+    `columns` is None if the table is dense. `points` has each column's point, or -1.
+    """
+    cdef Goal goal = read_goal(wanted, 1)
+    cdef Py_ssize_t e, first, point
+    cdef Lists found = Lists(rows.shape[0])
+    cdef Nearest nearest
+    memset(&nearest, 0, sizeof(Nearest))
+    try:
+        with nogil:
+            while found.count < rows.shape[0] and found.all.size < MAX_FOUND:
+                restart(&nearest, &goal, goal.radius, tie_share(0, 1))
+                first = starts[rows[found.count]]
+                for e in range(first, starts[rows[found.count] + 1]):
+                    if distances[e] <= nearest.bound:
+                        point = points[e - first if columns is None else columns[e]]
+                        if point >= 0:
+                            offer(&nearest, &goal, distances[e], point)
+                settle(&nearest, &goal)
+                found.magnitudes[found.count] = 0
+                found.add(&goal, &nearest)
+        return found.fields()
+    finally:
+        free(nearest.items)
+
+
+cdef int offer(
+    Nearest* nearest, const Goal* goal, double distance, Py_ssize_t point
+) except -1 nogil:
+    reserve(nearest, 1)
+    append(nearest, distance, point)
+    prune(nearest, goal)
+    return 0
+
+
+cdef Goal read_goal(wanted, double slack):
+    cdef const double[::1] weights = wanted.weights
+    cdef Goal goal
+    goal.weight, goal.n_points, goal.spare = wanted[1:4]
+    goal.expected, goal.enough, goal.radius = wanted[4:]
+    goal.weights, goal.slack = NULL, slack
+    if weights is not None:
+        goal.weights = &weights[0]
+    return goal
+
+
+cdef inline void* align(void* address) noexcept nogil:
+    return <void*>((<uintptr_t>address + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+
+
+@cython.final
+cdef class Lists:
+    """The finished lists of `count` queries, one after another."""
+
+    cdef Nearest all
+    cdef Py_ssize_t count
+    cdef Py_ssize_t[::1] starts
+    cdef double[::1] magnitudes
+
+    def __init__(self, Py_ssize_t n_queries):
+        self.starts = np.zeros(n_queries + 1, np.intp)
+        self.magnitudes = np.empty(n_queries)
+
+    def __dealloc__(self):
+        free(self.all.items)
+
+    cdef int add(self, const Goal* goal, const Nearest* nearest) except -1 nogil:
+        cdef Py_ssize_t size = nearest.size
+        if not goal.expected:
+            while size and nearest.items[size - 1].distance > goal.radius:
+                size -= 1
+        if size:
+            reserve(&self.all, size)
+            memcpy(
+                self.all.items + self.all.size, nearest.items, size * sizeof(Candidate)
+            )
+        self.all.size, self.count = self.all.size + size, self.count + 1
+        self.starts[self.count] = self.all.size
+        return 0
+
+    cdef tuple fields(self):
+        cdef Py_ssize_t i, size = self.all.size
+        cdef Py_ssize_t[::1] points = np.empty(size, np.intp)
+        cdef double[::1] distances = np.empty(size)
+        with nogil:
+            for i in range(size):
+                points[i] = self.all.items[i].point
+                distances[i] = self.all.items[i].distance
+        return (
+            self.starts.base[:self.count + 1],
+            points.base,
+            distances.base,
+            self.magnitudes.base[:self.count],
+        )

@@ -1,4 +1,4 @@
-"""Turn lists of neighbours into rows, votes, balls or means.
+"""Turn lists of neighbours into votes, balls or means.
 
 Query i has the neighbours from `starts[i]` up to `starts[i + 1]`, nearest first,
 and its result goes to row `rows[i]`. A shell is a run of distances that tie.
@@ -7,34 +7,19 @@ and its result goes to row `rows[i]`. A shell is a run of distances that tie.
 import numpy as np
 
 from libc.float cimport DBL_MIN
-from libc.math cimport fabs
-
+from libc.math cimport ceil
 from simd cimport prefetch
 from ties cimport tie_share
-
-
-cdef inline Py_ssize_t run_end(
-    const double* distances, Py_ssize_t first, Py_ssize_t stop, double limit
-) noexcept nogil:
-    cdef Py_ssize_t end = first + 1
-    while end < stop and distances[end] <= limit:
-        end += 1
-    return end
 
 
 cdef inline Py_ssize_t shell_end(
     const double* distances, Py_ssize_t first, Py_ssize_t stop, double magnitude
 ) noexcept nogil:
-    cdef double share = tie_share(magnitude, distances[first])
-    return run_end(distances, first, stop, distances[first] * (1 + share))
-
-
-cdef inline double magnitude_of(const double* query, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t j
-    cdef double total = 0
-    for j in range(d):
-        total += fabs(query[j])
-    return total
+    cdef Py_ssize_t end = first + 1
+    cdef double limit = distances[first] * (1 + tie_share(magnitude, distances[first]))
+    while end < stop and distances[end] <= limit:
+        end += 1
+    return end
 
 
 cdef inline Py_ssize_t entry(const Py_ssize_t[::1] table, Py_ssize_t i) noexcept nogil:
@@ -45,89 +30,57 @@ cdef inline double weight_of(const double[::1] weights, Py_ssize_t i) noexcept n
     return 1 if weights is None else weights[i]
 
 
-def list_rows(
-    const double[:, ::1] queries,
-    const Py_ssize_t[::1] rows,
-    const Py_ssize_t[::1] starts,
-    const Py_ssize_t[::1] points,
-    const double[::1] distances,
-    *,
-    const Py_ssize_t[::1] member_starts,
-    const Py_ssize_t[::1] members,
-    bint skip_own,
-    Py_ssize_t[:, ::1] out_rows,
-    double[:, ::1] out_distances,
-):
-    """List the rows of the nearest points; at equal distances, by index."""
-    cdef Py_ssize_t i, e, m, row, first, end, place, n_fixed, size
-    cdef Py_ssize_t k = out_rows.shape[1]
-    cdef Py_ssize_t* listed
-    with nogil:
-        for i in range(rows.shape[0]):
-            row = rows[min(i + 6, rows.shape[0] - 1)]
-            for place in range(0, k + 7, 8):
-                prefetch(&out_rows[row, min(place, k - 1)])
-                prefetch(&out_distances[row, min(place, k - 1)])
-            listed, size, first = &out_rows[rows[i], 0], 0, starts[i]
-            while size < k and first < starts[i + 1]:
-                end = run_end(&distances[0], first, starts[i + 1], distances[first])
-                n_fixed = size
-                for e in range(first, end):
-                    for m in range(
-                        entry(member_starts, points[e]),
-                        entry(member_starts, points[e] + 1),
-                    ):
-                        row = entry(members, m)
-                        if skip_own and row == rows[i]:
-                            continue
-                        if size < k:
-                            out_distances[rows[i], size] = distances[first]
-                            size += 1
-                        elif row > listed[k - 1]:
-                            break
-                        place = size - 1
-                        while place > n_fixed and listed[place - 1] > row:
-                            listed[place] = listed[place - 1]
-                            place -= 1
-                        listed[place] = row
-                first = end
-
-
 def count_votes(
-    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
     const double[::1] distances,
+    const double[::1] magnitudes,
     *,
     const Py_ssize_t[::1] ballot_starts,
     const Py_ssize_t[::1] classes,
     const double[::1] weights,
+    const Py_ssize_t[::1] own_ballots,
+    const double[::1] removed,
     double k,
     double reach,
-    bint by_distance,
     double[:, ::1] out,
+    const double[::1] divisors=None,
+    const double[:, ::1] says=None,
+    double[:, ::1] out_distances=None,
 ):
-    """Add each class's share of the `k` votes to `out`, which starts at 0."""
-    cdef Py_ssize_t i, e, b, c, first, end, sweep, ahead
-    cdef double cast, shell, granted, say, total, magnitude
+    """Write each class's share of the `k` votes to `out`; return the most seats used.
+
+    A vote is worth 1, or the inverse of its neighbour's entry in `divisors`, or its
+    seat's entry in `says`. A shell takes a seat for each whole or part vote, and the
+    seats' distances go to `out_distances`.
+    """
+    cdef Py_ssize_t i, e, b, c, row, first, end, sweep, ahead, own
+    cdef Py_ssize_t seat, n_seats, most_seats = 0
+    cdef double cast, shell, granted, say, total, weight, nearest = 0
     cdef double[::1] tally = np.zeros(out.shape[1])
     with nogil:
         for i in range(rows.shape[0]):
             ahead = min(i + 2, rows.shape[0] - 1)
             for e in range(starts[ahead], starts[ahead + 1]):
                 prefetch(&classes[entry(ballot_starts, points[e])])
-            first, cast = starts[i], 0
-            magnitude = magnitude_of(&queries[rows[i], 0], queries.shape[1])
+            row, first, cast, seat = rows[i], starts[i], 0, 0
+            own = -1 if own_ballots is None else own_ballots[row]
+            for c in range(out.shape[1]):
+                out[row, c] = 0
             while cast < reach and first < starts[i + 1]:
-                end = shell_end(&distances[0], first, starts[i + 1], magnitude)
+                end = shell_end(&distances[0], first, starts[i + 1], magnitudes[i])
                 shell, say = 0, 1
-                if by_distance and first > starts[i]:
-                    say = distances[starts[i]] / distances[first]
+                if divisors is not None:
+                    nearest = nearest if cast else divisors[first]
+                    say = nearest / divisors[first] if divisors[first] > nearest else 1
                 # A shell is tallied before it is shared out, so that the order of
                 # its points cannot round equal votes apart.
                 for sweep in range(2):
                     granted = min(shell, k - cast)
+                    n_seats = <Py_ssize_t>ceil(granted * (reach / k))
+                    if says is not None and n_seats:
+                        say = mean(&says[row, seat], n_seats)
                     for e in range(first, end):
                         for b in range(
                             entry(ballot_starts, points[e]),
@@ -135,17 +88,30 @@ def count_votes(
                         ):
                             c = classes[b]
                             if sweep == 0:
-                                tally[c] += weight_of(weights, b)
-                                shell += weight_of(weights, b)
+                                weight = weight_of(weights, b)
+                                weight -= removed[row] if b == own else 0
+                                tally[c], shell = tally[c] + weight, shell + weight
                             else:
-                                out[rows[i], c] += share(tally[c], shell, granted, say)
+                                out[row, c] += share(tally[c], shell, granted, say)
                                 tally[c] = 0
-                first, cast = end, cast + shell
-            total = 0
+                if out_distances is not None:
+                    for e in range(seat, seat + n_seats):
+                        out_distances[row, e] = distances[first]
+                first, cast, seat = end, cast + shell, seat + n_seats
+            total, most_seats = 0, max(most_seats, seat)
             for c in range(out.shape[1]):
-                total += out[rows[i], c]
+                total += out[row, c]
             for c in range(out.shape[1]):
-                out[rows[i], c] /= total
+                out[row, c] /= total
+    return most_seats
+
+
+cdef inline double mean(const double* values, Py_ssize_t n) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef double excess = 0  # so that equal values give that very value
+    for i in range(n):
+        excess += values[i] - values[0]
+    return values[0] + excess / n
 
 
 cdef inline double share(
@@ -159,11 +125,11 @@ cdef inline double share(
 
 
 def measure_balls(
-    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
     const double[::1] distances,
+    const double[::1] magnitudes,
     *,
     const double[::1] weights,
     const double[::1] removed,
@@ -171,18 +137,18 @@ def measure_balls(
     double reach,
     bint grow,
     double lone_radius,
+    double least_radius,
     double[::1] out_radii,
     double[::1] out_weights,
     Py_ssize_t[::1] out_nearest,
 ):
     """Find the ball that reaches a weight of `k`, less `removed` at its centre."""
     cdef Py_ssize_t i, e, first, end, stop
-    cdef double inside, radius, magnitude
+    cdef double inside, counted, radius, edge
     with nogil:
         for i in range(rows.shape[0]):
             first, stop = starts[i], starts[i + 1]
             inside = weight_of(weights, points[first])
-            magnitude = magnitude_of(&queries[rows[i], 0], queries.shape[1])
             if removed is not None and distances[first] == 0:
                 # Sums of the same weights, in another order, must leave nothing.
                 if removed[rows[i]] < inside * (reach / k):
@@ -196,29 +162,36 @@ def measure_balls(
             while end < stop and inside < reach:
                 inside += weight_of(weights, points[end])
                 end += 1
-            radius = distances[end - 1]
+            radius, counted = distances[end - 1], k if inside >= reach else inside
             if grow and end == first + 1 and (k > 1 or radius == 0) and (
-                shell_end(&distances[0], first, stop, magnitude) == end
+                shell_end(&distances[0], first, stop, magnitudes[i]) == end
             ):
                 if end == stop:
                     radius = max(radius, lone_radius)
                 else:
                     radius = distances[end]
-                    for e in range(end, shell_end(&distances[0], end, stop, magnitude)):
+                    end = shell_end(&distances[0], end, stop, magnitudes[i])
+                    for e in range(first + 1, end):
                         inside += weight_of(weights, points[e])
-            elif inside >= reach:
-                inside = k
-            out_radii[rows[i]], out_weights[rows[i]] = radius, inside
+                counted = inside
+            if radius * (1 + tie_share(magnitudes[i], radius)) < least_radius:
+                radius, edge = least_radius, tie_share(magnitudes[i], least_radius)
+                for e in range(end, stop):
+                    if distances[e] <= radius * (1 + edge):
+                        inside += weight_of(weights, points[e])
+                counted = inside
+            out_radii[rows[i]], out_weights[rows[i]] = radius, counted
             out_nearest[rows[i]] = points[first]
 
 
 def average_neighbors(
-    const double[:, ::1] queries,
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
     const double[::1] distances,
+    const double[::1] magnitudes,
     *,
+    const double[:, ::1] queries,
     const double[:, ::1] places,
     const double[::1] weights,
     double k,

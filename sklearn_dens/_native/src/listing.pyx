@@ -1,0 +1,144 @@
+"""Turn lists of neighbouring points into lists of the rows that they stand for.
+
+The lists are those of votes.pyx. Point i has the ascending rows from `member_starts[i]`
+up to `member_starts[i + 1]` of `members`; None for either means 0, 1, 2, ...
+With `skip_own`, query i never gets row i.
+"""
+
+cimport cython
+from libc.stdlib cimport qsort
+from simd cimport prefetch
+
+cdef enum:
+    MAX_INSERTED = 64  # rows at one distance; more are sorted by qsort
+
+cdef struct Members:
+    const Py_ssize_t* starts
+    const Py_ssize_t* rows
+
+
+cdef const Py_ssize_t* address(const Py_ssize_t[::1] table):
+    if table is None:
+        return NULL
+    return &table[0]
+
+
+cdef inline Py_ssize_t entry(const Py_ssize_t* table, Py_ssize_t i) noexcept nogil:
+    return i if table == NULL else table[i]
+
+
+cdef int compare(const void* a, const void* b) noexcept nogil:
+    cdef Py_ssize_t first = (<Py_ssize_t*>a)[0], second = (<Py_ssize_t*>b)[0]
+    return (first > second) - (first < second)
+
+
+cdef void sort(Py_ssize_t* rows, Py_ssize_t n) noexcept nogil:
+    qsort(rows, n, sizeof(Py_ssize_t), compare)
+
+
+cdef inline void list_one(
+    const Py_ssize_t* points,
+    const double* distances,
+    Py_ssize_t n_points,
+    Members members,
+    Py_ssize_t own,
+    Py_ssize_t k,
+    Py_ssize_t* listed,
+    double* listed_distances,
+) noexcept nogil:
+    """List the `k` nearest rows; at equal distances, lower rows first."""
+    cdef Py_ssize_t e, m, row, stop, place, size = 0, n_fixed = 0
+    cdef bint is_sorted = True
+    for e in range(n_points):
+        if e and distances[e] != distances[e - 1]:
+            if size == k:
+                break
+            if not is_sorted:
+                sort(listed + n_fixed, size - n_fixed)
+            n_fixed, is_sorted = size, True
+        stop = entry(members.starts, points[e] + 1)
+        for m in range(entry(members.starts, points[e]), stop):
+            row = entry(members.rows, m)
+            if row == own:
+                continue
+            if size < k:
+                listed_distances[size] = distances[e]
+                size += 1
+                if size - n_fixed > MAX_INSERTED:
+                    listed[size - 1], is_sorted = row, size == k
+                    if is_sorted:
+                        sort(listed + n_fixed, size - n_fixed)
+                    continue
+            elif row > listed[k - 1]:
+                break
+            place = size - 1
+            while place > n_fixed and listed[place - 1] > row:
+                listed[place] = listed[place - 1]
+                place -= 1
+            listed[place] = row
+    if not is_sorted:
+        sort(listed + n_fixed, size - n_fixed)
+
+
+def list_rows(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    const Py_ssize_t[::1] member_starts,
+    const Py_ssize_t[::1] member_rows,
+    bint skip_own,
+    const Py_ssize_t[::1] out_starts,
+    Py_ssize_t[::1] out_rows,
+    double[::1] out_distances,
+):
+    """Fill each query's part of the output, which its list must be able to fill."""
+    cdef Py_ssize_t i, e, ahead, first, size, n = rows.shape[0]
+    cdef Members members
+    members.starts, members.rows = address(member_starts), address(member_rows)
+    with nogil, cython.boundscheck(False):  # an empty list may start at the very end
+        for i in range(n):
+            prefetch(&out_starts[rows[min(i + 16, n - 1)]])
+            ahead = out_starts[rows[min(i + 6, n - 1)]]
+            for e in range(0, 24, 8):
+                prefetch(&out_rows[ahead + e])
+                prefetch(&out_distances[ahead + e])
+            if members.starts != NULL:
+                for e in range(starts[min(i + 4, n)], starts[min(i + 5, n)]):
+                    prefetch(members.starts + points[e])
+                for e in range(starts[min(i + 2, n)], starts[min(i + 3, n)]):
+                    prefetch(members.rows + members.starts[points[e]])
+            first = out_starts[rows[i]]
+            size = out_starts[rows[i] + 1] - first
+            if size:
+                list_one(
+                    &points[starts[i]],
+                    &distances[starts[i]],
+                    starts[i + 1] - starts[i],
+                    members,
+                    rows[i] if skip_own else -1,
+                    size,
+                    &out_rows[first],
+                    &out_distances[first],
+                )
+
+
+def count_rows(
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const Py_ssize_t[::1] member_starts,
+    const Py_ssize_t[::1] own_points,
+    Py_ssize_t[::1] out_counts,
+):
+    """Count the rows of each list, less one for the query's own; return the sum."""
+    cdef Py_ssize_t i, e, own, count, total = 0
+    cdef const Py_ssize_t* firsts = address(member_starts)
+    with nogil:
+        for i in range(rows.shape[0]):
+            own, count = -1 if own_points is None else own_points[rows[i]], 0
+            for e in range(starts[i], starts[i + 1]):
+                count += entry(firsts, points[e] + 1) - entry(firsts, points[e])
+                count -= points[e] == own
+            out_counts[rows[i]], total = count, total + count
+    return total
