@@ -10,7 +10,6 @@ import numpy as np
 from .._checks import check_integer, check_number, check_option
 from .._data.resolution import CELL_DEVIATION
 from .._data.schema import Schema
-from .._data.weights import total_weight
 from .._native.histogram import column_extremes
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -26,9 +25,13 @@ def choose_edges(
     X: FloatArray,
     weights: FloatArray | None,
     schema: Schema,
+    evidence: float,
     workers: Workers,
 ) -> tuple[list[FloatArray], list[bool]]:
-    """Return each column's edges, and whether the user has fixed their ends."""
+    """Return each column's edges, and whether the user has fixed their ends.
+
+    Only "auto" minds the `evidence`; the published rules keep N as the total weight.
+    """
     n_features = X.shape[1]
     given = [isinstance(entry, np.ndarray) for entry in bins]
     fixed = [given[j] or ranges[j] is not None for j in range(n_features)]
@@ -37,10 +40,6 @@ def choose_edges(
     is_auto = [isinstance(entry, str) and entry == "auto" for entry in bins]
     minds_steps = any(is_auto) or any(map(operator.eq, lows, highs))
     steps = schema.resolution if minds_steps else np.zeros(n_features)
-    # The published rules keep N as the total weight.
-    evidence = (
-        schema.effective_size / total_weight(weights, len(X)) if any(is_auto) else 1
-    )
 
     def edges_of(j: int) -> FloatArray:
         if given[j]:

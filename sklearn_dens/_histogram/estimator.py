@@ -109,6 +109,7 @@ class HistogramDensity(SummaryDensity):
     """
 
     bin_edges_: list[FloatArray]
+    resolution_: FloatArray | None
 
     def __init__(
         self,
@@ -139,10 +140,14 @@ class HistogramDensity(SummaryDensity):
         given = sample.weights.given
         weights = None if given is None else source.weights.scale_up(given)
         schema = self._schema(sample.X, weights)
+        self.resolution_, evidence = None, 1.0
+        if "auto" in rules:
+            size = schema.effective_size * source.weights.n_rows / len(sample.X)
+            evidence = min(size / source.weights.n_observations, 1)
+            self.resolution_ = schema.resolution
         self.bin_edges_, fixed = choose_edges(
-            bins, ranges, sample.X, weights, schema, self._workers()
+            bins, ranges, sample.X, weights, schema, evidence, self._workers()
         )
-        self.resolution_ = schema.resolution if "auto" in rules else None
         self.stream_ = {"fixed_ends": fixed, "outside": 0.0}
         super()._fit(source)
 
