@@ -19,6 +19,7 @@ from tile cimport TILE, VECTORS
 cdef enum:
     BLOCK = 160  # rows summed at once; a power of two would alias in the cache
     BLOCK_VECTORS = BLOCK // LANES
+    ROWS_AT_ONCE = 2 + 2 * (LANES // 8)  # only AVX-512 has the registers for 4
     PACKING_FEATURES = 8  # with fewer, a row is summed faster than it is moved
 
 # A smaller responsibility counts as 0, which saves work and avoids subnormals.
@@ -65,49 +66,64 @@ cdef inline void whiten_diagonal(
             squares[v] += z * z
 
 
-cdef inline void whiten_triangular(
+cdef inline void whiten_rows(
     const vec* columns,
     const double* mean,
     const double* whitening,
     Py_ssize_t n_features,
+    Py_ssize_t first,
+    Py_ssize_t count,
+    vec* centred,
+    vec* squares,
+    vec* whitened,
+) noexcept nogil:
+    """Apply `count` rows of the matrix at once, so that each load feeds as many."""
+    cdef Py_ssize_t a, j, v
+    cdef const double* rows = whitening + first * n_features
+    cdef vec z[4][VECTORS]
+    cdef vec own[4]
+    for v in range(VECTORS):
+        for a in range(count):
+            own[a] = columns[(first + a) * VECTORS + v] - mean[first + a]
+            centred[(first + a) * VECTORS + v] = own[a]
+            z[a][v] = own[0] * rows[a * n_features + first]
+            for j in range(1, count):
+                if j <= a:
+                    z[a][v] += own[j] * rows[a * n_features + first + j]
+    for j in range(first):
+        for a in range(count):
+            for v in range(VECTORS):
+                z[a][v] += centred[j * VECTORS + v] * rows[a * n_features + j]
+    for a in range(count):
+        for v in range(VECTORS):
+            squares[v] += z[a][v] * z[a][v]
+    if whitened != NULL:
+        for a in range(count):
+            for v in range(VECTORS):
+                whitened[(first + a) * BLOCK_VECTORS + v] = z[a][v]
+
+
+cdef inline void whiten_triangular(
+    const vec* columns,
+    const double* mean,
+    const double* W,
+    Py_ssize_t d,
     vec* centred,
     vec* squares,
     vec* whitened,
 ) noexcept nogil:
     """Add |z|^2 to `squares`; keep z in a block's `whitened`, unless that is NULL."""
-    cdef Py_ssize_t i, j, v
-    cdef const double* row
-    cdef vec upper[VECTORS]
-    cdef vec lower[VECTORS]
-    if n_features % 2:
-        for v in range(VECTORS):
-            centred[v] = columns[v] - mean[0]
-            upper[v] = centred[v] * whitening[0]
-            squares[v] += upper[v] * upper[v]
-            if whitened != NULL:
-                whitened[v] = upper[v]
-    # Two rows of the matrix at a time, so that each load feeds two products.
-    for i in range(n_features % 2, n_features, 2):
-        row = whitening + i * n_features
-        for v in range(VECTORS):
-            upper[v] = columns[i * VECTORS + v] - mean[i]
-            lower[v] = columns[(i + 1) * VECTORS + v] - mean[i + 1]
-            centred[i * VECTORS + v] = upper[v]
-            centred[(i + 1) * VECTORS + v] = lower[v]
-            lower[v] = upper[v] * row[n_features + i] + (
-                lower[v] * row[n_features + i + 1]
-            )
-            upper[v] *= row[i]
-        for j in range(i):
-            for v in range(VECTORS):
-                upper[v] += centred[j * VECTORS + v] * row[j]
-                lower[v] += centred[j * VECTORS + v] * row[n_features + j]
-        for v in range(VECTORS):
-            squares[v] += upper[v] * upper[v]
-            squares[v] += lower[v] * lower[v]
-            if whitened != NULL:
-                whitened[i * BLOCK_VECTORS + v] = upper[v]
-                whitened[(i + 1) * BLOCK_VECTORS + v] = lower[v]
+    cdef Py_ssize_t i = d % ROWS_AT_ONCE
+    # The odd rows come first, in calls whose sizes the compiler can see.
+    if i == 1:
+        whiten_rows(columns, mean, W, d, 0, 1, centred, squares, whitened)
+    elif i == 2:
+        whiten_rows(columns, mean, W, d, 0, 2, centred, squares, whitened)
+    elif i == 3:
+        whiten_rows(columns, mean, W, d, 0, 3, centred, squares, whitened)
+    while i < d:
+        whiten_rows(columns, mean, W, d, i, ROWS_AT_ONCE, centred, squares, whitened)
+        i += ROWS_AT_ONCE
 
 
 cdef inline void log_joint(
@@ -294,21 +310,31 @@ cdef inline void add_outer_products(
     double* totals,
 ) noexcept nogil:
     """Add a block's sum of share * term_i * term_j to `totals`, for j <= i."""
-    cdef Py_ssize_t i, j, a, b, v
+    cdef Py_ssize_t i, j, a, b, v, n_used = 0
+    cdef Py_ssize_t used[BLOCK_VECTORS]
+    cdef const vec* term
     cdef vec shared[BLOCK_VECTORS][3]
     cdef vec sums[3][3]  # as many as fit in the registers
+    # Sorted rows come in runs that a component has no share of.
+    for v in range(n_vectors):
+        used[n_used] = v
+        n_used += bits(less(splat(0), shares[v])) != 0
+    if not n_used:
+        return
     for i in range(0, width, 3):
-        for v in range(n_vectors):
+        for v in range(n_used):
+            term = terms + i * BLOCK_VECTORS + used[v]
             for a in range(3):
-                shared[v][a] = shares[v] * terms[(i + a) * BLOCK_VECTORS + v]
+                shared[v][a] = shares[used[v]] * term[a * BLOCK_VECTORS]
         for j in range(0, i + 1, 3):
             for a in range(3):
                 for b in range(3):
                     sums[a][b] = splat(0)
-            for v in range(n_vectors):
+            for v in range(n_used):
+                term = terms + j * BLOCK_VECTORS + used[v]
                 for a in range(3):
                     for b in range(3):
-                        sums[a][b] += shared[v][a] * terms[(j + b) * BLOCK_VECTORS + v]
+                        sums[a][b] += shared[v][a] * term[b * BLOCK_VECTORS]
             for a in range(3):
                 for b in range(3):
                     totals[(i + a) * width + j + b] += lane_sum(sums[a][b])
@@ -366,11 +392,10 @@ def triangular_statistics(
                         shares + k * BLOCK_VECTORS, terms + k * stride + BLOCK_VECTORS,
                         n_vectors, d,
                     )
-                if n_used:
-                    add_outer_products(
-                        shares + k * BLOCK_VECTORS, terms + k * stride, n_used, width,
-                        &totals[k, 0, 0],
-                    )
+                add_outer_products(
+                    shares + k * BLOCK_VECTORS, terms + k * stride, n_used, width,
+                    &totals[k, 0, 0],
+                )
         for k in range(K):
             for i in range(d + 1):
                 for j in range(i):

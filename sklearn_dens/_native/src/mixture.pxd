@@ -4,8 +4,8 @@
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, M_LOG2E
 from simd cimport (
-    LANES, lane_of, less, load, load_strided, splat, store, vec, vexp2_each, vlog, vmax,
-    where,
+    LANES, lane_of, less, load, load_strided, prefetch, splat, store, vec, vexp2_each,
+    vlog, vmax, where,
 )
 from tile cimport TILE, VECTORS
 
@@ -21,12 +21,15 @@ cdef inline void load_tile(
 ) noexcept nogil:
     """Transpose the first TILE of `n_rows` rows; the last row fills a short tile."""
     cdef Py_ssize_t i, j, v
+    cdef Py_ssize_t ahead = 2 * TILE * n_features if n_rows >= 3 * TILE else 0
     if n_rows >= TILE:
         for v in range(VECTORS):
             for j in range(n_features):
                 columns[j * VECTORS + v] = load_strided(
                     rows + v * LANES * n_features + j, n_features
                 )
+                # The processor cannot foresee reads that jump from row to row.
+                prefetch(rows + ahead + (v * n_features + j) * LANES)
         return
     for j in range(n_features):
         for v in range(VECTORS):
