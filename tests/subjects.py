@@ -35,6 +35,7 @@ CONTINUOUS = [
     *(ParzenKDE(kernel=kernel, bounds=(0, PERIOD)) for kernel in KERNELS),
     *(ParzenKDE(kernel=kernel, period=PERIOD) for kernel in KERNELS),
     ParzenKDE(bounds=(0, None)),
+    GradientGMM(2, "VEV", random_state=0),
     VonMisesFit(period=PERIOD),
     VonMisesFit(2, period=PERIOD, random_state=0),
 ]

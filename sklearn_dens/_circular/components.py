@@ -14,7 +14,15 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.schema import Schema
-from .._mixture.objective import Family, Objective, Parameters, Point, Statistics
+from .._mixture.objective import (
+    PSEUDO_COUNT,
+    Objective,
+    Parameters,
+    Point,
+    Statistics,
+    point_mass_precision,
+)
+from .._mixture.splitting import SplittableFamily
 from .._native import angles
 from .._native.bessel import (
     MAX_CONCENTRATION,
@@ -68,7 +76,7 @@ def _concentration_of(deviation: FloatArray, period: FloatArray) -> FloatArray:
         return np.minimum((period / FULL_TURN / deviation) ** 2, MAX_CONCENTRATION)
 
 
-class VonMisesComponents(Family):
+class VonMisesComponents(SplittableFamily):
     """Components with independent columns of angles.
 
     Parameters
@@ -122,13 +130,20 @@ class VonMisesComponents(Family):
         weights: FloatArray | None,
         workers: Workers,
     ) -> Statistics:
+        return self._loops(parameters).statistics(X, weights, workers)
+
+    def responsibilities(
+        self, parameters: Parameters, X: FloatArray, workers: Workers
+    ) -> FloatArray:
+        return self._loops(parameters).responsibilities(X, workers)
+
+    def _loops(self, parameters: Parameters) -> angles.VonMisesLoops:
         kappa = parameters["concentrations"]
         terms = bessel_functions(kappa).log_scaled + np.log(self.period)
         log_peaks = parameters["log_weights"] - terms.sum(axis=1)
-        loops = angles.VonMisesLoops(
+        return angles.VonMisesLoops(
             self.period, log_peaks, parameters["directions"], kappa
         )
-        return loops.statistics(X, weights, workers)
 
     def gradient(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -183,16 +198,28 @@ class VonMisesComponents(Family):
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
     ) -> float:
-        """Count a column that the prior holds open as if as wide as the anchor."""
-        shares, ratios = _prior_shares(parameters, sums, prior)
-        return (
-            float(np.sum(sums[:, :1] * np.log(np.where(shares > 0.5, ratios, 1)))) / 2
+        """In a column that the prior holds open, count `point_mass_precision`."""
+        dispersion = bessel_functions(parameters["concentrations"]).dispersion
+        shares = np.minimum(_prior_shares(parameters, sums, prior), 1)
+        shares[parameters["concentrations"] >= MAX_CONCENTRATION] = 1
+        least = self.resultant["dispersion"] / point_mass_precision(
+            self, sums[:, :1], prior
         )
+        ratios = np.where(
+            shares > 0.5, np.maximum(1 - shares + least / dispersion, 1), 1
+        )
+        return float(np.sum(sums[:, :1] * np.log(ratios))) / 2
+
+    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters:
+        """The row is at any angle, unless the column is constant."""
+        wide = chosen[:, None] & self.resultant["varies"]
+        anchor = np.where(wide, 1 / PSEUDO_COUNT, parameters["anchor"])
+        return {**parameters, "anchor": anchor}
 
     def relax(self, point: Point, objective: Objective) -> Parameters | None:
         """Anchor a narrow component to its own rows, if they are many and spread."""
         parameters = point.parameters
-        free = _prior_shares(parameters, point.sums, objective.prior)[0] > _NOTICEABLE
+        free = _prior_shares(parameters, point.sums, objective.prior) > _NOTICEABLE
         free &= point.sums[:, :1] * objective.n_observations >= _ROWS_FOR_A_WIDTH
         if not free.any():
             return None
@@ -203,7 +230,7 @@ class VonMisesComponents(Family):
             anchor = np.where(free, np.maximum(own, self.floor), parameters["anchor"])
             return {**parameters, "concentrations": kappa, "anchor": anchor}
 
-        # The spread of a spike on tied rows comes from its neighbours, and is now gone.
+        # On tied rows the spread came from other rows nearby, and vanishes now.
         free &= own > 1e-13 * bessel_functions(parameters["concentrations"]).dispersion
         free &= _own_dispersion(objective.at(narrowed()).sums) > own / 2
         return narrowed() if free.any() else None
@@ -222,6 +249,7 @@ class VonMisesComponents(Family):
         }
 
     def _solve(self, dispersion: FloatArray) -> FloatArray:
+        dispersion = np.minimum(dispersion, 1)  # a wide prior can exceed uniform
         return np.minimum(solve_concentration(1 - dispersion, dispersion), self.caps)
 
     def _frame(self, parameters: Parameters) -> np.ndarray:
@@ -246,10 +274,8 @@ def _own_dispersion(sums: FloatArray) -> FloatArray:
     return recentre(versine / n, sine / n)[1]
 
 
-def _prior_shares(
-    parameters: Parameters, sums: FloatArray, prior: float
-) -> tuple[FloatArray, FloatArray]:
-    """Return the prior's share of each dispersion, and the anchor's ratio to it."""
+def _prior_shares(parameters: Parameters, sums: FloatArray, prior: float) -> FloatArray:
+    """Return the prior's share of each dispersion."""
     dispersion = bessel_functions(parameters["concentrations"]).dispersion
     ratios = np.maximum(parameters["anchor"] / dispersion, 1)
-    return prior / (sums[:, :1] + prior) * ratios, ratios
+    return prior / (sums[:, :1] + prior) * ratios

@@ -48,7 +48,7 @@ class VonMisesFit(MixtureDensity):
     Parameters
     ----------
     n_components : int or "auto", default=1
-        The number of components. "auto" chooses it by BIC.
+        The number of components. "auto" chooses it by BIC, as `GradientGMM` does.
     period : float or array-like of shape (n_features,), default=2π
         A full turn :math:`P`: 360 for degrees, 24 for hours. Densities are per
         that unit. With radians, a column that spans more than two turns gets a
@@ -62,7 +62,7 @@ class VonMisesFit(MixtureDensity):
     n_init : int, default=4
         The number of starts.
     max_components : int, default=30
-        The most components that "auto" tries.
+        The most components that "auto" tries. It warns if it chooses that many.
     resolution : "auto", float or one a column, default="auto"
         The step to which each column was recorded; 0 is exact.
     constant_scale : "auto", float or one a column, default="auto"
@@ -228,11 +228,12 @@ class VonMisesFit(MixtureDensity):
         self.__dict__.pop("bic_path_", None)
         self.resolution_, self.stream_ = None, {"family": {"resultant": summary}}  # type: ignore[typeddict-item]
 
-    def _describe_family(
+    def _describe_families(
         self, source: Source, rows: Rows, schema: Schema
-    ) -> dict[str, Any]:
+    ) -> list[dict[str, Any]]:
         resultant = self._resultant(source)
-        return {"resultant": resultant, "caps": concentration_caps(schema, resultant)}
+        caps = concentration_caps(schema, resultant)
+        return [{"resultant": resultant, "caps": caps}]
 
     def _family(self, **arguments: Any) -> VonMisesComponents:
         return VonMisesComponents(**arguments)

@@ -23,6 +23,7 @@ from .ascent import Ascent
 from .objective import Family, Objective, Parameters, Rows
 from .rows import remoteness, rows_of
 from .search import MixtureSearch, Settings, n_parameters
+from .selection import select
 from .stream import take_batch
 
 MAX_COMPONENTS = 10_000
@@ -57,10 +58,10 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
     stream_: Stream
 
     @abstractmethod
-    def _describe_family(
+    def _describe_families(
         self, source: Source, rows: Rows, schema: Schema
-    ) -> dict[str, Any]:
-        """Return the arguments of `_family` for a new fit."""
+    ) -> list[dict[str, Any]]:
+        """Return the arguments of each `_family` that a new fit may choose."""
 
     @abstractmethod
     def _family(self, **arguments: Any) -> Family:
@@ -130,10 +131,12 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
 
         def search(whole: Objective) -> Ascent:
             settings = self._settings()._replace(tol=_STREAM_TOL, batch_size=None)
-            search = MixtureSearch(whole, settings, rng())
-            if "bic_path_" in vars(self):
-                return search.select()[0]
-            return search.fit(self.n_components_)
+            if "bic_path_" not in vars(self):
+                return MixtureSearch(whole, settings, rng()).fit(self.n_components_)
+            shares = whole.rows.weights  # a few heavy rows are not many observations
+            n_observations = min(whole.n_observations, 1 / float(shares @ shares))
+            whole = Objective(family, whole.rows, max(n_observations, 1))
+            return select([whole], settings, rng())[0]
 
         self._adopt(
             take_batch(objective, self.stream_["parameters"], share, search, rng)
@@ -149,18 +152,18 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             sample = source.sample()
             rows = rows_of(source, sample, workers)
             schema = self._schema(sample.X, sample.weights.frequencies)
-            arguments = self._describe_family(source, rows, schema)
-            family = self._family(**arguments)
-            if (
-                len(sample.X) < weights.n_rows
-            ):  # so that a small, far cluster gets a start
-                sample = source.sample(importance=partial(remoteness, family))
+            choices = self._describe_families(source, rows, schema)
+            families = [self._family(**arguments) for arguments in choices]
+            n = weights.n_observations
+            if self.n_components == "auto" or len(families) > 1:
+                n = min(n, schema.effective_size * weights.n_rows / len(sample.X))
+            if len(sample.X) < weights.n_rows:  # give a small, far cluster a start
+                sample = source.sample(importance=partial(remoteness, families[0]))
                 rows = rows_of(source, sample, workers)
-            objective = Objective(family, rows, weights.n_observations, bar.update)
-            ascent = self._search(objective)
+            ascent = self._search([Objective(f, rows, n, bar.update) for f in families])
         self.resolution_: FloatArray | None = schema.resolution
         self.stream_ = Stream(
-            family=arguments,
+            family=choices[families.index(ascent.objective.family)],
             parameters={},
             n_rows=weights.n_rows,
             weight=weights.total,
@@ -179,17 +182,28 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 ConvergenceWarning,
                 stacklevel=caller_level(),
             )
+        is_last = 1 < self.n_components_ == settings.max_components
+        if is_last and "bic_path_" in vars(self):
+            warnings.warn(
+                f"BIC was still falling at max_components={settings.max_components}, "
+                f"where {type(self).__name__} stopped. Raise it for a closer fit.",
+                ConvergenceWarning,
+                stacklevel=caller_level(),
+            )
 
-    def _search(self, objective: Objective) -> Ascent:
+    def _search(self, objectives: list[Objective]) -> Ascent:
         """Return the best ascent, from the given start or from many."""
+        first, settings = objectives[0], self._settings()
         rng = as_generator(self.random_state)
-        search = MixtureSearch(objective, self._settings(), rng)
-        if (start := self._given_start(objective)) is not None:
-            return search.finish(Ascent(objective, start))
-        if not isinstance(self.n_components, str):
-            return search.fit(int(self.n_components))
-        ascent, self.bic_path_ = search.select()
-        return ascent
+        search = MixtureSearch(first, settings, rng)
+        if (start := self._given_start(first)) is not None:
+            return search.finish(Ascent(first, start))
+        if isinstance(self.n_components, str):
+            ascent, self.bic_path_ = select(objectives, settings, rng)
+            return ascent
+        if len(objectives) > 1:
+            return select(objectives, settings, rng, int(self.n_components))[0]
+        return search.fit(int(self.n_components))
 
     def _adopt(self, parameters: Parameters) -> None:
         self.stream_ = {**self.stream_, "parameters": parameters}

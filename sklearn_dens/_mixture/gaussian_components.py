@@ -15,23 +15,33 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from .._data.resolution import CELL_DEVIATION
 from .._gaussian.moments import Moments, column_variances
-from .._native.gaussian import mixture_statistics
+from .._native.gaussian import mixture_statistics, responsibilities
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from . import resolution_floor
 from .batched_algebra import BatchedAlgebra, Elementwise
-from .objective import Family, Objective, Parameters, Point, Statistics, counts_of
+from .objective import (
+    PSEUDO_COUNT,
+    Objective,
+    Parameters,
+    Point,
+    Statistics,
+    counts_of,
+    point_mass_precision,
+)
+from .splitting import SplittableFamily
 
 _NOTICEABLE = 0.01  # a share of a variance; it costs a row its square over 4
 _ROWS_FOR_A_SHAPE = 10  # per dimension
 
 
-class GaussianComponents(Family):
+class GaussianComponents(SplittableFamily):
     """What does not depend on whether a covariance is a matrix or a diagonal.
 
     Parameters
@@ -46,6 +56,7 @@ class GaussianComponents(Family):
         The step to which each column was rounded; 0 is exact.
     """
 
+    covariance_type: str
     ridge: FloatArray
 
     def __init__(
@@ -110,15 +121,24 @@ class GaussianComponents(Family):
         weights: FloatArray | None,
         workers: Workers,
     ) -> Statistics:
-        whitening = parameters["whitening"]
+        return mixture_statistics(
+            X, weights, *self._loop_arguments(parameters), workers
+        )
+
+    def responsibilities(
+        self, parameters: Parameters, X: FloatArray, workers: Workers
+    ) -> FloatArray:
+        return responsibilities(X, *self._loop_arguments(parameters), workers)
+
+    def _loop_arguments(
+        self, parameters: Parameters
+    ) -> tuple[FloatArray, FloatArray, FloatArray]:
         terms = self._log_scales(parameters, self._whitened_floor(parameters))
         if self.ridge.size:
             terms -= self.algebra.diagonals(self._whitened(parameters, self.ridge)) / 2
         constants = parameters["log_weights"] + terms.sum(axis=1)
         constants -= self.n_features * math.log(2 * math.pi) / 2
-        return mixture_statistics(
-            X, weights, constants, parameters["means"], whitening, workers
-        )
+        return constants, parameters["means"], parameters["whitening"]
 
     def gradient(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -128,7 +148,7 @@ class GaussianComponents(Family):
         floor = self._whitened_floor(parameters)
         log_prior = self._log_scales(parameters, floor).sum()
         log_prior -= self.algebra.diagonals(anchor).sum() / 2
-        expected = (n + prior) * self._without_rounding(floor)
+        expected = (n + prior) * (self.algebra.identity - self._rounding_noise(floor))
         gradient = self.algebra.pool(S + prior * anchor - expected) / 2
         information = self.algebra.pool((n + prior) * np.ones(self.n_features))
         information = information.reshape(len(gradient), -1)[:, 0]
@@ -154,45 +174,80 @@ class GaussianComponents(Family):
     def em_step(
         self, parameters: Parameters, sums: FloatArray, prior: float, kept: FloatArray
     ) -> Parameters:
+        shift, scatter = self._em_moments(parameters, sums, prior, kept)
+        return self._floored(self._moved(parameters, shift, scatter))
+
+    def _em_moments(
+        self, parameters: Parameters, sums: FloatArray, prior: float, kept: FloatArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the whitened mean and covariance that `em_step` is to match."""
         n, m, S = self._moments(parameters, sums)
         kept = kept.reshape(n.shape)
         shift = m / np.maximum(n + kept, 1e-300).reshape(-1, 1)
-        current = self._without_rounding(self._whitened_floor(parameters))
+        current = self.algebra.identity - self._rounding_noise(
+            self._whitened_floor(parameters)
+        )
         S = S + kept * current - (n + kept) * self.algebra.outer(shift)
         S += prior * self._whitened(parameters, parameters["anchor"])
         total = self.algebra.pool((n + kept + prior) * np.ones(S.shape[-1]))
-        return self._floored(
-            self._moved(parameters, shift, self.algebra.pool(S) / total)
-        )
+        return shift, self.algebra.pool(S) / total
 
     def spike_gain(
         self, parameters: Parameters, sums: FloatArray, prior: float
     ) -> float:
-        """Count a direction that the prior holds open as if as wide as the anchor."""
-        shares, ratios = self._prior_shares(parameters, sums, prior)
-        if shares.max() <= 0.5:
+        """Along an axis that the prior holds open, count `point_mass_precision`."""
+        algebra, shares = self.algebra, self._prior_shares(parameters, sums, prior)
+        if algebra.diagonals(shares).sum(axis=1).max() <= 0.5:
             return 0.0
-        gains = np.log(np.where(shares > 0.5, np.maximum(ratios, 1), 1)).sum(axis=1)
-        return float(np.sum(counts_of(sums) * gains)) / 2
+        n = counts_of(sums)
+        held = algebra.map_eigenvalues(lambda x: np.where(x > 0.5, 1.0, 0.0), shares)
+        own = algebra.identity - algebra.times(held, shares)
+        spread = algebra.times(parameters["whitening"], self._overall[0])
+        spread = algebra.square(algebra.times(held, spread.clip(-1e100, 1e100)))
+        spread /= point_mass_precision(self, n, prior).reshape(
+            -1, *[1] * algebra.identity.ndim
+        )
+        ratios = np.maximum(algebra.eigenvalues(own + spread), 1)
+        return float(n @ np.log(ratios).sum(axis=1)) / 2
+
+    def conform(self, parameters: Parameters) -> Parameters:
+        if self.covariance_type != "tied":
+            return parameters
+        heaviest = np.full(len(parameters["root"]), parameters["log_weights"].argmax())
+        shared = ("root", "whitening", "anchor")
+        return parameters | {name: parameters[name][heaviest] for name in shared}
+
+    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
+        algebra, (root, whitening) = self.algebra, self._overall
+        if self.covariance_type == "tied":
+            return None
+        offsets = algebra.apply(
+            whitening, parameters["means"][chosen] - self.moments["mean"]
+        )
+        scatter = (algebra.identity + algebra.outer(offsets)) / PSEUDO_COUNT
+        anchor = parameters["anchor"].copy()
+        anchor[chosen] = algebra.times(root, algebra.factor(scatter)[0])
+        return {**parameters, "anchor": anchor}
 
     def relax(self, point: Point, objective: Objective) -> Parameters | None:
         """Anchor a narrow component to its own rows, if they are many and spread."""
         parameters = point.parameters
-        shares, _ = self._prior_shares(parameters, point.sums, objective.prior)
+        shares = self._prior_shares(parameters, point.sums, objective.prior)
         n_rows = counts_of(point.sums) * objective.n_observations
-        free = (shares.max(axis=1) > _NOTICEABLE) & (
-            n_rows >= _ROWS_FOR_A_SHAPE * (self.n_features + 1)
-        )
+        free = n_rows >= _ROWS_FOR_A_SHAPE * (self.n_features + 1)
+        free &= (
+            self.algebra.diagonals(shares).sum(axis=1) > _NOTICEABLE
+        )  # a quick bound
         if not free.any() or len(shares) < len(free):
+            return None
+        free &= self.algebra.eigenvalues(shares).max(axis=1) > _NOTICEABLE
+        if not free.any():
             return None
         shift, scatter = self._scatter(parameters, point.sums)
         free &= self.algebra.eigenvalues(scatter).min(axis=1) > 1e-13
         scatter = scatter * np.ones(self.n_features)
         scatter[~free] = self.algebra.identity
-        narrow = {
-            **parameters,
-            **self._floored(self._moved(parameters, shift, scatter)),
-        }
+        narrow = {**parameters, **self._moved(parameters, shift, scatter)}
         # On tied rows the spread came from other rows nearby, and vanishes now.
         scatter = self._scatter(narrow, objective.at(narrow).sums)[1]
         free &= self.algebra.eigenvalues(scatter).min(axis=1) > 0.5
@@ -211,7 +266,7 @@ class GaussianComponents(Family):
         algebra, means, root = self.algebra, parameters["means"], parameters["root"]
         floor = self._whitened_floor(parameters)
         if self.ridge.size or floor is not None:
-            noise = algebra.identity - self._without_rounding(floor)
+            noise = self._rounding_noise(floor)
             if self.ridge.size:
                 noise = noise + self._whitened(parameters, self.ridge)
             noise /= max(algebra.eigenvalues(noise).max(), 1) * (1 + 1e-9)
@@ -238,9 +293,13 @@ class GaussianComponents(Family):
     def _whitened_floor(self, parameters: Parameters) -> FloatArray | None:
         """Return the floor in each component's frame; None if all are far above it."""
         root = parameters["whitening"] * self.floor
-        if not np.vdot(root, root) * resolution_floor.EXACT_ABOVE > 1:
+        flat = root.reshape(len(root), -1)
+        if (
+            not np.einsum("ki,ki->k", flat, flat).max() * resolution_floor.EXACT_ABOVE
+            > 1
+        ):
             return None
-        return self.algebra.square(np.nan_to_num(root).clip(-1e100, 1e100))
+        return self.algebra.square(root.clip(-1e100, 1e100))
 
     def _log_scales(
         self, parameters: Parameters, floor: FloatArray | None
@@ -251,12 +310,11 @@ class GaussianComponents(Family):
             terms -= resolution_floor.charge(self.algebra.eigenvalues(floor))
         return terms
 
-    def _without_rounding(self, floor: FloatArray | None) -> FloatArray:
-        """Return the whitened covariance of rows to which each component is the fit."""
+    def _rounding_noise(self, floor: FloatArray | None) -> FloatArray:
+        """Return the part of each whitened covariance that is owed to the floor."""
         if floor is None:
-            return self.algebra.identity
-        noise = self.algebra.map_eigenvalues(resolution_floor.charged_noise, floor)
-        return self.algebra.identity - noise
+            return np.zeros(())
+        return self.algebra.map_eigenvalues(resolution_floor.charged_noise, floor)
 
     def _floored(
         self,
@@ -282,27 +340,30 @@ class GaussianComponents(Family):
     def _scatter(
         self, parameters: Parameters, sums: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
-        """Return the whitened mean and covariance of each component's own rows."""
+        """Return the whitened mean and covariance of each component's own rows.
+
+        The covariance includes the error of rounding.
+        """
         n, m, S = self._moments(parameters, sums)
         n = np.maximum(n, 1e-300)
+        if self.floor.any():
+            S = S + n * self.algebra.square(parameters["whitening"] * self.floor)
         shift = m / n.reshape(-1, 1)
         scatter = self.algebra.pool(S / n - self.algebra.outer(shift))
         return shift, scatter / self.algebra.pool(np.ones_like(S))
 
     def _prior_shares(
         self, parameters: Parameters, sums: FloatArray, prior: float
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the prior's share of each principal variance, and anchor over it."""
+    ) -> FloatArray:
+        """Return the part of each whitened covariance that is owed to the prior."""
         anchor = self._whitened(parameters, parameters["anchor"])
-        ones = np.ones(anchor.shape[-1])
-        n = self.algebra.unpack(sums)[0] * ones
-        size = self.algebra.pool(np.ones_like(n))
-        anchor, n = self.algebra.pool(anchor) / size, self.algebra.pool(n) / size
-        weight = prior / (n.reshape(len(n), -1)[:, :1] + prior)
-        ratios = self.algebra.diagonals(anchor)
-        if (weight * ratios).sum(axis=1).max() > _NOTICEABLE:
-            ratios = self.algebra.eigenvalues(anchor)
-        return weight * ratios, ratios
+        n = (self.algebra.unpack(sums)[0] + prior) * np.ones(anchor.shape[-1])
+        return prior * self.algebra.pool(anchor) / self.algebra.pool(n)
+
+    @cached_property
+    def _overall(self) -> tuple[FloatArray, FloatArray]:
+        """The root of the covariance of all the rows, and its inverse."""
+        return self._pooled_root(None, 1)
 
     def _moved(
         self, parameters: Parameters, shift: FloatArray, stretch: FloatArray

@@ -14,6 +14,16 @@ from .._typing import FloatArray
 from ..distributions._covariance import cholesky, diagonal_of
 from .batched_algebra import DiagonalAlgebra, MatrixAlgebra
 from .gaussian_components import GaussianComponents
+from .gaussian_sharing import SharingComponents
+
+# In the order of a search: the first includes all the others, and the later ones
+# start from the fits of the first three. Those in capitals have mclust's names.
+COVARIANCE_TYPES = (
+    *("full", "tied", "diag", "spherical"),
+    *("VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "EII", "EEI", "VEI", "EVI"),
+)
+DIAGONAL_TYPES = ("diag", "spherical", "EII", "EEI", "VEI", "EVI")
+SPHERICAL_TYPES = ("spherical", "EII")
 
 
 def gaussian_components(
@@ -24,10 +34,19 @@ def gaussian_components(
     resolution: FloatArray,
 ) -> GaussianComponents:
     """Return the family for data with these moments."""
-    shared = covariance_type in ("tied", "spherical")
-    if covariance_type in ("diag", "spherical"):
-        return DiagonalComponents(shared, moments, constant_scale, resolution)
-    return FullComponents(shared, moments, constant_scale, widths, resolution)
+    shared = covariance_type in ("tied", *SPHERICAL_TYPES)
+    if covariance_type in DIAGONAL_TYPES:
+        diagonal = SharingDiagonals if covariance_type.isupper() else DiagonalComponents
+        family: GaussianComponents = diagonal(
+            shared, moments, constant_scale, resolution
+        )
+    else:
+        full = SharingMatrices if covariance_type.isupper() else FullComponents
+        family = full(shared, moments, constant_scale, widths, resolution)
+        if covariance_type not in ("tied", "VEE"):  # a component can turn or flatten
+            family.least_rows = family.n_features + 3
+    family.covariance_type = covariance_type
+    return family
 
 
 def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
@@ -101,8 +120,6 @@ class FullComponents(GaussianComponents):
         super().__init__(
             MatrixAlgebra(len(resolution), shared), moments, constant_scale, resolution
         )
-        if not shared:
-            self.least_rows = self.n_features + 3
         scales = np.sqrt(self.variances)
         self._correlation = moments["covariance"] / scales / scales[:, None]
         np.fill_diagonal(self._correlation, 1)
@@ -137,6 +154,14 @@ class FullComponents(GaussianComponents):
         # From much further below the floor, rounding would spoil the step up to it.
         shape = floor_covariance(covariance, variances + 1e-9 * self.floor**2)
         return shape.root, shape.whitening
+
+
+class SharingDiagonals(SharingComponents, DiagonalComponents):
+    """Components with independent columns, and a volume or a shape in common."""
+
+
+class SharingMatrices(SharingComponents, FullComponents):
+    """Components with correlated columns, and a volume, shape or axes in common."""
 
 
 @interruptible

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -21,21 +22,28 @@ from .._data.weights import Weights
 from .._gaussian.moments import Moments, is_diagonal, merge, summarize
 from .._native.threads import Workers
 from .._typing import FloatArray, RandomStateLike
-from ..distributions._arrays import check_array, check_weights
-from ..distributions._covariance import Covariance, DiagonalCovariance, FullCovariance
+from ..distributions._covariance import (
+    Covariance,
+    DiagonalCovariance,
+    FullCovariance,
+    diagonal_of,
+)
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .estimator import MixtureDensity
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
+    COVARIANCE_TYPES,
+    DIAGONAL_TYPES,
+    SPHERICAL_TYPES,
     FullComponents,
     cluster_widths,
     gaussian_components,
 )
-from .objective import Objective, Parameters, Rows, log_shares
+from .given_start import given_start
+from .objective import Objective, Parameters, Rows
 from .rows import PartitionedRows
-from .search import Settings, start_from
-from .seeding import nearest_labels, partitions
+from .search import Settings
 
 _DEFAULTS = Settings()
 
@@ -61,10 +69,15 @@ class GradientGMM(MixtureDensity):
     ----------
     n_components : int or "auto", default=1
         The number of components. ``"auto"`` tries 1, 2, ... until BIC has stopped
-        improving, and keeps the best.
-    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
-        A matrix for each component, one matrix for all, a variance for each
-        component and column, or a variance for each component.
+        improving, and keeps the best. Duplicated rows and survey or importance
+        weights do not count as more evidence, and outliers share one wide component.
+    covariance_type : str, default="full"
+        ``"full"``, ``"tied"``, ``"diag"`` or ``"spherical"``: a matrix for each
+        component, one matrix for all, a variance for each component and column, or a
+        variance for each component. Or a form of mclust's, whose letters say whether
+        volume, shape and orientation are Equal, Vary or are the Identity: ``"EII"``,
+        ``"EEI"``, ``"VEI"``, ``"EVI"``, ``"VEE"``, ``"EVE"``, ``"VVE"``, ``"EEV"``,
+        ``"VEV"`` or ``"EVV"``. ``"auto"`` chooses among them all by BIC.
     solver : {"lbfgs", "sgd"}, default="lbfgs"
         ``"sgd"`` takes natural-gradient steps on mini-batches, which double when
         an epoch gains little. Once one holds every row, L-BFGS finishes the fit.
@@ -83,12 +96,15 @@ class GradientGMM(MixtureDensity):
         The weights to start from.
     means_init : array-like of shape (n_components, n_features), default=None
         The means to start from, in place of k-means.
+    precisions_init : array-like, default=None
+        The inverse covariances to start from, in the shape of ``covariances_``.
     warm_start : bool, default=False
         Whether `fit` starts from the fitted model.
     batch_size : int, default=256
         The rows in the first mini-batches of ``solver="sgd"``.
     max_components : int, default=30
-        The most components that ``n_components="auto"`` tries.
+        The most components that ``n_components="auto"`` tries. It warns if it
+        chooses that many.
     resolution : "auto", float or one a column, default="auto"
         The step to which each column was recorded; 0 is exact.
     constant_scale : "auto", float or one a column, default="auto"
@@ -105,19 +121,25 @@ class GradientGMM(MixtureDensity):
     means_ : ndarray of shape (n_components, n_features)
         The means.
     covariances_ : ndarray
-        Of shape (n_components, n_features, n_features) if ``"full"``,
-        (n_features, n_features) if ``"tied"``, (n_components, n_features) if
-        ``"diag"``, and (n_components,) if ``"spherical"``.
+        Of shape (n_features, n_features) if ``"tied"``, (n_components,) if
+        ``"spherical"`` or ``"EII"``, (n_components, n_features) for the other
+        diagonal forms, and else (n_components, n_features, n_features).
+    precisions_ : ndarray
+        Their inverses, in the same shape.
+    precisions_cholesky_ : ndarray
+        Upper triangular factors ``U`` of those, which are ``U @ U.T``.
+    covariance_type_ : str
+        The form of the covariances.
     distribution_ : Mixture
         The fitted distribution.
     n_components_ : int
         The number of components.
     bic_path_ : ndarray of shape (n_tried,)
-        With ``n_components="auto"``, the BIC of 1, 2, ... components. A component
-        gets no credit in it for shrinking onto a few rows, or onto tied values,
-        and it is charged for rounding. It is infinite where a tenth of the rows
-        fall to components too small to estimate: of fewer than 4 rows, or
-        ``n_features + 3`` with full covariances.
+        With ``n_components="auto"``, the least BIC found for 1, 2, ... components,
+        on the effective number of rows. Fits far from the best are rough. A component
+        gets no credit for shrinking onto a few rows, and pays for rounding. It is
+        infinite where a tenth of the rows fall to components too small to estimate:
+        of fewer than 4 rows, or ``n_features + 3`` with full covariances.
     n_parameters_ : int
         The number of free parameters.
     converged_ : bool
@@ -146,6 +168,7 @@ class GradientGMM(MixtureDensity):
     References
     ----------
     - McLachlan, G. and Peel, D. (2000). *Finite Mixture Models*.
+    - Celeux, G. and Govaert, G. (1995). Gaussian parsimonious clustering models.
     - Amari, S. (1998). Natural gradient works efficiently in learning.
 
     Examples
@@ -173,6 +196,7 @@ class GradientGMM(MixtureDensity):
         *,
         weights_init: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
+        precisions_init: ArrayLike | None = None,
         warm_start: bool = False,
         batch_size: int = 256,
         max_components: int = _DEFAULTS.max_components,
@@ -190,6 +214,7 @@ class GradientGMM(MixtureDensity):
         self.random_state = random_state
         self.weights_init = weights_init
         self.means_init = means_init
+        self.precisions_init = precisions_init
         self.warm_start = warm_start
         self.batch_size = batch_size
         self.max_components = max_components
@@ -198,17 +223,46 @@ class GradientGMM(MixtureDensity):
         self.n_threads = n_threads
         self.verbose = verbose
 
+    @property
+    def covariance_type_(self) -> str:
+        """The form of the covariances."""
+        return self.stream_["family"]["covariance_type"]
+
+    @property
+    def precisions_cholesky_(self) -> FloatArray:
+        """Upper triangular factors of the inverse covariances."""
+        factors = self.stream_["parameters"]["whitening"]
+        if self.covariance_type_ in DIAGONAL_TYPES:
+            spherical = self.covariance_type_ in SPHERICAL_TYPES
+            return (factors[:, 0] if spherical else factors).copy()
+        tied = self.covariance_type_ == "tied"
+        return (factors[0] if tied else factors).swapaxes(-1, -2).copy()
+
+    @property
+    def precisions_(self) -> FloatArray:
+        """The inverse covariances."""
+        factors = self.precisions_cholesky_
+        if self.covariance_type_ in DIAGONAL_TYPES:
+            return factors**2
+        return factors @ factors.swapaxes(-1, -2)
+
+    @property
+    def _inits(self) -> tuple[ArrayLike | None, ...]:
+        return self.weights_init, self.means_init, self.precisions_init
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        types = ("full", "tied", "diag", "spherical")
-        check_option("covariance_type", self.covariance_type, types)
+        check_option(
+            "covariance_type", self.covariance_type, (*COVARIANCE_TYPES, "auto")
+        )
         check_flag("warm_start", self.warm_start)
-        given = self.weights_init is not None or self.means_init is not None
-        if given and self.n_components == "auto":
-            raise ValueError(
-                "n_components must be an integer when weights_init or means_init is "
-                "given, got 'auto'."
-            )
+        given = any(init is not None for init in self._inits)
+        for name in ("n_components", "covariance_type"):
+            if given and getattr(self, name) == "auto":
+                raise ValueError(
+                    f"{name} must not be 'auto' when weights_init, means_init or "
+                    "precisions_init is given."
+                )
 
     def _settings(self) -> Settings:
         stochastic = check_option("solver", self.solver, ("lbfgs", "sgd")) == "sgd"
@@ -217,18 +271,35 @@ class GradientGMM(MixtureDensity):
             super()._settings()._replace(batch_size=batch_size if stochastic else None)
         )
 
-    def _describe_family(
+    def _is_warm(self) -> bool:
+        stream = vars(self).get("stream_")
+        return bool(self.warm_start and stream and stream["early_rows"] is None)
+
+    def _covariance_types(self, n_rows: int) -> Sequence[str]:
+        """Return the forms to choose from."""
+        if self.covariance_type != "auto":
+            return [self.covariance_type]
+        if self._is_warm():
+            return [self.covariance_type_]
+        if self.n_features_in_ == 1:  # the others are the same as these
+            return ["full", "tied"]
+        # A matrix would fit so few rows perfectly, and win.
+        return DIAGONAL_TYPES if n_rows <= self.n_features_in_ + 1 else COVARIANCE_TYPES
+
+    def _describe_families(
         self, source: Source, rows: Rows, schema: Schema
-    ) -> dict[str, Any]:
-        diagonal = is_diagonal(self.covariance_type, self.n_features_in_)
+    ) -> list[dict[str, Any]]:
+        first, *others = self._covariance_types(len(rows.X))
+        name = "diag" if first in DIAGONAL_TYPES else first
+        diagonal = is_diagonal(name, self.n_features_in_)
         if isinstance(rows, PartitionedRows):
             moments = source.reduce(partial(_moments, diagonal), merge)
         else:
             moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
-        steps = self._floor(schema)
+        moments["weight"], steps = source.weights.total, self._floor(schema)
         arguments: dict[str, Any] = {
-            "covariance_type": self.covariance_type,
-            "moments": {**moments, "weight": source.weights.total},
+            "covariance_type": first,
+            "moments": moments,
             "constant_scale": np.maximum(
                 schema.constant_scale, steps * (schema.n_values == 1) * CELL_DEVIATION
             ),
@@ -238,7 +309,13 @@ class GradientGMM(MixtureDensity):
         family = self._family(**arguments)
         if isinstance(family, FullComponents) and family.collinear:
             arguments["widths"] = cluster_widths(rows.X, rows.weights)
-        return arguments
+        choices = [arguments]
+        for kind in others:
+            choices.append({**arguments, "covariance_type": kind})
+            if kind in DIAGONAL_TYPES:
+                variances = diagonal_of(moments["covariance"]).copy()
+                choices[-1]["moments"] = {**moments, "covariance": variances}
+        return choices
 
     def _family(self, **arguments: Any) -> GaussianComponents:
         return gaussian_components(**arguments)
@@ -248,46 +325,21 @@ class GradientGMM(MixtureDensity):
         return schema.resolution * (self.n_components != 1)
 
     def _given_start(self, objective: Objective) -> Parameters | None:
-        stream = vars(self).get("stream_")
-        if self.warm_start and stream and stream["early_rows"] is None:
-            n_components = self.n_components
-            if n_components == "auto":
-                n_components = self.n_components_
-            old = *self.means_.shape, stream["family"]["covariance_type"]
-            new = n_components, self.n_features_in_, self.covariance_type
-            if new != old:
+        if self._is_warm():
+            old = self.n_components_, self.means_.shape[1], self.covariance_type_
+            given = self.n_components, self.n_features_in_, self.covariance_type
+            if any(
+                new not in (was, "auto") for new, was in zip(given, old, strict=True)
+            ):
                 raise ValueError(
                     "With warm_start=True, n_components, the number of columns and "
-                    f"covariance_type must stay {old}, got {new}."
+                    f"covariance_type must stay {old}, got {given}."
                 )
-            return stream["parameters"]
-        if self.weights_init is None and self.means_init is None:
+            return self.stream_["parameters"]
+        if all(init is None for init in self._inits):
             return None
-        return self._start_from_inits(objective, int(self.n_components))
-
-    def _start_from_inits(self, objective: Objective, n_components: int) -> Parameters:
-        rows, embed = objective.rows, objective.family.embed
-        if self.means_init is None:
-            rng = as_generator(self.random_state)
-            (labels,) = partitions(
-                embed(rows.X), rows.weights, n_components, 1, rng, rows.workers
-            )
-            start = start_from(objective, labels, n_components)
-        else:
-            means = np.array(check_array("means_init", self.means_init))
-            if means.shape != (n_components, self.n_features_in_):
-                raise ValueError(
-                    f"means_init must have shape {n_components, self.n_features_in_}, "
-                    f"got {means.shape}."
-                )
-            labels = nearest_labels(embed(rows.X), embed(means), rows.workers)
-            labels = np.unique(labels, return_inverse=True)[1]
-            start = start_from(objective, labels, n_components)
-            start.update(means=means, log_weights=log_shares(np.ones(n_components)))
-        if self.weights_init is not None:
-            weights = check_weights("weights_init", self.weights_init, n_components)
-            start["log_weights"] = log_shares(weights + objective.prior)
-        return start
+        rng = as_generator(self.random_state)
+        return given_start(objective, int(self.n_components), rng, *self._inits)
 
     def _step(self, batch: Batch, seen: Weights) -> None:
         # A column that was constant or collinear so far may stop being so.
@@ -314,7 +366,7 @@ class GradientGMM(MixtureDensity):
             self._adopt({**self.stream_["parameters"], **exact})
 
     def _publish(self, parameters: Parameters) -> None:
-        kind = self.stream_["family"]["covariance_type"]
+        kind = self.covariance_type_
         shapes = [_covariance(kind, root) for root in parameters["root"]]
         self.means_ = parameters["means"].copy()
         self.covariances_ = np.array([shape.values for shape in shapes])
@@ -331,5 +383,5 @@ def _moments(diagonal: bool, batch: Batch) -> Moments:
 def _covariance(covariance_type: str, root: FloatArray) -> Covariance:
     if root.ndim == 2:
         return FullCovariance.from_root(root)
-    variances = root[0] ** 2 if covariance_type == "spherical" else root**2
+    variances = root[0] ** 2 if covariance_type in SPHERICAL_TYPES else root**2
     return DiagonalCovariance(np.asarray(variances), root)

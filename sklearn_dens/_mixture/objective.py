@@ -19,6 +19,7 @@ from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 PSEUDO_COUNT = 0.01
+_ROWS_FOR_A_POINT_MASS = 30
 
 # Arrays whose first axis is the component. The optimiser owns "log_weights".
 Parameters: TypeAlias = dict[str, FloatArray]
@@ -125,6 +126,19 @@ class Point(NamedTuple):
 def counts_of(sums: FloatArray) -> FloatArray:
     """Return each component's sum of responsibilities."""
     return sums.reshape(len(sums), -1)[:, 0]
+
+
+def point_mass_precision(
+    family: Family, counts: FloatArray, prior: float
+) -> FloatArray:
+    """Return the precision that tied rows are credited with, over that of all rows.
+
+    Their likelihood has no maximum, so the prior sets it. That would reward whatever
+    narrows the prior, such as more components; this figure depends on no other
+    component. A few rows may tie by chance, and get no credit.
+    """
+    spare_rows = counts * (PSEUDO_COUNT / prior) - family.least_rows
+    return np.clip(spare_rows, 1, _ROWS_FOR_A_POINT_MASS) ** 3
 
 
 def log_shares(counts: FloatArray) -> FloatArray:

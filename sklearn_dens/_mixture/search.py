@@ -1,4 +1,4 @@
-"""The search for the best mixture: restarts on a subsample, and the choice of K."""
+"""The search for the best mixture: starts that race on subsamples."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .ascent import Ascent
-from .objective import Objective, Parameters, Point, Rows, counts_of, log_shares
+from .objective import Objective, Parameters, Rows, log_shares
 from .seeding import Sampler, partitions
 
 _ROWS_PER_COMPONENT = 500
@@ -19,7 +19,6 @@ _ROWS_PER_FEATURE = 20  # and per component
 _GROWTH = 4
 _ENOUGH_ROWS = 250_000  # a larger subsample costs memory, and saves few passes
 _TRIAL_ITERATIONS = 100
-_MOST_STARVED = 0.095  # of the weight: under 1 row in 10
 
 
 class Settings(NamedTuple):
@@ -41,8 +40,14 @@ class MixtureSearch:
     """Fits of one objective, with any number of components."""
 
     def __init__(
-        self, objective: Objective, settings: Settings, rng: np.random.Generator
+        self,
+        objective: Objective,
+        settings: Settings,
+        rng: np.random.Generator,
+        *,
+        sphere: bool = False,
     ) -> None:
+        self._sphere = sphere
         self._objective = objective
         self._settings = settings
         self._rng = rng
@@ -52,14 +57,21 @@ class MixtureSearch:
         settings = self._settings
         if settings.batch_size is not None:
             ascent.run_epochs(settings.batch_size, settings.max_iter, self._rng)
-        return _local_maximum(ascent, settings.tol, settings.max_iter)
+        return local_maximum(ascent, settings.tol, settings.max_iter)
 
     def fit(self, n_components: int) -> Ascent:
-        """Race the starts over ever larger subsamples; finish the best on all rows."""
+        """Finish the best of the starts on all the rows."""
+        best = self.race(n_components)
+        if best.objective is not self._objective:
+            best = Ascent(self._objective, best.point.parameters)
+        return self.finish(best)
+
+    def race(self, n_components: int) -> Ascent:
+        """Climb roughly from each start, on ever larger subsamples; return the best."""
         objective, settings = self._objective, self._settings
         if n_components == 1:
             labels = np.zeros(len(objective.rows.X), dtype=np.intp)
-            return self.finish(Ascent(objective, start_from(objective, labels, 1)))
+            return Ascent(objective, start_from(objective, labels, 1))
 
         n_free = n_parameters(objective, n_components)
         max_iter = min(settings.max_iter, _TRIAL_ITERATIONS)
@@ -74,32 +86,11 @@ class MixtureSearch:
             part = 0.002 if stage is objective else 0.02
             tol = max(settings.tol, part * n_free / n_rows)
             ascents = (
-                _local_maximum(Ascent(stage, start), tol, max_iter, rough=True)
+                local_maximum(Ascent(stage, start), tol, max_iter, rough=True)
                 for start in starts
             )
             field = _leaders(ascents, noise, tol)
-        best = field[0]
-        if best.objective is not objective:
-            best = Ascent(objective, best.point.parameters)
-        return self.finish(best)
-
-    def select(self) -> tuple[Ascent, FloatArray]:
-        """Return the fit of least BIC, and the BIC of 1, 2, ... components."""
-        objective = self._objective
-        n = objective.n_observations
-        path: list[float] = []
-        for n_components in range(1, self._settings.max_components + 1):
-            ascent = self.fit(n_components)
-            penalty = n_parameters(objective, n_components) * math.log(n)
-            bic = penalty - 2 * n * objective.merit(ascent.point)
-            is_sound = n_components == 1 or not _is_starved(objective, ascent.point)
-            path.append(bic if is_sound else math.inf)
-            n_best = int(np.argmin(path)) + 1
-            if n_best == n_components:
-                best = ascent
-            if n_components >= min(n_best + max(3, n_best // 2), len(objective.rows.X)):
-                break
-        return best, np.array(path)
+        return field[0]
 
     @cached_property
     def _sampler(self) -> Sampler:
@@ -124,16 +115,15 @@ class MixtureSearch:
         rows, n_runs = stage.rows, self._settings.n_init
         points = stage.family.embed(rows.X)
         for labels in partitions(
-            points, rows.weights, n_components, n_runs, self._rng, rows.workers
+            points,
+            rows.weights,
+            n_components,
+            n_runs,
+            self._rng,
+            rows.workers,
+            sphere=self._sphere,
         ):
             yield start_from(stage, labels, n_components)
-
-
-def _is_starved(objective: Objective, point: Point) -> bool:
-    """Return whether more than a few outliers lie in components of too few rows."""
-    shares = counts_of(point.sums)
-    starved = shares * objective.n_observations < objective.family.least_rows - 0.5
-    return bool(shares[starved].sum() > _MOST_STARVED)
 
 
 def _leaders(field: Iterable[Ascent], noise: float, tol: float) -> list[Ascent]:
@@ -166,14 +156,14 @@ def start_from(
     return {**start, "log_weights": log_shares(counts[copies])}
 
 
-def _local_maximum(
+def local_maximum(
     ascent: Ascent, tol: float, max_iter: int, *, rough: bool = False
 ) -> Ascent:
     """Climb, and climb on if the prior turns out to hold a real cluster back."""
     objective = ascent.objective
     ascent.climb(tol, max_iter, rough=rough)
     relaxed = objective.family.relax(ascent.point, objective)
-    if relaxed is not None and ascent.n_iter < max_iter:
+    if relaxed is not None and (rough or ascent.n_iter < max_iter):
         ascent.restart({**ascent.point.parameters, **relaxed}).climb(
             tol, max_iter, rough=rough
         )

@@ -13,6 +13,7 @@ from .objective import Rows
 
 _LLOYD_ITERATIONS = 12
 _SAMPLE_SIZE = 1000
+_MOST_SPHERED = 100  # columns; among more, sphered clusters are lost in noise
 _CLUMPY = 1.35  # the `_clumpiness` above which a column earns extra starts
 
 
@@ -53,6 +54,8 @@ def partitions(
     n_runs: int,
     rng: np.random.Generator,
     workers: Workers,
+    *,
+    sphere: bool = False,
 ) -> Iterator[IndexArray]:
     """Yield the different labellings that `n_runs` runs of k-means find.
 
@@ -61,6 +64,8 @@ def partitions(
 
     Dividing a column by its deviation shrinks it most if it has clusters. So where
     some columns are much clumpier than others, half as many runs again favour those.
+    With `sphere`, half as many again take out the correlations, which hide clusters
+    that lie side by side along a common trend.
     """
     shares, seen = weights / weights.sum(), set()
 
@@ -73,6 +78,8 @@ def partitions(
     found = runs(points, n_runs)
     if n_runs > 1 and (clumpiness := _clumpiness(points, shares)).max() > _CLUMPY:
         found = chain(found, runs(points * clumpiness**2, n_runs // 2))
+    if sphere and 1 < points.shape[1] <= _MOST_SPHERED:
+        found = chain(found, runs(sphered(points, shares), (n_runs + 1) // 2))
     for labels in found:
         # Number the clusters by their first points, so equal partitions look equal.
         first = np.full(n_clusters, len(points))
@@ -91,6 +98,15 @@ def nearest_labels(
     labels = np.full(tiles.size, -1, dtype=np.intp)
     tiles.assign(centres, labels)
     return labels[: len(points)]
+
+
+def sphered(points: FloatArray, shares: FloatArray) -> FloatArray:
+    """Return the principal components that vary, each with a variance of 1."""
+    centred = points - shares @ points
+    variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
+    return centred @ (
+        axes / np.sqrt(np.maximum(variances, 1e-9 * variances[-1] + 1e-300))
+    )
 
 
 def _clumpiness(points: FloatArray, shares: FloatArray) -> FloatArray:

@@ -6,12 +6,16 @@ from numpy.testing import assert_allclose
 
 from sklearn_dens._gaussian.moments import summarize
 from sklearn_dens._mixture.ascent import Ascent, Curvature
-from sklearn_dens._mixture.gaussian_forms import gaussian_components
+from sklearn_dens._mixture.gaussian_forms import (
+    COVARIANCE_TYPES,
+    DIAGONAL_TYPES,
+    gaussian_components,
+)
 from sklearn_dens._mixture.objective import Objective, Rows
 from sklearn_dens._mixture.search import start_from
 from sklearn_dens._native.threads import Workers
 
-each_type = pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+each_type = pytest.mark.parametrize("kind", COVARIANCE_TYPES)
 
 
 def problem(kind, rows_type=Rows):
@@ -20,7 +24,7 @@ def problem(kind, rows_type=Rows):
     X = rng.normal(size=(200, 4)) + labels[:, None]
     X[:, 3] = 2  # a constant column, so that the ridge is in play
     weights = rng.uniform(0.5, 2, 200)
-    moments = summarize(X, weights, Workers(), diagonal=kind in ("diag", "spherical"))
+    moments = summarize(X, weights, Workers(), diagonal=kind in DIAGONAL_TYPES)
     family = gaussian_components(
         kind, moments, np.ones(4), None, np.array([3, 1.7, 0, 0])
     )
@@ -35,7 +39,7 @@ def test_gradient_matches_finite_differences(cpu_target, kind):
     size = len(objective.at(start).gradient)
 
     def symmetric(step):
-        if kind in ("full", "tied"):
+        if kind not in DIAGONAL_TYPES:
             matrices = step[15:].reshape(-1, 4, 4)
             matrices[:] = (matrices + matrices.transpose(0, 2, 1)) / 2
         return step

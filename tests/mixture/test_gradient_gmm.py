@@ -207,6 +207,29 @@ def test_given_starts_fix_the_order_of_the_components():
     assert_allclose(fit(X, 3, weights_init=[1, 1, 1]).score(X), model.score(X), 1e-5)
 
 
+@each_type
+def test_precisions_are_as_in_scikit_learn(kind):
+    X = blobs()
+    em = GaussianMixture(3, covariance_type=kind, tol=1e-10, random_state=0).fit(X)
+    inits = {"weights_init": em.weights_, "means_init": em.means_}
+    model = fit(X, 3, kind, **inits, precisions_init=em.precisions_)
+    assert_allclose(model.precisions_, em.precisions_, atol=2e-3)
+    assert_allclose(model.precisions_cholesky_, em.precisions_cholesky_, atol=2e-3)
+    # One step from scikit-learn's own maximum stays there; from elsewhere it does not.
+    for scale, stays in [(1, True), (0.05, False)]:
+        with pytest.warns(ConvergenceWarning):
+            model = fit(
+                X,
+                3,
+                kind,
+                max_iter=1,
+                tol=0,
+                **inits,
+                precisions_init=scale * em.precisions_,
+            )
+        assert (model.score(X) > em.score(X) - 1e-5) == stays
+
+
 def test_an_unfinished_fit_warns_and_a_warm_start_carries_on():
     X = blobs()
     with pytest.warns(ConvergenceWarning, match="max_iter=1 "):
@@ -238,6 +261,11 @@ def test_an_unfinished_fit_warns_and_a_warm_start_carries_on():
         {"means_init": [[0, 0, 0]]},
         {"means_init": [[0, np.nan]]},
         {"weights_init": [0.5, 0.5]},
+        {"precisions_init": np.eye(2)},
+        {"precisions_init": [[[1, 2], [2, 1]]]},
+        {"precisions_init": [[[1, 0.5], [0, 1]]]},
+        {"precisions_init": [[1, 0]], "covariance_type": "diag"},
+        {"covariance_type": "auto", "means_init": [[0, 0]]},
     ],
 )
 def test_bad_parameters_are_named(options):
@@ -355,11 +383,6 @@ def test_bic_does_not_give_rows_components_of_their_own(covariance_type, shape):
         model = GradientGMM("auto", covariance_type, random_state=0).fit(X)
         sizes = np.bincount(model.predict(X))
         assert sizes[sizes < 3].sum() < 0.1 * len(X)
-
-
-def test_bic_may_give_an_outlier_a_component():
-    X = np.append(np.random.default_rng(0).normal(size=99), 1000)[:, None]
-    assert GradientGMM("auto", random_state=0).fit(X).n_components_ == 2
 
 
 @pytest.mark.parametrize("covariance_type", ["full", "tied", "diag"])

@@ -196,6 +196,7 @@ def test_k_is_chosen_and_checked_by_all_the_rows():
     ],
     ids=repr,
 )
+@pytest.mark.filterwarnings("ignore:BIC was still falling")
 def test_mixtures_climb_on_all_the_rows(small_samples, estimator):
     X = clusters(8000)
     weights = np.linspace(0, 1e-3, 8000) * (1 + (X[:, 0] > 2))

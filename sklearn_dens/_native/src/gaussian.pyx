@@ -120,7 +120,8 @@ cdef inline void whiten_triangular(
     elif i == 2:
         whiten_rows(columns, mean, W, d, 0, 2, centred, squares, whitened)
     elif i == 3:
-        whiten_rows(columns, mean, W, d, 0, 3, centred, squares, whitened)
+        whiten_rows(columns, mean, W, d, 0, 1, centred, squares, whitened)
+        whiten_rows(columns, mean, W, d, 1, 2, centred, squares, whitened)
     while i < d:
         whiten_rows(columns, mean, W, d, i, ROWS_AT_ONCE, centred, squares, whitened)
         i += ROWS_AT_ONCE

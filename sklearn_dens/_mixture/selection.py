@@ -1,0 +1,238 @@
+"""The choice of the number of components, and among families, by BIC.
+
+Each fit starts from the last, with one component split in two. That costs a few
+passes, where a search from k-means costs hundreds. But it keeps early mistakes, so
+small mixtures also start from k-means, and a way back down merges components.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from .._typing import FloatArray
+from .ascent import Ascent
+from .objective import Objective, Parameters, Rows, counts_of
+from .search import MixtureSearch, Settings, local_maximum, n_parameters
+from .seeding import Sampler
+from .splitting import (
+    SAMPLE_ROWS,
+    SplittableFamily,
+    Splitter,
+    merged,
+    start_from_shares,
+    starved,
+)
+
+_FRESH_COMPONENTS = 8  # with more, k-means seldom beats a split
+_FRESH_FAMILIES = 3  # the others start from the fits of these
+_FEW_STEPS, _MANY_STEPS = 3, 100
+_PATIENCE = 3  # components past the best, or half as many again
+_FINALISTS = 4
+_MOST_STARVED = 0.095  # of the rows: under 1 in 10
+# Changes in BIC, as shares of its penalty for one component.
+_ROUGH, _FINE = 0.02, 0.0005  # what a fit may leave ungained
+_CLEAR_GAIN = 0.5  # with more from a split, the best number lies further on
+
+
+def select(
+    objectives: Sequence[Objective],
+    settings: Settings,
+    rng: np.random.Generator,
+    n_components: int | None = None,
+) -> tuple[Ascent, FloatArray]:
+    """Return the fit of least BIC, and the least BIC of 1, 2, ... components.
+
+    The objectives are on the same rows. The first family must include the others, so
+    that it bounds their likelihoods. If `n_components` is given, only it is tried.
+    """
+    rows = objectives[0].rows
+    sample = Rows(rows.X, rows.weights, rows.weights.sum(), rows.workers)
+    if len(rows.X) > SAMPLE_ROWS:
+        sample = Sampler(rows, objectives[0].family.embed).draw(SAMPLE_ROWS, rng)
+    paths: list[_Path] = []
+    for objective in objectives:
+        paths.append(path := _Path(objective, sample, settings, rng, paths.copy()))
+        if n_components is None:
+            path.explore()
+        else:
+            path.extend(n_components)
+
+    def ranking() -> list[_Fit]:
+        fits = (fit for path in paths for fit in path.fits.values())
+        return sorted(fits, key=lambda fit: fit.rank)
+
+    # A rough fit may have stopped on a plateau, so the close ones climb on.
+    best, *others = ranking()[:_FINALISTS]
+    if close := [fit for fit in others if fit.bic < best.bic + best.path.price(best.k)]:
+        for fit in (best, *close):
+            fit.path.consider(fit.parameters, _FINE)
+    best = ranking()[0]
+    ascent = best.path.finish(best.parameters)
+    bic_path = np.full(max(fit.k for fit in ranking()), np.inf)
+    for fit in ranking():
+        bic_path[fit.k - 1] = min(bic_path[fit.k - 1], fit.bic)
+    return ascent, bic_path
+
+
+class _Fit(NamedTuple):
+    path: _Path
+    k: int
+    parameters: Parameters
+    merit: float
+    bic: float
+
+    @property
+    def rank(self) -> tuple[float, float]:
+        """A key for sorting. Of families that come to the same, the first wins."""
+        return self.bic + 1e-3 * len(self.path.earlier), -self.merit
+
+
+class _Path:
+    """The best fits so far of one family, by their number of components."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        sample: Rows,
+        settings: Settings,
+        rng: np.random.Generator,
+        earlier: list[_Path],
+    ) -> None:
+        self.fits: dict[int, _Fit] = {}
+        self._objective = objective
+        self._family = cast(SplittableFamily, objective.family)
+        self._sample = objective.on(sample)
+        self._settings = settings
+        self.earlier = earlier
+        self._searched: set[int] = set()
+        self._search = MixtureSearch(objective, settings, rng, sphere=True)
+        self._splitter = Splitter(self._sample, self._family, rng)
+
+    def explore(self) -> None:
+        """Add components until BIC has stopped falling, and then merge them again."""
+        best = self._grow(1)
+        while best + _PATIENCE <= self._settings.max_components and self._try_afresh(
+            best
+        ):
+            best = self._grow(best + 1)
+        for k in range(min(best + 2, max(self.fits, default=0)), 2, -1):
+            least = _best([self]).bic
+            if k in self.fits and (k > best or self.fits[k].bic == least):
+                shares = merged(self._shares(self.fits[k]), self._sample.rows.weights)
+                self.consider(start_from_shares(self._sample, shares))
+
+    def _grow(self, first: int) -> int:
+        """Fit from `first` components up; return the best number."""
+        best = max(first - 1, 1)
+        most = min(self._settings.max_components, len(self._sample.rows.X))
+        for k in range(first, most + 1):
+            self.extend(k)
+            best = _best([self] if self.fits else self.earlier).k
+            if k >= best + max(_PATIENCE, best // 2):
+                break
+            if k == best + 1:
+                self._splitter.forget()
+        return best
+
+    def extend(self, k: int) -> None:
+        """Fit `k` components: by a split, from other families, and from k-means."""
+        if self._is_hopeless(k):
+            return
+        if (last := self.fits.get(k - 1)) is not None:
+            # Well short of the best number, a fit need only be a start for the next.
+            enough = last.bic - _CLEAR_GAIN * self.price(k)
+            self.consider(self._splitter.split(last.parameters), enough=enough)
+            if self.fits[k].bic < enough < math.inf and not self.earlier:
+                return
+        rivals = [path.fits[k] for path in self.earlier if k in path.fits]
+        if k > 1 and rivals:
+            leader = min(rivals, key=lambda fit: fit.rank)
+            for fit in (leader, *rivals[: rivals[0] is not leader]):
+                if self.consider(start_from_shares(self._sample, self._shares(fit))):
+                    self._splitter.forget()
+        if k <= _FRESH_COMPONENTS or k not in self.fits:
+            self._try_afresh(k)
+
+    def _try_afresh(self, k: int) -> bool:
+        """Search from k-means, once; return whether that found a better fit."""
+        if k in self._searched or self._is_hopeless(k):
+            return False
+        if len(self.earlier) >= _FRESH_FAMILIES and k in self.fits:
+            return False
+        self._searched.add(k)
+        if improved := self.consider(self._search.race(k).point.parameters):
+            self._splitter.forget()
+        return improved
+
+    def consider(
+        self, start: Parameters, tolerance: float = _ROUGH, enough: float = -math.inf
+    ) -> bool:
+        """Climb from `start`, and keep the best fit; return whether it is clearly new.
+
+        A BIC below `enough` ends the climb after a few steps.
+        """
+        objective, k = self._objective, len(start["log_weights"])
+        tol = tolerance * self.price(k) / (2 * objective.n_observations)
+        tol = max(tol, self._settings.tol)
+        max_iter = min(self._settings.max_iter, _MANY_STEPS)
+        ascent = local_maximum(
+            Ascent(objective, start), tol, min(max_iter, _FEW_STEPS), rough=True
+        )
+        if not self._judge(ascent).bic < enough < math.inf:
+            ascent = local_maximum(ascent, tol, max_iter, rough=True)
+        # A component of a few rows is made wide. It then stands for the tail that
+        # they came from, and the next outlier needs no other.
+        wide = np.full(k, k == 1)
+        while (new := starved(objective, counts_of(ascent.point.sums)) & ~wide).any():
+            if (widened := self._family.widen(ascent.point.parameters, new)) is None:
+                break
+            ascent = Ascent(objective, widened).climb(tol, max_iter, rough=True)
+            wide |= new
+        fit, old = self._judge(ascent), self.fits.get(k)
+        if old is None or fit.rank < old.rank:
+            self.fits[k] = fit
+        return old is None or fit.bic < old.bic - 10 * tolerance * self.price(k)
+
+    def finish(self, start: Parameters) -> Ascent:
+        """Return the converged fit from `start`, and record it."""
+        ascent = self._search.finish(Ascent(self._objective, start))
+        self.fits[len(start["log_weights"])] = self._judge(ascent)
+        return ascent
+
+    def price(self, k: int) -> float:
+        """Return BIC's penalty for each of `k` components."""
+        objective = self._objective
+        return n_parameters(objective, k) * math.log(objective.n_observations) / k
+
+    def _bic(self, k: int, merit: float) -> float:
+        return k * self.price(k) - 2 * self._objective.n_observations * merit
+
+    def _is_hopeless(self, k: int) -> bool:
+        """Return whether even the first family's likelihood would clearly not win."""
+        widest = self.earlier[0].fits.get(k) if self.earlier else None
+        if widest is None or widest.bic == math.inf:
+            return False
+        margin = widest.path.price(k)  # that fit may be a poor local maximum
+        return self._bic(k, widest.merit) > _best([self, *self.earlier]).bic + margin
+
+    def _judge(self, ascent: Ascent) -> _Fit:
+        objective, point = self._objective, ascent.point
+        merit, counts = objective.merit(point), counts_of(point.sums)
+        k, n = len(counts), objective.n_observations
+        n_starved = np.ceil(counts[starved(objective, counts)] * n - 0.1).sum()
+        is_sound = k == 1 or n_starved <= _MOST_STARVED * n
+        bic = self._bic(k, merit) if is_sound else math.inf
+        return _Fit(self, k, point.parameters, merit, bic)
+
+    def _shares(self, fit: _Fit) -> FloatArray:
+        rows, family = self._sample.rows, fit.path._family
+        return family.responsibilities(fit.parameters, rows.X, rows.workers).T.copy()
+
+
+def _best(paths: list[_Path]) -> _Fit:
+    fits = (fit for path in paths for fit in path.fits.values())
+    return min(fits, key=lambda fit: fit.rank)

@@ -1,0 +1,193 @@
+"""Starts for a mixture that are made from another: by a split, or by a merge.
+
+They pass through `shares`, of shape (n_components, n_rows): each component's share of
+each row. So they suit any family, and can carry a fit from one family to another.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtr, rel_entr
+
+from .._data.weights import thin_out
+from .._native.threads import Workers
+from .._typing import FloatArray
+from .ascent import Ascent
+from .objective import Family, Objective, Parameters, Point, Rows, counts_of
+from .search import local_maximum, n_parameters
+from .seeding import partitions, sphered
+
+SAMPLE_ROWS = 2**14  # for splits and merges; a mixture is judged on all the rows
+_ROWS_FOR_A_SPLIT = 500
+_TRIAL_STEPS = 6
+_NEGLIGIBLE = 1e-3  # of a component's largest share of a row
+
+
+class SplittableFamily(Family, Protocol):
+    """A family whose number of components can be chosen."""
+
+    def responsibilities(
+        self, parameters: Parameters, X: FloatArray, workers: Workers
+    ) -> FloatArray:
+        """Return each component's share of each row, of shape (n_rows, K)."""
+
+    def conform(self, parameters: Parameters) -> Parameters:
+        """Make components from different fits share what the family has them share."""
+        return parameters
+
+    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
+        """Give the `chosen` components a prior of one row as wide as all the data.
+
+        None if a component has no width of its own.
+        """
+
+
+def starved(objective: Objective, counts: FloatArray) -> np.ndarray:
+    """Return which of these shares of the weight are too few rows for a component."""
+    return counts * objective.n_observations < objective.family.least_rows - 0.5
+
+
+def start_from_shares(objective: Objective, shares: FloatArray) -> Parameters:
+    """Return the components that best fit their `shares` of the rows."""
+    rows, family = objective.rows, objective.family
+    labels = shares.argmax(axis=0)
+    places = np.maximum(
+        (np.bincount(labels, minlength=len(shares)) > 0).cumsum() - 1, 0
+    )
+    start = family.start(rows.X, rows.weights, places[labels])
+    start = {name: values[places] for name, values in start.items()}
+    start["log_weights"] = np.zeros(len(shares))
+    sums = []
+    for k, share in enumerate(shares):
+        own = np.flatnonzero(share >= _NEGLIGIBLE * share.max())
+        one = {name: values[k : k + 1] for name, values in start.items()}
+        weights = share[own] * rows.weights[own]
+        sums.append(
+            family.statistics(one, rows.X.take(own, 0), weights, rows.workers)[1]
+        )
+    return objective.em_step(start, np.concatenate(sums) / rows.total_weight)
+
+
+def merged(shares: FloatArray, weights: FloatArray) -> FloatArray:
+    """Return the shares with the two components that overlap most as one."""
+    overlaps = (shares * weights) @ shares.T
+    sizes = np.sqrt(overlaps.diagonal()) + 1e-150
+    overlaps = (overlaps + 1e-12 * sizes.min() ** 2) / sizes / sizes[:, None]
+    first, second = divmod(np.triu(overlaps + 1e-300, 1).argmax(), len(shares))
+    result = np.delete(shares, second, axis=0)
+    result[first] += shares[second]
+    return result
+
+
+class Splitter:
+    """Splits, one after another, the component that gains most by it.
+
+    A split leaves most other components as they were, so their gains are kept, and
+    measured again only when they lead.
+    """
+
+    def __init__(
+        self, objective: Objective, family: SplittableFamily, rng: np.random.Generator
+    ) -> None:
+        self._objective = objective
+        self._family = family
+        self._rng = rng
+        self._trials: dict[int, tuple[float, Parameters]] = {}
+
+    def forget(self) -> None:
+        """Drop the gains, as the components have changed."""
+        self._trials.clear()
+
+    def split(self, parameters: Parameters) -> Parameters:
+        """Return the mixture with one component halved; its second half comes last."""
+        trials, rows = self._trials, self._objective.rows
+        shares = self._family.responsibilities(parameters, rows.X, rows.workers).T
+        current = [k for k in range(len(shares)) if k not in trials]
+        trials |= {k: self._try(shares[k]) for k in current}
+        while (k := max(trials, key=lambda k: trials[k][0])) not in current:
+            trials[k] = self._try(shares[k])
+            current.append(k)
+        halves = dict(trials.pop(k)[1])
+        halves["log_weights"] = halves["log_weights"] + parameters["log_weights"][k]
+        return self._family.conform(
+            {
+                name: np.concatenate(
+                    [old[:k], halves[name][:1], old[k + 1 :], halves[name][1:]]
+                )
+                for name, old in parameters.items()
+            }
+        )
+
+    def _try(self, share: FloatArray) -> tuple[float, Parameters]:
+        """Return the gain in mean log-likelihood from a split, and the two halves."""
+        whole, rows = self._objective, self._objective.rows
+        kept = np.flatnonzero(share >= _NEGLIGIBLE * share.max())
+        weights = share[kept] * rows.weights[kept] + 1e-100
+        total = weights.sum() / rows.total_weight
+        chosen, weights = thin_out(weights, _ROWS_FOR_A_SPLIT)
+        own = Rows(rows.X[kept[chosen]], weights, 1.0, rows.workers)
+        n_rows = max(total * whole.n_observations, 1)
+        n_seen = min(n_rows, max(total * SAMPLE_ROWS, 1), _ROWS_FOR_A_SPLIT)
+        local = Objective(self._family, own, n_seen)
+        one = start_from_shares(local, np.ones((1, len(chosen))))
+        baseline = local.merit(local.at(one))
+        # A fit to some of the rows overfits them more than it would all.
+        n_free = n_parameters(local, 2) - n_parameters(local, 1)
+        baseline += n_free * (1 / n_seen - 1 / n_rows) / 2
+
+        def gain(point: Point) -> float:
+            too_few = starved(local, counts_of(point.sums)).any()
+            return min(
+                total * (local.merit(point) - baseline), 0 if too_few else math.inf
+            )
+
+        masks = _halves(self._family.embed(own.X), own, self._rng)
+        starts = (start_from_shares(local, np.array([m, ~m], float)) for m in masks)
+        best = max(
+            (Ascent(local, start) for start in starts),
+            key=lambda ascent: gain(ascent.point),
+        )
+        two = local_maximum(best, 1 / len(chosen), _TRIAL_STEPS, rough=True).point
+        return gain(two), two.parameters
+
+
+def _halves(
+    points: FloatArray, rows: Rows, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Yield masks that may part a component: side from side, heap or core from rest."""
+    weights = rows.weights
+    for labels in partitions(points, weights, 2, 1, rng, rows.workers):
+        yield labels == 0
+    points = points - weights @ points
+    yield _densest(points, weights)
+    squares = np.square(sphered(points, weights)).sum(axis=1)
+    yield squares <= weights @ squares
+
+
+def _densest(points: FloatArray, weights: FloatArray) -> np.ndarray:
+    """Return the rows in the interval of a column that is most surprising to a normal.
+
+    The points are centred, and the weights sum to 1.
+    """
+    scores = points / (np.sqrt(weights @ points**2) + 1e-300)
+    marks = (np.arange(256) + 0.5) / 256
+    levels = ndtr(np.sort(scores[weights.cumsum()[:-1].searchsorted(marks)], axis=0))
+    gaps = np.diff(levels, axis=0)
+    cells = np.where(gaps > 0, gaps, 1).min(axis=0)  # the least that ties stand for
+    best = -math.inf, 0, 0.0, 0.0
+    for size in (16, 32, 64, 128):
+        expected = np.minimum(levels[size:] - levels[:-size] + cells, size / 256)
+        first, column = divmod(expected.argmin(), points.shape[1])
+        p, q = size / 256, expected[first, column]
+        surprise = rel_entr(p, q) + rel_entr(1 - p, 1 - q)
+        best = max(
+            best,
+            (surprise, column, levels[first, column], levels[first + size, column]),
+        )
+    _, column, low, high = best
+    level = ndtr(scores[:, column])
+    return (low <= level) & (level <= high)
