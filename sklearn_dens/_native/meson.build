@@ -2,22 +2,26 @@
 # `_<kernel>_<target>`; dispatch.py chooses among them at run time.
 kernels = [
   'angles',
+  'blocks',
   'cross_entropy',
   'discrete',
   'distinct',
   'finite',
+  'gaps',
   'gaussian',
   'grid',
   'heavy_tails',
   'histogram',
   'kernel_sum',
   'kmeans',
+  'listing',
   'moments',
   'neighbors',
   'panels',
   'product_sum',
   'tree',
   'votes',
+  'whiten',
 ]
 
 package = 'sklearn_dens._native'
