@@ -10,6 +10,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import get_tags
 from subjects import (
     CONTINUOUS,
     DENSITIES,
@@ -21,6 +22,10 @@ from subjects import (
 )
 
 from sklearn_dens import GaussianDensity, KNNDensity
+
+
+def takes_gaps(model):
+    return get_tags(model).input_tags.allow_nan
 
 
 def quadrature(model, n_features):
@@ -235,7 +240,7 @@ def test_bad_input_is_named_and_leaves_the_model(model):
     wider = rows_for(model, n_features=3)
     fits = [model.fit] + ([model.partial_fit] if hasattr(model, "partial_fit") else [])
     for call in [*fits, model.score]:
-        for bad in (np.nan, np.inf):
+        for bad in [np.inf] if takes_gaps(model) else [np.nan, np.inf]:
             with pytest.raises(ValueError, match=r"NaN|inf"):
                 call(np.vstack([X, [1, bad]]))
         for weights in (-np.ones(150), np.ones(3), np.full(150, np.nan)):
@@ -255,6 +260,9 @@ def test_gaps_that_pandas_would_cast_to_numbers_are_refused(model):
         {name: pd.to_datetime(["2001", None, "2003"]) for name in "ab"}
     )
     for frame in categories, times:
+        if takes_gaps(model):
+            assert np.isfinite(model.fit(frame).score_samples(frame)).all()
+            continue
         with pytest.raises(ValueError, match="missing values"):
             model.fit(frame)
 

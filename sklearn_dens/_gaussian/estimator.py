@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 
 from .._base.criteria import ParametricDensity
 from .._base.streaming import SummaryDensity
-from .._checks import check_integer, check_number, check_option
+from .._checks import caller_level, check_integer, check_number, check_option
+from .._data.frames import Table
 from .._data.source import Batch, Source
 from .._data.weights import Weights
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_covariance
 from ..distributions._gaussian import Gaussian
+from . import gaps
 from .floor import floor_covariance
 from .moments import Moments, column_variances, is_diagonal, merge, summarize
 
@@ -29,6 +34,9 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         \qquad N = \sum_i w_i
 
     `partial_fit` in any batches gives the same model as one `fit`.
+
+    Cells may be missing. The fit then maximises the likelihood of the observed cells,
+    and a row scores the marginal density of its own.
 
     Parameters
     ----------
@@ -74,9 +82,15 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     Eigenvalues of the correlation matrix below ``1e-12 * n_features`` are raised
     to that, which leaves every other fit exact, in any units.
 
+    With missing values and a full covariance, a stream keeps a few rows for each
+    pattern of gaps, up to 262,144 numbers. Beyond that it keeps only their expected
+    moments, and `partial_fit` is close to `fit` but no longer equal to it.
+
     References
     ----------
     - Bishop, C. M. (2006). *Pattern Recognition and Machine Learning*, section 2.3.
+    - Little, R. J. A. and Rubin, D. B. (2019). *Statistical Analysis with Missing
+      Data*.
 
     Examples
     --------
@@ -118,36 +132,73 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     def _decay(self) -> float:
         return -math.log1p(-(self.step_size or 0.0))
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     def _fit(self, source: Source) -> None:
         ordered = self.step_size is not None
-        self._fit_summary(source.reduce(self._summarize, self._merge, ordered=ordered))
+        summary = source.reduce(self._summarize, self._merge, ordered=ordered)
+        is_rough = not summary.get("is_exact", True)
+        self._fit_summary(summary, source if is_rough and not ordered else None)
 
     def _update(self, batch: Batch) -> None:
         batch.before = Weights(self.stream_["n_rows"], self.stream_["weight"])
         super()._update(batch)
 
-    def _summarize(self, batch: Batch) -> Moments:
-        return summarize(
-            batch.X,
-            batch.weights.given,
-            self._workers(),
-            diagonal=is_diagonal(self.covariance_type, batch.X.shape[1]),
-            decay=self._decay(),
-            before=batch.before,
-        )
+    def _summarize(self, batch: Batch) -> Any:
+        X, workers, decay = batch.X, self._workers(), self._decay()
+        diagonal = is_diagonal(self.covariance_type, X.shape[1])
+        try:
+            return summarize(
+                X,
+                batch.weights.given,
+                workers,
+                diagonal=diagonal,
+                decay=decay,
+                before=batch.before,
+            )
+        except ValueError:  # looking for gaps first would slow complete rows down
+            if not np.isnan(X).any():
+                raise
+        return gaps.summarize_gaps(batch, diagonal, decay, workers)
 
-    def _merge(self, earlier: Moments, later: Moments) -> Moments:
-        if earlier["covariance"].ndim != later["covariance"].ndim:
+    def _merge(self, earlier: Any, later: Any) -> Any:
+        if gaps.has_only_variances(earlier) != gaps.has_only_variances(later):
             raise ValueError(
                 "covariance_type cannot change to or from 'full' between calls of "
                 f"partial_fit, got {self.covariance_type!r}. Call fit to start again."
             )
+        if "rows" in earlier or "rows" in later:
+            return gaps.merge_gaps(earlier, later, self._decay(), self._workers())
         return merge(earlier, later, decay=self._decay())
 
-    def _fit_summary(self, summary: Moments) -> None:
+    def _fit_gaps(self, summary: gaps.GappySummary, source: Source | None) -> Moments:
+        if (unseen := gaps.unseen_columns(summary)).any():
+            name = Table(None, self._feature_names()).name_of(int(unseen.argmax()))
+            raise ValueError(f"Column {name} of X has only missing values. Drop it.")
+        moments, converged = gaps.maximize(summary, self._workers(), source)
+        if not converged:
+            warnings.warn(
+                "The likelihood of the observed cells was still rising when the fit "
+                "stopped. Too few rows have some of the columns together.",
+                ConvergenceWarning,
+                stacklevel=caller_level(),
+            )
+        if self.covariance_type == "spherical":  # each cell counts once
+            seen = summary["shares"].sum(axis=0)
+            moments["covariance"] *= seen / seen.mean()
+        if source is not None or gaps.is_large(summary):
+            self.stream_ = gaps.fold(moments)
+        return moments
+
+    def _fit_summary(self, summary: Any, source: Source | None = None) -> None:
+        self.stream_ = summary
+        if "rows" in summary:
+            summary = self._fit_gaps(summary, source)
         shape = self._covariance(summary)
         self._store(Gaussian._from_shape(summary["mean"], shape))
-        self.stream_ = summary
         self.mean_ = summary["mean"].copy()
         self.covariance_ = shape.values[()]
         d = len(self.mean_)
@@ -189,7 +240,30 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         Returns
         -------
         distances : ndarray of shape (n_samples,)
-            Squared distances, as in :mod:`sklearn.covariance`.
+            Squared distances, as in :mod:`sklearn.covariance`, in the columns that
+            each row has.
         """
         rows = self._check_rows(X)
-        return self.distribution_._mahalanobis(rows, self._workers())
+        distances = self.distribution_._mahalanobis(rows, self._workers())
+        if (gappy := _with_gaps(rows, distances)).size:
+            rows = rows[gappy]
+            peaks = self._log_density(np.where(np.isnan(rows), np.nan, self.mean_))
+            distances[gappy] = 2 * np.maximum(peaks - self._log_density(rows), 0)
+        return distances
+
+    def _log_density(self, X: FloatArray) -> FloatArray:
+        result = super()._log_density(X)
+        if (gappy := _with_gaps(X, result)).size:
+            shape = self.distribution_._shape
+            result[gappy] = gaps.log_density(
+                X[gappy], self.mean_, shape, self._workers()
+            )
+        return result
+
+    _log_likelihood = _log_density
+
+
+def _with_gaps(X: FloatArray, results: FloatArray) -> IndexArray:
+    """Return the rows with gaps, to which the loops for whole rows give no number."""
+    suspects = np.flatnonzero(~np.isfinite(results))
+    return suspects[np.isnan(X[suspects]).any(axis=1)]

@@ -68,10 +68,7 @@ def summarize(
     The weights `before` these rows give a `decay` its scale.
     """
     n_rows, weight = len(X), total_weight(weights, len(X))
-    shares, duration = weights, max(weight, n_rows)
-    if decay:
-        durations = _durations(np.ones(n_rows) if weights is None else weights, before)
-        shares, duration = _decayed_shares(decay * durations), durations.sum()
+    shares, duration = row_shares(n_rows, weights, decay, before)
     origin, offset, covariance = mean_and_covariance(X, shares, diagonal, workers)
     extent = np.sqrt(np.abs(diagonal_of(covariance)))
     flat = extent < _LEAST_SCALE
@@ -79,20 +76,18 @@ def summarize(
         flat[flat] = np.not_equal(X, X[0]).any(axis=0)[flat]
         with np.errstate(over="ignore"):
             extent[flat] = np.ptp(X[:, flat], axis=0)
-    return _moments(n_rows, weight, duration, origin, offset, covariance, extent)
+    return moments_of(n_rows, weight, duration, origin, offset, covariance, extent)
 
 
 def merge(earlier: Moments, later: Moments, *, decay: float = 0.0) -> Moments:
     """Return the moments of two sets of rows together, changing neither."""
-    old, new = earlier["weight"], later["weight"]
-    n_rows, weight = earlier["n_rows"] + later["n_rows"], old + new
+    n_rows = earlier["n_rows"] + later["n_rows"]
+    weight = earlier["weight"] + later["weight"]
     duration = earlier["duration"] + later["duration"]
-    if decay:
-        durations = np.array([earlier["duration"], later["duration"]])
-        old, new = _decayed_shares(decay * durations)
+    old, new = merged_shares(earlier, later, decay)
     # Step from the heavier mean, since the lighter one may be far away.
     major, minor = (earlier, later) if old >= new else (later, earlier)
-    share = min(old, new) / (old + new)
+    share = min(old, new)
     with np.errstate(over="ignore", invalid="ignore"):
         gap = (minor["mean"] - major["mean"]) + (
             minor["remainder"] - major["remainder"]
@@ -102,7 +97,30 @@ def merge(earlier: Moments, later: Moments, *, decay: float = 0.0) -> Moments:
         covariance += spread * (spread if covariance.ndim == 1 else spread[:, None])
         offset = major["remainder"] + share * gap
     extent = np.maximum(np.maximum(major["extent"], minor["extent"]), np.abs(gap))
-    return _moments(n_rows, weight, duration, major["mean"], offset, covariance, extent)
+    return moments_of(
+        n_rows, weight, duration, major["mean"], offset, covariance, extent
+    )
+
+
+def row_shares(
+    n_rows: int, weights: FloatArray | None, decay: float, before: Weights
+) -> tuple[FloatArray | None, float]:
+    """Return the weights after any decay, and the rows' duration."""
+    if not decay:
+        return weights, max(total_weight(weights, n_rows), n_rows)
+    durations = _durations(np.ones(n_rows) if weights is None else weights, before)
+    return _decayed_shares(decay * durations), float(durations.sum())
+
+
+def merged_shares(
+    earlier: Moments, later: Moments, decay: float
+) -> tuple[float, float]:
+    """Return the share that each of two sets of rows has in both together."""
+    old, new = earlier["weight"], later["weight"]
+    if decay:
+        durations = np.array([earlier["duration"], later["duration"]])
+        old, new = _decayed_shares(decay * durations)
+    return old / (old + new), new / (old + new)
 
 
 def column_variances(moments: Moments, constant_scale: FloatArray) -> FloatArray:
@@ -141,7 +159,7 @@ def _decayed_shares(spans: FloatArray) -> FloatArray:
     return -np.expm1(-spans) * np.exp(-ages)
 
 
-def _moments(
+def moments_of(
     n_rows: int,
     weight: float,
     duration: float,
@@ -150,6 +168,7 @@ def _moments(
     covariance: FloatArray,
     extent: FloatArray,
 ) -> Moments:
+    """Return the moments whose mean is ``origin + offset``, if they are finite."""
     finite = np.isfinite(diagonal_of(covariance))
     if not finite.all():
         raise ValueError(

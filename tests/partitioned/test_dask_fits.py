@@ -365,7 +365,7 @@ def test_a_failed_fit_changes_nothing(estimator):
     before = copy.copy(vars(model))
     lazy, last = da.from_array(X, 50), np.arange(120) == 119
     for rows, labels, weights, text in [
-        (da.where(last[:, None], np.nan, lazy), y, None, "NaN"),
+        (da.where(last[:, None], np.inf, lazy), y, None, "inf"),
         (lazy, y, np.where(last, -1, 1), "non-negative"),
         (lazy, y, np.zeros(120), "all zeros"),
         (lazy, y, np.full(120, 1e298), "total of at most"),
