@@ -17,6 +17,7 @@ from ._neighbors.classifier import KNNClassifier
 from ._neighbors.density import KNNDensity
 from ._neighbors.transformer import NeighborsTransformer
 from ._persistence import restore as _restore  # noqa: F401
+from ._table.estimator import TableDensity
 
 __version__ = _version("sklearn-dens")
 
@@ -32,5 +33,6 @@ __all__ = [
     "KNNDensity",
     "NeighborsTransformer",
     "ParzenKDE",
+    "TableDensity",
     "VonMisesFit",
 ]

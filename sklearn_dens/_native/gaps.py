@@ -82,9 +82,11 @@ class MixtureLoops:
 
         `weights` has one column, or `MEMBERS`. Then component i belongs to mixture
         ``i % MEMBERS``, and each mixture has its column of weights and log densities.
+        Its sums leave out responsibilities below a thousandth of a row's largest.
         """
         log_density, sums = self._add_up(X, weights, True, workers)
-        return log_density, *self._components.unpack(sums)
+        moments, others = self._components.unpack(sums)
+        return log_density, moments, others
 
     def member_log_densities(self, X: FloatArray, workers: Workers) -> FloatArray:
         """Return the log densities of `statistics`, for `MEMBERS` mixtures."""

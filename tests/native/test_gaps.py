@@ -113,7 +113,9 @@ def test_members_with_features_and_tables(d, cpu_target):
     joint, filled, spread = plainly(X, *model)
     joint = (joint + design @ terms.T).reshape(45, 3, gaps.MEMBERS)
     weights = rng.random((45, gaps.MEMBERS))
-    shares = (softmax(joint, axis=1) * weights[:, None]).reshape(45, -1)
+    shares = softmax(joint, axis=1)
+    shares[shares < 1e-3 * shares.max(axis=1, keepdims=True)] = 0
+    shares = (shares * weights[:, None]).reshape(45, -1)
 
     loops = gaps.MixtureLoops(*model, terms, 2)
     rows = np.hstack([X, features, indices])

@@ -28,10 +28,11 @@ from tile cimport VECTORS
 
 cdef enum:
     MEMBERS = 8  # a multiple of every target's LANES
-    BLOCK = 32  # rows, which go through in tiles of VECTORS
+    BLOCK = 16  # rows, which go through in tiles of VECTORS
 
 # A smaller responsibility counts as 0, which saves work and avoids subnormals.
 cdef double NEGLIGIBLE = 1e-12
+cdef double NEGLIGIBLE_IN_MEMBERS = 1e-3  # which stop far short of their maxima anyway
 cdef double LEAST_PIVOT = 1e-15  # a smaller one has been cancelled by rounding
 
 
@@ -493,6 +494,7 @@ cdef class Components:
                         self.group(g), &block, n_rows, n_indices, joint + place,
                         scales + g % n_parts * BLOCK, terms + g * stride, work,
                         sums + g * self.sums_size,
+                        splat(NEGLIGIBLE_IN_MEMBERS if separate else NEGLIGIBLE),
                     )
                 start += BLOCK
         start = <double*>sums - &padded[0]
@@ -509,6 +511,7 @@ cdef class Components:
         const vec* terms,
         vec* work,
         vec* sums,
+        vec negligible,
     ) noexcept nogil:
         """Add to a group's moments, its gaps' covariance, and its other sums."""
         cdef Py_ssize_t r, i, j, n_kept = 0, d = self.d
@@ -518,7 +521,7 @@ cdef class Components:
         cdef vec share, run = splat(0)
         for r in range(n_rows):
             share = joint[r // VECTORS * VECTORS * self.n_groups + r % VECTORS]
-            share = where(less(splat(NEGLIGIBLE), share), share, splat(0)) * scales[r]
+            share = where(less(negligible, share), share, splat(0)) * scales[r]
             shares[r], kept[n_kept] = share, r
             n_kept += bits(less(splat(0), share)) != 0
             if block.n_gaps[r]:

@@ -1,0 +1,250 @@
+"""The components of a view, as the mixture optimiser sees them.
+
+`MEMBERS` mixtures are fitted at once, each to its own weights for the rows; component
+i belongs to member ``i % MEMBERS``. Each component borrows from the others of its
+member, which is what lets a few hundred rows support dozens of them.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._mixture.objective import Parameters, Statistics
+from .._native.bessel import solve_concentration
+from .._native.gaps import MEMBERS
+from .._native.gaussian import cholesky_and_inverse
+from .._native.threads import Workers
+from .._typing import FloatArray
+from ..distributions._table_view import FULL_TURN, View
+
+# The least deviation given the other columns, in cells. A Gaussian so wide sums to 1
+# over a grid within 0.2%, so its density at a rounded value is that value's mass.
+_LEAST_DEVIATION = 0.6
+_MOST_CONCENTRATION = 1e8  # beyond it, a cosine has too few digits
+
+# The weights of priors, in rows, as the quality tables favoured them: that on the size
+# of a covariance, that on a column's shares of levels, and that on a concentration.
+_SIZE_PRIOR = 4.0
+_LEVEL_PRIOR = 0.5
+_ANGLE_PRIOR = 2.0
+# The limits of the prior that draws a component's shares of levels to its member's.
+_POOLING = (0.2, 100.0)
+
+
+class TableComponents:
+    """EM for the members' components.
+
+    Parameters
+    ----------
+    view : View
+    resolution : sequence of float
+        That of each column.
+
+    Attributes
+    ----------
+    shrinkage : float
+        The share that is taken off the correlations of each component's own rows.
+    """
+
+    def __init__(self, view: View, resolution: Sequence[float]) -> None:
+        self.view, self.shrinkage, d = view, 0.0, len(view.numbers)
+        self.shape_prior = d / 2 + 2
+        self.widths = [j for j in view.numbers if view.maps[j].cell]
+        self._rounded = [view.numbers.index(j) for j in self.widths]
+        self._firsts = np.array([place.start for place in view.levels.values()], int)
+        self._sizes = np.diff(self._firsts, append=view.n_levels)
+        steps = np.take(resolution, view.angles) * FULL_TURN / view.periods
+        least = np.maximum(_LEAST_DEVIATION * steps, _MOST_CONCENTRATION**-0.5)
+        self._caps = least**-2.0
+
+    def shrunk(self, shrinkage: float) -> TableComponents:
+        """Return the same family, with another `shrinkage`."""
+        family = copy.copy(self)
+        family.shrinkage = shrinkage
+        return family
+
+    def encode(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the rows that the other methods take, and their log Jacobians."""
+        return self.view.encode(X, self.widths)
+
+    def neutral(self) -> Parameters:
+        """Return one component a member, which knows nothing but the maps."""
+        d, n_angles = len(self.view.numbers), len(self.view.angles)
+        identity = np.tile(np.eye(d), (MEMBERS, 1, 1))
+        return {
+            "log_weights": np.full(MEMBERS, -np.log(MEMBERS)),
+            "means": np.zeros((MEMBERS, d)),
+            "root": identity,
+            "whitening": identity,
+            "directions": np.zeros((MEMBERS, n_angles)),
+            "concentrations": np.zeros((MEMBERS, n_angles)),
+            "tables": np.tile(1 / self._sizes.repeat(self._sizes), (MEMBERS, 1)),
+        }
+
+    def start_at(self, seeds: FloatArray, coarser: Parameters) -> Parameters:
+        """Put a component on each row of `seeds`, as wide as those of a coarser fit."""
+        d, n_angles = len(self.view.numbers), len(self.view.angles)
+        shares = _by_member(np.exp(coarser["log_weights"]))
+        shares /= shares.sum(axis=0)
+
+        def pooled(values: FloatArray) -> FloatArray:
+            means = np.einsum("km,km...->m...", shares, _by_member(values))
+            return np.concatenate([means] * (len(seeds) // MEMBERS))
+
+        covariances = coarser["root"] @ coarser["root"].swapaxes(1, 2)
+        root, whitening = cholesky_and_inverse(pooled(covariances))
+        cos, sin = (seeds[:, d + i : d + 3 * n_angles : 3] for i in (0, 1))
+        n_features = 3 * n_angles + len(self.widths)
+        tables = np.pad(pooled(coarser["tables"]), ((0, 0), (0, 1)))
+        own = seeds[:, d + n_features :].astype(np.intp) - n_features
+        tables[np.arange(len(seeds))[:, None], own] += 1
+        return {
+            "log_weights": np.full(len(seeds), -np.log(len(seeds))),
+            "means": np.where(
+                np.isnan(seeds[:, :d]), pooled(coarser["means"]), seeds[:, :d]
+            ),
+            "root": root,
+            "whitening": whitening,
+            "directions": np.arctan2(sin, cos),
+            "concentrations": (1 + pooled(coarser["concentrations"]))
+            * np.hypot(sin, cos),
+            "tables": tables[:, :-1] / self._totals(tables[:, :-1]),
+        }
+
+    def log_densities(
+        self, parameters: Parameters, X: FloatArray, workers: Workers
+    ) -> FloatArray:
+        """Return each member's log density of each row."""
+        loops = self.view.loops(parameters, len(self.widths))
+        totals = _by_member(np.exp(parameters["log_weights"])).sum(axis=0)
+        return loops.member_log_densities(X, workers) - np.log(totals)
+
+    def statistics(
+        self,
+        parameters: Parameters,
+        X: FloatArray,
+        weights: FloatArray,
+        workers: Workers,
+    ) -> Statistics:
+        """Make one pass; `weights` has a column for each member."""
+        loops = self.view.loops(parameters, len(self.widths))
+        log_density, moments, others = loops.statistics(X, weights, workers)
+        total = np.einsum("im,im", weights, log_density)
+        return total, np.hstack([moments.reshape(len(others), -1), others[:, :-1]])
+
+    def em_step(
+        self, parameters: Parameters, sums: FloatArray, prior: float, kept: FloatArray
+    ) -> Parameters:
+        """Take a whole EM step, under priors of its own. `sums` are in rows."""
+        d = len(self.view.numbers)
+        ends = np.cumsum([(d + 1) ** 2, 3 * len(self.view.angles), len(self.widths)])
+        moments, angles, widths, counts = np.split(sums, ends, axis=1)
+        found: Parameters = {}
+        if d:
+            moments = moments.reshape(-1, d + 1, d + 1)
+            found |= self._gaussians(parameters, moments, widths)
+        if angles.size:
+            found |= self._von_mises(angles)
+        if counts.size:
+            found["tables"] = self._tables(counts)
+        return found
+
+    def _gaussians(
+        self, parameters: Parameters, moments: FloatArray, widths: FloatArray
+    ) -> Parameters:
+        root, whitening = parameters["root"], parameters["whitening"]
+        n, d = moments[:, :1, :1] + 1e-9, root.shape[1]
+        shift = moments[:, 1:, :1] / n
+        scatter = moments[:, 1:, 1:] - shift * moments[:, :1, 1:]
+        scatter = _by_member(root @ scatter @ root.swapaxes(1, 2))
+        scatter *= 1 - self.shrinkage * (1 - np.eye(d))
+        rows = _by_member(n)
+        if len(rows) == 1:
+            target = (scatter + 1e-9 * np.eye(d)) / rows
+        else:
+            target = self._target(scatter, rows, whitening)
+        # The mean has used up one row, or most of what there is.
+        total = np.maximum(rows - 1, 0.3 * rows) + self.shape_prior
+        covariances = ((scatter + self.shape_prior * target) / total).reshape(
+            root.shape
+        )
+        variances = np.einsum("kii->ki", covariances)
+        variances += 1e-10 * variances + 1e-24  # for collinear and constant columns
+        means = parameters["means"] + (root @ shift)[..., 0]
+        root, whitening = cholesky_and_inverse(covariances)
+        if self.widths:
+            given_others = 1 / np.einsum("kij,kij->kj", whitening, whitening)
+            lack = (
+                _LEAST_DEVIATION**2 * widths / n[:, 0] - given_others[:, self._rounded]
+            )
+            if (narrow := lack.max(axis=1) > 0).any():
+                variances[:, self._rounded] += np.maximum(lack, 0)
+                root[narrow], whitening[narrow] = cholesky_and_inverse(
+                    covariances[narrow]
+                )
+        return {"means": means, "root": root, "whitening": whitening}
+
+    def _target(
+        self, scatter: FloatArray, rows: FloatArray, whitening: FloatArray
+    ) -> FloatArray:
+        """Return the covariance to which each component is drawn.
+
+        Its shape is the harmonic mean of the member's covariances, which a few broad
+        components of outliers do not inflate. Its size is mostly the component's own.
+        """
+        trust = rows / (rows + self.shape_prior)
+        precisions = _by_member(whitening.swapaxes(1, 2) @ whitening)
+        precision = np.sum(trust * precisions, axis=0) / trust.sum(axis=0)
+        inverse_root = cholesky_and_inverse(precision)[1]
+        shape = inverse_root.swapaxes(1, 2) @ inverse_root
+        size = np.einsum("kmij,mij->km", scatter, precision) / len(shape[0])
+        size = np.maximum(size, 0)[..., None, None]
+        return shape * ((size + _SIZE_PRIOR) / (rows + _SIZE_PRIOR))
+
+    def _von_mises(self, sums: FloatArray) -> Parameters:
+        cos, sin, rows = sums[:, ::3], sums[:, 1::3], sums[:, 2::3]
+        rows, lengths = _by_member(rows), _by_member(np.hypot(cos, sin))
+        usual = (rows - lengths).sum(axis=0) + _ANGLE_PRIOR
+        usual /= rows.sum(axis=0) + _ANGLE_PRIOR
+        dispersion = (rows - lengths + _ANGLE_PRIOR * usual) / (rows + _ANGLE_PRIOR)
+        dispersion = np.clip(dispersion, 0, 1).reshape(cos.shape)
+        kappa = solve_concentration(1 - dispersion, dispersion)
+        return {
+            "directions": np.arctan2(sin, cos),
+            "concentrations": np.minimum(kappa, self._caps),
+        }
+
+    def _tables(self, counts: FloatArray) -> FloatArray:
+        """Draw each table to the member's, the more so the less the components differ.
+
+        The strength is a moment estimate for a Dirichlet prior, from Pearson's
+        chi-square.
+        """
+        counts = _by_member(counts)
+        usual = counts.sum(axis=0) + _LEVEL_PRIOR
+        usual /= self._totals(usual)
+        rows = np.add.reduceat(counts, self._firsts, axis=-1) + 1e-9
+        expected = rows.repeat(self._sizes, axis=-1) * usual
+        terms = np.sum((counts - expected) ** 2 / expected, axis=0)
+        chi_square = np.add.reduceat(terms, self._firsts, axis=-1)
+        excess = chi_square - (self._sizes - 1) * (len(counts) - 1)
+        excess /= np.maximum(np.minimum(self._sizes, len(counts)) - 1, 1)
+        strength = (rows.sum(axis=0) - len(counts)) / np.maximum(excess, 1e-9) - 1
+        strength = np.clip(strength, *_POOLING).repeat(self._sizes, axis=-1)
+        tables = (counts + strength * usual).reshape(-1, counts.shape[-1])
+        return tables / self._totals(tables)
+
+    def _totals(self, tables: FloatArray) -> FloatArray:
+        """Return, for each level, the sum over the levels of its column."""
+        if not tables.size:
+            return tables
+        totals = np.add.reduceat(tables, self._firsts, axis=-1)
+        return totals.repeat(self._sizes, axis=-1)
+
+
+def _by_member(values: FloatArray) -> FloatArray:
+    """Split the axis of components into one within a member, and one of members."""
+    return values.reshape(len(values) // MEMBERS, MEMBERS, *values.shape[1:])

@@ -1,0 +1,283 @@
+"""Fit mixtures of many sizes to each view, and weigh them by held-out likelihood.
+
+Each candidate is `MEMBERS` mixtures, one for each fold that it leaves out. All are
+kept, so the folds both judge a candidate and average away the luck of its start.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import cast
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.spatial.distance import cdist
+
+from .._data.source import Batch, Source
+from .._mixture.objective import Family, Objective, Parameters, Rows
+from .._native.gaps import MEMBERS
+from .._native.threads import Workers, blocks
+from .._typing import FloatArray
+from ..distributions._table_view import PARAMETERS, View, ViewMixture
+from .components import TableComponents
+
+_SIZES = (2, 4, 8, 16, 32, 64, 128)
+_MOST_PARAMETERS = 2e6  # of one candidate, for the sake of memory
+_SHRINKAGES = (0.03, 0.15, 0.5, 0.9)  # tried in turn, after almost none
+# Stopping early costs the quality tables 0.003 nats a column against 20 steps.
+_STEPS = 12
+# Only the last step sees every row; before it the rows halve, down to these.
+_ROWS_PER_COMPONENT, _LEAST_ROWS = 32, 512
+_WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain less
+# From this size on, a view goes on only if it has this share among those that do.
+_COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
+_STACKING_STEPS = 60
+_LEAST_WEIGHT = 0.02
+_TAIL_DEVIATION = 1.25  # after asinh: 1% of the tail lies beyond 12 deviations
+
+
+@dataclass
+class Folds:
+    """Rows in random order, and the weight that each member fits or holds out."""
+
+    X: FloatArray
+    fitted: FloatArray
+    held: FloatArray
+
+    @classmethod
+    def deal(
+        cls,
+        X: FloatArray,
+        weights: FloatArray,
+        recurs: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Folds:
+        """Put each row in one fold, but deal out copies that are independent."""
+        order = rng.permutation(len(X))
+        X, weights, recurs = X[order], weights[order, None], recurs[order]
+        shares = np.eye(MEMBERS)[np.arange(len(X)) % MEMBERS]
+        n_copies = np.maximum(weights[recurs].round(), 1)
+        dealt = rng.multinomial(
+            n_copies[:, 0].astype(np.int64), [1 / MEMBERS] * MEMBERS
+        )
+        shares[recurs] = dealt / n_copies
+        # Rows with the same gaps share work if they are next to each other.
+        runs = np.arange(len(X)) // _LEAST_ROWS
+        order = np.lexsort([*np.packbits(np.isnan(X), axis=1).T, runs])
+        return cls(X[order], (weights * (1 - shares))[order], (weights * shares)[order])
+
+
+@dataclass
+class Candidate:
+    """Members of one size, their log densities of what they held out, and a weight."""
+
+    family: TableComponents
+    parameters: Parameters
+    scores: FloatArray
+    weight: float = 0.0
+
+
+class _Ladder:
+    """The candidates of one view, each larger than the last."""
+
+    def __init__(self, family: TableComponents, folds: Folds, workers: Workers) -> None:
+        self._family, self._folds, self._workers = family, folds, workers
+        self._rows, offset = family.encode(folds.X)
+        self._entries = folds.held.nonzero()
+        self._shares = folds.held[self._entries] / folds.held.sum()
+        self._offset = offset[self._entries[0]]
+        self.candidates: list[Candidate] = []
+        self.progress: list[float] = []
+
+    def fit_one_component(self) -> None:
+        """Fit single Gaussians, and keep the shrinkage that does best."""
+        has_gaps = np.isnan(self._rows[:, : len(self._family.view.numbers)]).any()
+        n_steps, best = _STEPS if has_gaps else 1, self._family.neutral()
+        for shrinkage in (min(0.3 / self._folds.held.sum(), 0.01), *_SHRINKAGES):
+            family = self._family.shrunk(shrinkage)
+            found = self._climb(family, best, n_steps)
+            if self.candidates and self._mean(found.scores) <= self.progress[0]:
+                break
+            self.candidates, self.progress = [found], [self._mean(found.scores)]
+            best, n_steps = found.parameters, min(n_steps, 3)
+        self._family, self.blend = self.candidates[0].family, self.candidates[0].scores
+
+    def fit_size(self, size: int, rng: np.random.Generator) -> None:
+        """Start each component at a row that its member fits."""
+        # The rows with the least exponential clocks are a sample without replacement.
+        with np.errstate(divide="ignore"):
+            clocks = rng.exponential(size=self._folds.fitted.shape) / self._folds.fitted
+        chosen = np.sort(clocks.argpartition(size - 1, axis=0)[:size], axis=0)
+        seeds = _aligned(self._rows[chosen], len(self._family.view.numbers))
+        start = self._family.start_at(seeds, self.candidates[-1].parameters)
+        self.candidates.append(self._climb(self._family, start, _STEPS))
+        self.blend = np.logaddexp(self.blend, self.candidates[-1].scores) - math.log(2)
+        self.progress.append(max(self._mean(self.blend), self.progress[-1]))
+
+    def is_gaining(self) -> bool:
+        """Return whether the last two sizes were worth fitting."""
+        return len(self.progress) < 3 or (
+            self.progress[-1] - self.progress[-3] > _WORTHWHILE_GAIN
+        )
+
+    def can_hold(self, size: int) -> bool:
+        """Return whether there are rows and memory enough for this many components."""
+        view, n_rows = self._family.view, self._folds.held.sum()
+        n_parameters = MEMBERS * size * (len(view.numbers) ** 2 + view.n_levels)
+        most = min(n_rows / 4, 1.5 * math.sqrt(n_rows), len(self._rows))
+        return size <= most and n_parameters <= _MOST_PARAMETERS
+
+    def _mean(self, scores: FloatArray) -> float:
+        return float(np.einsum("i,i", self._shares, scores))
+
+    def _climb(
+        self, family: TableComponents, parameters: Parameters, n_steps: int
+    ) -> Candidate:
+        size = len(parameters["log_weights"]) // MEMBERS
+        for steps_left in reversed(range(n_steps)):
+            n_rows = max(len(self._rows) >> steps_left, _ROWS_PER_COMPONENT * size)
+            used = slice(-(-n_rows // _LEAST_ROWS) * _LEAST_ROWS)
+            rows = Rows(self._rows[used], self._folds.fitted[used], 1.0, self._workers)
+            parameters = _objective(family, rows).step(parameters, 1.0)
+        scores = family.log_densities(parameters, self._rows, self._workers)
+        return Candidate(family, parameters, scores[self._entries] + self._offset)
+
+
+def _objective(family: TableComponents, rows: Rows) -> Objective:
+    """Return an objective in units of rows. Its EM steps ask for no gradient."""
+    return Objective(cast(Family, family), rows, 1.0)
+
+
+def _aligned(seeds: FloatArray, d: int) -> FloatArray:
+    """Order each member's seeds to lie near the first member's, and lay them flat.
+
+    The pass skips a row where the components that share a vector all lie far from it.
+    """
+    points = np.clip(np.nan_to_num(seeds[..., :d]), -3, 3)
+    for member in range(1, MEMBERS):
+        costs = cdist(points[:, 0], points[:, member], "sqeuclidean")
+        seeds[:, member] = seeds[linear_sum_assignment(costs)[1], member]
+    return seeds.reshape(-1, seeds.shape[-1])
+
+
+def search(
+    views: Sequence[View],
+    tail: ViewMixture,
+    resolution: Sequence[float],
+    folds: Folds,
+    rng: np.random.Generator,
+    workers: Workers,
+) -> list[Candidate]:
+    """Return the candidates that earn a weight. The weights sum to 1."""
+    quiet = workers.silent()
+    ladders = [_Ladder(TableComponents(v, resolution), folds, quiet) for v in views]
+    entries = folds.held.nonzero()
+    floor = tail.log_density(folds.X, quiet)[entries[0]]
+
+    def weigh(scores: list[FloatArray]) -> FloatArray:
+        return stack(np.array(scores), floor, folds.held[entries])
+
+    with workers.progress("Fitting mixtures") as bar, quiet.held():
+        for ladder in ladders:
+            ladder.fit_one_component()
+            bar.update()
+        active = ladders
+        for size in _SIZES:
+            active = [
+                each for each in active if each.can_hold(size) and each.is_gaining()
+            ]
+            if size >= _COSTLY_SIZE and len(active) > 1:
+                shares = weigh([each.blend for each in active])
+                active = list(compress(active, shares >= _LEAST_SHARE))
+            for ladder in active:
+                ladder.fit_size(size, rng)
+                bar.update()
+    candidates = [each for ladder in ladders for each in ladder.candidates]
+    weights = weigh([each.scores for each in candidates])
+    pairs = zip(candidates, weights, strict=True)
+    return [replace(each, weight=weight) for each, weight in pairs if weight]
+
+
+def stack(scores: FloatArray, floor: FloatArray, counts: FloatArray) -> FloatArray:
+    """Return the weights under which the densities, plus `floor`, are most likely.
+
+    Both are logarithms, and `scores` has a row for each density.
+    """
+    top = np.maximum(scores.max(axis=0), floor)
+    densities, floor = np.exp(scores - top), np.exp(floor - top) + 1e-300
+    weights = np.full(len(scores), 1 / len(scores))
+    for step in range(_STACKING_STEPS):
+        totals = np.einsum("k,ki->i", weights, densities) + floor
+        weights *= np.einsum("ki,i->k", densities, counts / totals) + 1e-300
+        if step == _STACKING_STEPS - 10:  # the last steps share out what is dropped
+            weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
+        weights /= weights.sum()
+    return weights
+
+
+def refine(
+    candidates: Sequence[Candidate],
+    source: Source,
+    prepare: Callable[[Batch], tuple[FloatArray, FloatArray]],
+    workers: Workers,
+) -> list[Candidate]:
+    """Take one more EM step on all the rows, which `prepare` codes and weighs."""
+    summarize = partial(_sums, candidates, prepare, workers.silent())
+    sums = source.reduce(summarize, _add)
+    rows = Rows(np.empty(0), np.empty(0), 1.0, workers)
+    return [
+        replace(
+            each,
+            parameters=_objective(each.family, rows).em_step(each.parameters, part),
+        )
+        for each, part in zip(candidates, sums, strict=True)
+    ]
+
+
+def _sums(
+    candidates: Sequence[Candidate],
+    prepare: Callable[[Batch], tuple[FloatArray, FloatArray]],
+    workers: Workers,
+    batch: Batch,
+) -> list[FloatArray]:
+    X, weights = prepare(batch)
+    totals = [np.zeros(())] * len(candidates)
+    for block in blocks(len(X), X.shape[1] + MEMBERS, 2**20):
+        shares = weights[block, None].repeat(MEMBERS, axis=1)
+        parts = [
+            each.family.statistics(
+                each.parameters, each.family.encode(X[block])[0], shares, workers
+            )[1]
+            for each in candidates
+        ]
+        totals = _add(totals, parts)
+    return totals
+
+
+def _add(first: list[FloatArray], second: list[FloatArray]) -> list[FloatArray]:
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def tail_of(view: View, resolution: Sequence[float], weight: float) -> ViewMixture:
+    """Return one broad component with independent columns."""
+    neutral = TableComponents(view, resolution).neutral()
+    parameters = {name: neutral[name][:1] for name in PARAMETERS}
+    parameters["log_weights"] = np.log([weight])
+    parameters["root"] = _TAIL_DEVIATION * parameters["root"]
+    return ViewMixture(view, parameters)
+
+
+def join(candidates: Sequence[Candidate], scale: float) -> ViewMixture:
+    """Return candidates of one view as one mixture, their weights times `scale`."""
+    parts, view = [], candidates[0].family.view
+    for candidate in candidates:
+        shares = np.exp(candidate.parameters["log_weights"]).reshape(-1, MEMBERS)
+        shares *= scale * candidate.weight / MEMBERS / shares.sum(axis=0)
+        parts.append({**candidate.parameters, "log_weights": np.log(shares.ravel())})
+    return ViewMixture(
+        view, {name: np.concatenate([p[name] for p in parts]) for name in PARAMETERS}
+    )

@@ -1,0 +1,230 @@
+"""Fit the maps of one numeric column: plain, smooth, fine, and that of the tail.
+
+No one map suits every table. A curved map tames skew and a broken line follows heaps,
+but both bend the linear relations between columns. So each gives a view of the table,
+and held-out rows weigh the views.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from .._data.robust import NORMAL_IQR
+from .._native.blocks import best_edges
+from .._typing import FloatArray
+from ..distributions._table_columns import EVERYWHERE, NumberMap
+
+# In the fine view, a value with this share of the rows, and this many, is a mass.
+_MASS_SHARE = 0.03
+_MASS_ROWS = 5
+
+# Where asinh((x - a) / b) is tried: a at quantiles, and beyond the ends by these
+# distances. Those and b are in interquartile ranges.
+_QUANTILES = np.array([0, 0.02, 0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.98, 1])
+_BEYOND = np.array([0.03, 0.1, 0.25, 0.5, 1, 2, 4])
+_WIDTHS = 2.0 ** np.arange(-5, 3)
+_N_GROUPS = 64  # of rows, which stand for them in that search
+
+# The broken line evens out what is finer than this, in standard deviations, and
+# leaves coarser shapes to the mixture. 0.6 scored worse on the quality tables.
+_FINEST_SHAPE = 0.3
+_KNOT_PENALTY = 4.0  # nats; smooth columns then seldom get a knot
+# Heaps that are worth this many nats a row are followed in the smooth view too.
+_HEAPED = 0.25
+_MOST_EDGES = 4096
+_EMPTY_BLOCK = 0.5  # the rows that are added to each block
+
+
+class Values(NamedTuple):
+    """The distinct values of a column, ascending, and the rows that each stands for."""
+
+    values: FloatArray
+    counts: FloatArray
+
+    def quantiles(self, levels: FloatArray | list[float]) -> FloatArray:
+        """Return values of the column, without interpolating."""
+        ends = self.counts.cumsum()
+        # Rounding must not decide a level that falls just between two values.
+        marks = np.multiply(levels, ends[-1] * (1 - 1e-9))
+        return self.values[ends[:-1].searchsorted(marks)]
+
+    def scale(self, cell: float) -> float:
+        """Return the interquartile range, or a stand-in if that is 0."""
+        low, first, third, high = self.quantiles([0, 0.25, 0.75, 1])
+        return max(third - first or high - low, cell) or 1.0
+
+
+class Maps(NamedTuple):
+    """A column's map in each view. Views that agree hold the same object."""
+
+    plain: NumberMap
+    smooth: NumberMap
+    fine: NumberMap
+    tail: NumberMap
+
+
+def fit_maps(
+    column: Values, cell: float, masses: FloatArray, bounds: tuple[float, float]
+) -> Maps:
+    """Return the maps of a column, in all of which `masses` are point masses."""
+    base, rest = _cut(column, cell, masses, bounds)
+    median, scale = rest.quantiles([0.5])[0], rest.scale(cell) / NORMAL_IQR
+    tail = base._replace(link=("asinh", median, scale))
+    plain = smooth = tail
+    if not base.is_discrete:
+        plain = _standardized(base._replace(link=("identity", median, scale)), rest)
+        smooth = _curved(plain, rest)
+    even = fine = _evened(smooth, column, rest)
+    if even is not smooth:
+        x = column.values[_others(base, column)]
+        gains = even.forward(x)[1] - smooth.forward(x)[1]
+        smooth = even if np.average(gains, weights=rest.counts) > _HEAPED else smooth
+    common = np.union1d(masses, _common_values(column))
+    if cell and len(common) > len(masses):
+        fine, rest = _cut(column, cell, common, bounds)
+        fine = fine._replace(link=tail.link)
+        if not fine.is_discrete:
+            link = "identity", median, scale
+            fine = _curved(_standardized(fine._replace(link=link), rest), rest)
+            fine = _evened(fine, column, rest)
+    return Maps(plain, smooth, fine, tail)
+
+
+def best_link(
+    values: FloatArray, counts: FloatArray, resolution: float
+) -> tuple[str, float, float]:
+    """Return the `ColumnMap` under which distinct values are most nearly Gaussian."""
+    column = Values(values, counts)
+    link = "identity", column.quantiles([0.5])[0], column.scale(resolution)
+    link = _curved(NumberMap(resolution, link=link), column).link
+    return link if link[0] == "asinh" else ("identity", 0.0, 1.0)
+
+
+def _common_values(column: Values) -> FloatArray:
+    """Return the values that the fine view takes for point masses."""
+    values, counts = column
+    common = counts > max(_MASS_SHARE * counts.sum(), _MASS_ROWS) * (1 - 1e-9)
+    if len(values) > 1 / _MASS_SHARE:  # then a smooth peak may be as common
+        beside = np.convolve(counts, [1, 0, 1], "same")
+        common &= counts > beside * (1 + 1e-9)
+    return values[common]
+
+
+def _cut(
+    column: Values, cell: float, masses: FloatArray, bounds: tuple[float, float]
+) -> tuple[NumberMap, Values]:
+    """Return the first two steps of a map, and the other values after the first."""
+    values, counts = column
+    mapping = NumberMap(cell, masses)
+    if (others := _others(mapping, column)).any():
+        values, counts = values[others], counts[others]
+    else:
+        mapping = mapping._replace(is_discrete=True)
+    rest = Values(mapping.cut(values), counts)
+    if bounds == EVERYWHERE:
+        return mapping, rest
+    # A value on a bound keeps its whole cell, and so has a finite density.
+    scale = rest.scale(cell)
+    low, high = mapping.cut(np.array(bounds))
+    margin = max(cell / 2, 1e-6 * scale)
+    ends = np.nextafter(low - margin, -np.inf), np.nextafter(high + margin, np.inf)
+    return mapping._replace(ends=ends, softness=scale / 2), rest
+
+
+def _others(mapping: NumberMap, column: Values) -> np.ndarray:
+    """Return which values are not point masses."""
+    if not mapping.masses.size:
+        return np.ones(len(column.values), dtype=bool)
+    return mapping.level_of(column.values) == len(mapping.masses)
+
+
+def _standardized(mapping: NumberMap, column: Values) -> NumberMap:
+    y = mapping._replace(centre=0.0, spread=1.0).smooth(column.values)[0]
+    centre = np.average(y, weights=column.counts)
+    spread = math.sqrt(np.average((y - centre) ** 2, weights=column.counts))
+    return mapping._replace(centre=centre, spread=spread if len(y) > 1 else 1.0)
+
+
+def _curved(plain: NumberMap, column: Values) -> NumberMap:
+    """Return the asinh map of highest Gaussian likelihood, if BIC approves of it."""
+    n_rows, (_, shift, unit) = column.counts.sum(), plain.link
+    if len(column.values) < 4:
+        return plain
+    opened = plain._replace(centre=0.0, spread=1.0).smooth(column.values)[0]
+    ranked = Values(opened, column.counts)
+    # The groups are smallest in the tails, which decide the likelihood.
+    ends = (1 - np.cos(np.linspace(0, np.pi, _N_GROUPS + 1))) / 2
+    x, shares = ranked.quantiles((ends[1:] + ends[:-1]) / 2), np.diff(ends)
+    if x[0] == x[-1]:
+        return plain
+    scale = ranked.scale(0)
+    beyond = scale * _BEYOND
+    a = np.hstack(
+        [opened[0] - beyond, ranked.quantiles(_QUANTILES), opened[-1] + beyond]
+    )
+    b = np.maximum(scale * _WIDTHS, plain.cell / unit)  # no bend within a cell
+    u = (x - a[:, None, None]) / b[:, None]
+    y = np.arcsinh(u)
+    variance = (y - (y @ shares)[..., None]) ** 2 @ shares
+    with np.errstate(divide="ignore"):
+        cost = np.log(variance * b * b) + np.log1p(u * u) @ shares
+    cost[variance < 1e-20] = np.inf
+    i, k = np.unravel_index(cost.argmin(), cost.shape)
+    gain = (math.log((x - x @ shares) ** 2 @ shares) - cost[i, k]) / 2
+    if n_rows * gain < math.log(n_rows):
+        return plain
+    curved = plain._replace(
+        link=("asinh", float(shift + unit * a[i]), float(unit * b[k]))
+    )
+    return _standardized(curved, column)
+
+
+def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
+    """Add the broken line after which the column looks like a blurred copy of itself.
+
+    Its knots are the edges of the best histogram of the values' blurred ranks.
+    """
+    values, counts = rest
+    if len(values) < 4 or smooth.is_discrete:
+        return smooth
+    ranks, half = np.append(0, counts.cumsum()), smooth.cell / 2
+    middles = values[:-1] / 2 + values[1:] / 2
+    lower = np.maximum(values - half, np.append(values[0] - 0.9 * half, middles))
+    upper = np.minimum(values + half, np.append(middles, values[-1] + 0.9 * half))
+    # Any value may end a block. A repeated one may be a block of its own.
+    used = np.unique(ranks[1:-1].searchsorted(np.linspace(0, ranks[-1], _MOST_EDGES)))
+    if len(values) <= _MOST_EDGES:
+        used = np.arange(len(values))
+    starts = np.union1d(0, used[counts[used] > 1.5])
+    edges = smooth.smooth(np.append(lower[starts], upper[used]))[0]
+    ranks = np.append(ranks[starts], ranks[used + 1])
+    order = np.lexsort((edges, ranks))
+    order = order[np.diff(edges[order], append=np.inf) > 1e-9]
+    edges, ranks = edges[order], ranks[order]
+    if len(edges) < 3:
+        return smooth
+
+    y = smooth.smooth(values)[0]
+    width = _FINEST_SHAPE
+    grid = np.arange(edges[0] - 5 * width, edges[-1] + 5 * width, width / 8)
+    grid = grid if len(grid) < 2**14 else np.linspace(grid[0], grid[-1], 2**14)
+    blurred = gaussian_filter1d(np.histogram(y, grid, weights=counts)[0], 8)
+    blurred = np.append(0, np.cumsum(blurred / blurred.sum() + 1e-12))
+    chosen = best_edges(
+        np.interp(edges, grid, blurred), ranks, _EMPTY_BLOCK, _KNOT_PENALTY
+    )
+    if len(chosen) < 3:
+        return smooth
+    ranks = ranks[chosen] + _EMPTY_BLOCK * np.arange(1, len(chosen) + 1)
+    shares = ranks / (ranks[-1] + _EMPTY_BLOCK)
+    blocks = edges[chosen].searchsorted(y)
+    is_heap = (np.bincount(blocks)[blocks] == 1) & (counts > 1.5)
+    return smooth._replace(
+        knots=edges[chosen],
+        targets=np.interp(shares, blurred, grid),
+        heaps=column.values[_others(smooth, column)][is_heap],
+    )

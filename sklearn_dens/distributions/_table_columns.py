@@ -1,0 +1,182 @@
+"""The columns of a table, and the maps that take its numbers to a Gaussian's scale."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.frames import column_numbers, is_missing
+from .._data.labels import find_labels, label_places
+from .._typing import FloatArray, IndexArray
+from ._maps import ColumnMap
+
+EVERYWHERE = (-math.inf, math.inf)
+_FARTHEST = 1e100  # in standard deviations, so that squares stay finite
+
+
+class Column(NamedTuple):
+    """What one column holds. In a row of numbers, a label is its place in `levels`.
+
+    Attributes
+    ----------
+    levels : ndarray or None
+        The labels of a category. The place after the last stands for any other.
+    period : float
+        That of an angle, and otherwise 0.
+    is_count : bool
+        Whether draws and quantiles are whole numbers.
+    bounds : (float, float)
+        The density is 0 outside these.
+    reach : (float, float)
+        Draws and quantiles stay within these, though values beyond them still score.
+    log_novelty : float
+        The log probability that an unseen label scores.
+    """
+
+    levels: np.ndarray | None = None
+    period: float = 0.0
+    is_count: bool = False
+    bounds: tuple[float, float] = EVERYWHERE
+    reach: tuple[float, float] = EVERYWHERE
+    log_novelty: float = 0.0
+
+    def read(self, cells: np.ndarray, name: str) -> FloatArray:
+        """Return a column of `cells_of` as numbers, with NaN for its gaps."""
+        if self.levels is None:
+            return column_numbers(cells, name)[0]
+        codes, seen = np.full(len(cells), np.nan), ~missing_cells(cells)
+        if seen.any():
+            codes[seen] = find_labels(cells[seen], label_places(self.levels))
+        return codes
+
+    def confine(self, x: FloatArray) -> FloatArray:
+        """Round draws of a count, and reflect any beyond the `reach` back into it."""
+        if self.is_count:
+            return np.clip(np.round(x), *self.reach) + 0.0  # never -0
+        nearest = np.clip(x, *self.reach)
+        return np.clip(nearest + (nearest - x), *self.reach)
+
+
+def missing_cells(cells: np.ndarray) -> np.ndarray:
+    """Return which of a column of `cells_of` are gaps."""
+    if cells.dtype != object:
+        return cells != cells
+    if set(map(type, cells)) == {str}:
+        return np.zeros(len(cells), dtype=bool)
+    return np.fromiter(map(is_missing, cells), bool, len(cells))
+
+
+class NumberMap(NamedTuple):
+    """Point masses, and an increasing map of the other values of a column.
+
+    The map has four steps. It cuts out the cell of each mass, so that no value is
+    counted twice. It opens `ends` to infinity, bending only what is within a few
+    `softness` of them. It applies `link`, and then `centre` and `spread`. Last, a
+    broken line from `knots` to `targets` gives common values more room.
+
+    Attributes
+    ----------
+    cell : float
+        The width that a recorded value stands for.
+    masses : ndarray
+        Ascending, and at least a cell apart.
+    is_discrete : bool
+        Whether the masses are all the values that were seen.
+    heaps : ndarray
+        Values that the broken line gives a block of their own. A draw in the cell
+        of one is that value.
+    """
+
+    cell: float = 0.0
+    masses: FloatArray = np.empty(0)
+    is_discrete: bool = False
+    ends: tuple[float, float] = EVERYWHERE
+    softness: float = 0.0
+    link: tuple[str, float, float] = ("identity", 0.0, 1.0)
+    centre: float = 0.0
+    spread: float = 1.0
+    knots: FloatArray = np.empty(0)
+    targets: FloatArray = np.empty(0)
+    heaps: FloatArray = np.empty(0)
+
+    @property
+    def n_levels(self) -> int:
+        """The number of masses, with one more for all other values, if both occur."""
+        return len(self.masses) + bool(self.masses.size and not self.is_discrete)
+
+    def level_of(self, x: FloatArray) -> IndexArray:
+        """Return the mass in whose cell each value is, or ``len(masses)``."""
+        return _cell_of(x, self.masses, self.cell)
+
+    def snap(self, x: FloatArray) -> FloatArray:
+        """Move the values that are in the cell of a heap to it."""
+        if not self.heaps.size:
+            return x
+        heap = _cell_of(x, self.heaps, self.cell)
+        return np.where(heap < len(self.heaps), self.heaps.take(heap, mode="clip"), x)
+
+    def cut(self, x: FloatArray) -> FloatArray:
+        """Take the first step of the map."""
+        if not self.masses.size:
+            return x
+        ends = self.masses + self.cell / 2
+        n_below = ends.searchsorted(x)
+        start = np.append(ends - self.cell, np.inf)[n_below]
+        return np.minimum(x, start) - self.cell * n_below
+
+    def smooth(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Take the second and third steps; return the values and the log slopes."""
+        low, high = self.ends
+        log_slope = np.full(x.shape, -math.log(self.spread))
+        with np.errstate(all="ignore"):
+            if self.softness:
+                above, below = (
+                    np.clip(gap / self.softness, 1e-300, None)
+                    for gap in (x - low, high - x)
+                )
+                log_slope += np.log1p(1 / np.expm1(above) + 1 / np.expm1(below))
+                bend = np.log(np.expm1(-above) / np.expm1(-below))
+                x = np.clip(x, low, high) + self.softness * bend
+            link = ColumnMap(*self.link)
+            limit = _FARTHEST * link.scale
+            x = np.clip(x, link.shift - limit, link.shift + limit)
+            y = np.clip(link.forward(x), -_FARTHEST, _FARTHEST)
+            log_slope += np.maximum(link.log_slope(x), -1e4)
+        return (y - self.centre) / self.spread, log_slope
+
+    def forward(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return the mapped values, and the log of the slope outside the masses."""
+        y, log_slope = self.smooth(self.cut(x))
+        if self.knots.size:
+            slopes = np.log(np.diff(self.targets) / np.diff(self.knots))
+            log_slope += np.concatenate([[0], slopes, [0]])[self.knots.searchsorted(y)]
+            y = _broken_line(y, self.knots, self.targets)
+        return y, log_slope
+
+    def inverse(self, y: FloatArray) -> FloatArray:
+        """Map values back."""
+        if self.knots.size:
+            y = _broken_line(y, self.targets, self.knots)
+        x = ColumnMap(*self.link).inverse(y * self.spread + self.centre)
+        if self.softness:
+            (low, high), s = self.ends, self.softness
+            bend = np.logaddexp(0, -abs(x - low) / s)
+            bend -= np.logaddexp(0, -abs(x - high) / s)
+            x = np.clip(np.clip(x, low, high) + s * bend, low, high)
+        if self.masses.size:
+            x = x + self.cell * self.cut(self.masses).searchsorted(x)
+        return x
+
+
+def _broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
+    """Interpolate, and go on with slope 1 beyond the ends."""
+    return np.interp(x, knots, values) + (x - np.clip(x, knots[0], knots[-1]))
+
+
+def _cell_of(x: FloatArray, centres: FloatArray, width: float) -> IndexArray:
+    """Return the centre within half a width of each value, or ``len(centres)``."""
+    nearest = (centres[:-1] / 2 + centres[1:] / 2).searchsorted(x)
+    with np.errstate(over="ignore"):
+        return np.where(np.abs(x - centres[nearest]) < width / 2, nearest, len(centres))
