@@ -12,14 +12,21 @@ from numpy.typing import ArrayLike
 from .._base.density import HeldOutDensity
 from .._checks import check_number, check_option
 from .._data.robust import median_and_scale
+from .._data.schema import Schema
 from .._data.source import Batch, PartitionedQuery, Source
+from .._data.sphere import TURN
 from .._data.weights import total_weight
 from .._persistence import derived
 from .._typing import FloatArray
 from ..distributions import Distribution, KernelMixture, Mixture
 from ..distributions._background import Background
+from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._kernels import KERNELS
+from .default import choose_default, choose_fixed, kernels_of
+from .recipe import Recipe
 from .rules import RULES, choose_bandwidth
+from .selection import Sample
+from .sphere import check_on_sphere, choose_on_sphere, on_sphere
 
 
 class ParzenKDE(HeldOutDensity):
@@ -29,18 +36,20 @@ class ParzenKDE(HeldOutDensity):
 
     Parameters
     ----------
-    bandwidth : str, float or array-like, default="loo"
+    bandwidth : str, float or array-like, default="auto"
         The width of the kernel in the units of the data: one number, or one a
-        column. A matrix is the kernel's covariance. Or a rule, which gives every
-        kernel the same variance along each axis:
+        column. A matrix is the kernel's covariance. Or a rule:
 
-        - "loo": maximise a leave-one-out likelihood that is robust to outliers,
-          ties and rounding.
+        - "auto": choose by leave-one-out the kernel's shape, its width at each row,
+          and how to treat the bounds; and add a Student-t tail with the weight of one
+          observation. For kernels other than the Gaussian, this is "loo".
+        - "loo": choose by leave-one-out one width a column, for every row.
         - "scott": ``sd * n ** (-1 / (d + 4))``.
         - "silverman": ``0.9 * min(sd, IQR / 1.34) * n ** (-1 / (d + 4))``.
         - "sj": Sheather-Jones for each column, at Scott's rate in n, and no less
           than 0.7 of the step to which the column was rounded.
 
+        A rule gives every kernel the same variance along each axis.
     kernel : str, default="gaussian"
         For "gaussian" the bandwidth is the standard deviation, and for "box" the
         side of a closed cube. For "tophat", "epanechnikov", "linear" and "cosine"
@@ -49,10 +58,14 @@ class ParzenKDE(HeldOutDensity):
         Every log density is within this of the exact one, plus a few roundings of
         its own size. 0 means to rounding.
     bounds : (low, high) or one such pair a column, default=None
-        The kernel is reflected at these, so all mass stays inside. None is an open
-        side.
+        All mass stays inside these: the kernel is reflected, or "auto" may put it on
+        the logarithm or logit of the columns. None is an open side.
     period : float or one a column, default=None
         The kernel wraps around with this period. None is an ordinary column.
+    metric : {"euclidean", "haversine"}, default="euclidean"
+        With "haversine" the columns are latitude and longitude, in radians or, with
+        ``period=360``, in degrees. The kernel is von Mises-Fisher, `bandwidth` is
+        "auto", "loo" or one angle, and the density is per steradian.
     resolution : "auto", float or one a column, default="auto"
         The step to which each column was recorded; 0 is exact.
     constant_scale : "auto", float or one a column, default="auto"
@@ -66,9 +79,12 @@ class ParzenKDE(HeldOutDensity):
     Attributes
     ----------
     bandwidth_ : ndarray of shape (n_features,) or (n_features, n_features)
-        One bandwidth a column, or the matrix if one was given.
-    distribution_ : KernelMixture
-        The fitted distribution.
+        One bandwidth a column, or the matrix if one was given. For "auto" it is the
+        typical row's standard deviation along each column.
+    distribution_ : Distribution
+        A `~sklearn_dens.distributions.KernelMixture`; for "auto", a mixture of that
+        and the tail; on the sphere, a
+        `~sklearn_dens.distributions.SphericalKernelMixture`.
     resolution_ : ndarray of shape (n_features,) or None
         The step of each column; None if the fit had no use for it.
     n_features_in_ : int
@@ -89,6 +105,8 @@ class ParzenKDE(HeldOutDensity):
     References
     ----------
     - Parzen, E. (1962). On estimation of a probability density function and mode.
+    - Breiman, L., Meisel, W. and Purcell, E. (1977). Variable kernel estimates of
+      multivariate densities.
     - Silverman, B. W. (1986). *Density Estimation for Statistics and Data Analysis*.
 
     Examples
@@ -100,15 +118,18 @@ class ParzenKDE(HeldOutDensity):
     """
 
     resolution_: FloatArray | None
+    # The training rows are kept apart only if the kernels stand on a map of them.
+    unmapped_rows_: FloatArray | None = None
 
     def __init__(
         self,
-        bandwidth: str | ArrayLike = "loo",
+        bandwidth: str | ArrayLike = "auto",
         kernel: str = "gaussian",
         rtol: float = 1e-10,
         bounds: Any = None,
         period: Any = None,
         *,
+        metric: str = "euclidean",
         resolution: Any = "auto",
         constant_scale: Any = "auto",
         n_threads: int | None = None,
@@ -119,6 +140,7 @@ class ParzenKDE(HeldOutDensity):
         self.rtol = rtol
         self.bounds = bounds
         self.period = period
+        self.metric = metric
         self.resolution = resolution
         self.constant_scale = constant_scale
         self.n_threads = n_threads
@@ -135,26 +157,85 @@ class ParzenKDE(HeldOutDensity):
             One value for each row given to `fit`, in the same order.
         """
         self._check_fitted()
-        estimate, weights = self.distribution_, self.distribution_.weights
-        n_rows = len(estimate.points)
-        if total_weight(weights, n_rows) <= 1:
+        kernels = kernels_of(self.distribution_)
+        rows = kernels.points if self.unmapped_rows_ is None else self.unmapped_rows_
+        if total_weight(kernels.weights, len(rows)) <= 1:
             raise ValueError("Leaving one out needs more than one observation, got 1.")
-        removed = np.ones(n_rows) if weights is None else np.minimum(weights, 1)
-        return estimate._held_out(estimate.points, removed, self._workers())
+        weights = np.ones(len(rows)) if kernels.weights is None else kernels.weights
+        return self.distribution_._held_out(rows, weights.clip(max=1), self._workers())
 
     def _check_parameters(self) -> None:
-        if isinstance(self.bandwidth, str):
-            check_option("bandwidth", self.bandwidth, RULES)
         check_option("kernel", self.kernel, KERNELS)
+        check_option("metric", self.metric, ("euclidean", "haversine"))
         check_number("rtol", self.rtol, 0, 1)
+        if self.metric == "haversine":
+            check_on_sphere(self.bandwidth, self.kernel, self.bounds, self.period)
+        elif isinstance(self.bandwidth, str):
+            check_option("bandwidth", self.bandwidth, ("auto", "loo", *RULES))
 
     def _fit(self, source: Source) -> None:
-        bandwidth, self.resolution_ = self._by_position("bandwidth"), None
+        has_rule = isinstance(self.bandwidth, str)
         # A sample holds each column's extremes, so it checks the bounds for all rows.
-        sample = source.sample(None if isinstance(bandwidth, str) else 1)
-        if isinstance(bandwidth, str):
-            bandwidth = self._apply_rule(bandwidth, source, sample)
-        estimate = partial(
+        sample = source.sample(None if has_rule else 1)
+        self.constant_scale_, self.resolution_ = self._constant_scale(), None
+        if has_rule:
+            recipe = self._apply_rule(source, sample)
+        else:
+            recipe = self._fixed(self._by_position("bandwidth"))
+        rows = source if isinstance(source, Batch) else sample
+        scales = recipe.scales
+        if scales is not None and len(scales) < len(rows.X):  # some have no weight
+            scales = np.ones(len(rows.X))
+            scales[rows.weights.each > 0] = recipe.scales
+        self._store(
+            recipe.build(rows.X, weights=rows.weights.frequencies, scales=scales)
+        )
+        self.bandwidth_ = recipe.bandwidth
+        self.__dict__.pop("unmapped_rows_", None)
+        if rows is source and recipe.is_mapped:
+            self.unmapped_rows_ = rows.X.copy()
+        elif rows is not source:
+            del self.distribution_
+            share = partial(_log_share, recipe, sample.X, source.weights.total)
+            self._partitioned = PartitionedQuery(source, share, np.logaddexp, _as_it_is)
+
+    def _apply_rule(self, source: Source, sample: Batch) -> Recipe:
+        rule, workers = str(self.bandwidth), self._workers()
+        share, weights = len(sample.X) / source.weights.n_rows, sample.weights.given
+        if weights is not None:
+            weights = source.weights.scale_up(weights) * share
+        if self.metric == "haversine":
+            schema = Schema(
+                sample.X, weights, resolution=self._by_position("resolution", "auto")
+            )
+            self.resolution_ = schema.resolution
+            data = Sample(sample.X, weights, schema, share, workers)
+            return choose_on_sphere(
+                data, rule == "auto", self.period or TURN, self.rtol
+            )
+        schema = self._schema(sample.X, weights)
+        X = schema.domain.wrap(sample.X)
+        schema.domain.check_inside(X)
+        if rule in ("auto", "loo", "sj"):
+            self.resolution_ = schema.resolution
+        data = Sample(X, weights, schema, share, workers)
+        if rule == "auto" and self.kernel == "gaussian":
+            return choose_default(data, self.rtol)
+        if rule in RULES:
+            deviations = choose_bandwidth(rule, X, weights, schema, share)
+        else:
+            deviations = choose_fixed(data)
+        with np.errstate(over="ignore"):
+            return self._fixed(
+                deviations / KERNELS[self.kernel].axis_deviation(X.shape[1])
+            )
+
+    def _fixed(self, bandwidth: Any) -> Recipe:
+        """Return the textbook estimate with this bandwidth."""
+        if self.metric == "haversine":
+            return on_sphere(bandwidth, self.period or TURN, self.rtol)
+        bandwidth = check_bandwidth(bandwidth, self.n_features_in_)
+        build = partial(
             KernelMixture,
             bandwidth=bandwidth,
             kernel=self.kernel,
@@ -162,33 +243,15 @@ class ParzenKDE(HeldOutDensity):
             period=self._by_position("period"),
             rtol=self.rtol,
         )
-        rows = source if isinstance(source, Batch) else sample
-        self._store(estimate(rows.X, weights=rows.weights.frequencies))
-        self.bandwidth_ = self.distribution_.bandwidth.copy()
-        self.constant_scale_ = self._constant_scale()
-        if rows is not source:
-            arguments = self.__dict__.pop("distribution_")._arguments()
-            share = partial(_log_share, arguments, source.weights.total)
-            self._partitioned = PartitionedQuery(source, share, np.logaddexp, _as_it_is)
-
-    def _apply_rule(self, rule: str, source: Source, sample: Batch) -> FloatArray:
-        share, weights = len(sample.X) / source.weights.n_rows, sample.weights.given
-        if weights is not None:
-            weights = source.weights.scale_up(weights) * share
-        schema = self._schema(sample.X, weights)
-        X = schema.domain.wrap(sample.X)
-        schema.domain.check_inside(X)
-        deviations = choose_bandwidth(rule, X, weights, schema, share, self._workers())
-        if rule in ("loo", "sj"):
-            self.resolution_ = schema.resolution
-        with np.errstate(over="ignore"):
-            return deviations / KERNELS[self.kernel].axis_deviation(X.shape[1])
+        return Recipe(build, bandwidth.copy())
 
     @derived
     def _proper(self) -> Distribution:  # type: ignore[override]
         """The estimate, with a background if the kernel leaves gaps."""
         estimate = self.distribution_
-        if not KERNELS[estimate.kernel].is_compact:
+        if not (
+            isinstance(estimate, KernelMixture) and KERNELS[estimate.kernel].is_compact
+        ):
             return estimate
         centre, scale = median_and_scale(estimate.points, estimate.weights)
         scale = np.where(scale > 0, scale, self.constant_scale_)
@@ -199,11 +262,11 @@ class ParzenKDE(HeldOutDensity):
 
 
 def _log_share(
-    arguments: dict[str, Any], total: float, batch: Batch, queries: FloatArray
+    recipe: Recipe, sample: FloatArray, total: float, batch: Batch, queries: FloatArray
 ) -> FloatArray:
     """Return the log of what one partition adds to the density."""
-    rows: dict[str, Any] = {"points": batch.X, "weights": batch.weights.frequencies}
-    part = KernelMixture(**arguments | rows)
+    scales = recipe.borrowed_scales(sample, batch.X)
+    part = recipe.build(batch.X, weights=batch.weights.frequencies, scales=scales)
     return part.logpdf(queries) + (math.log(batch.weights.total) - math.log(total))
 
 

@@ -1,229 +1,219 @@
-"""The default bandwidth: a leave-one-out likelihood, made robust.
+"""The leave-one-out likelihood of a Gaussian kernel, and the climb to its maximum.
 
-The plain likelihood lets one outlier widen every kernel, and collapses on ties.
-So a Cauchy background with the weight of one observation lies under each
-held-out density; identical rows are left out together; the hole that this cuts
-in rounded data is filled; and each column has a floor, set by its ties.
-
-The background is for outliers alone. With many columns it would outdo the kernels at
-nearly every row, and leave them to fit the closest pair. So it sinks until it explains
-no more than a set share of the rows, which makes the objective a trimmed mean.
+The tail lies under each held-out density, as it does in the fitted model, so an outlier
+does not widen every kernel. With many columns the tail would outdo the kernels at
+nearly every row, and leave them to fit the closest pair. So here it sinks until it
+explains no more than a set share of the rows, which makes the criterion a trimmed mean.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeResult, brentq, minimize
+from scipy.optimize import brentq
 from scipy.special import expit
 
-from .._data.domain import Domain, check_domain
-from .._data.resolution import STEP_FLOOR, distinct_values, find_point_masses
-from .._data.robust import median_and_scale, robust_scale
-from .._data.schema import Schema
-from .._data.weights import merge_duplicates, thin_out
-from .._native.grid_plan import bounding_box
+from .._data.weights import thin_out
+from .._native.interrupts import product
 from .._native.kernel_sum import KernelSum, Queries
 from .._native.threads import Workers
-from .._typing import FloatArray
-from ..distributions._background import Background
+from .._typing import FloatArray, IndexArray
 from ..distributions._images import folded_sums
+from .ascent import climb_each, climb_together
+from .observations import Observations
+from .space import Space
 
-_RESOLUTION = 2.0**-40  # in scales; nearer values differ by rounding noise alone
-_FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _MOST_FORGIVEN = 0.1  # of the weight, and one row more
-_FEW_ROWS = 12
 _DEEPEST = 1e6  # nats
-_RTOL = 1e-4  # a worst case; the usual error is far smaller
-_TOLERANCE = 0.02  # in log bandwidth
-_MAX_PASSES = 60
+_RTOL = 1e-3  # a worst case; the usual error is far smaller
+# Priors, in nats for the whole sample: for each e-fold of width, as the likelihood is
+# flat and errs toward narrow kernels; and against each e-fold between the columns.
+_WIDTH_PRIOR, _SHAPE_PRIOR = 2.0, 2.0
+_SCALES_PRIOR = 1.0  # against widths that vary, as for one more parameter
 
 
-def search_bandwidth(
-    X: FloatArray,
-    weights: FloatArray | None,
-    schema: Schema,
-    columns: np.ndarray,
-    workers: Workers,
-) -> FloatArray:
-    """Return a Gaussian bandwidth for these `columns` of a schema, which all vary."""
-    domain = schema.domain.take(columns)
-    centre, scale = median_and_scale(X, weights)
-    centre[domain.periodic] = 0
-    with np.errstate(over="ignore"):
-        low, high = (domain.low - centre) / scale, (domain.high - centre) / scale
-    rows, counts = merge_duplicates(_standardise(X, centre, scale), weights)[:2]
-    if len(rows) == 1:
-        return scale
-    likelihood = _Likelihood(
-        rows,
-        counts,
-        Domain(low, high, domain.periodic),
-        schema.narrowest_kernel[columns] / scale,
-        schema.n_values[columns] <= 2,
-        workers,
-    )
-    with likelihood.workers.held():
-        return scale * _maximise(likelihood, workers)
+class Kernel(NamedTuple):
+    """A Gaussian kernel in a `Space`.
+
+    Attributes
+    ----------
+    widths : ndarray of shape (n_features,)
+        The typical row's deviation along each axis.
+    floors : ndarray of shape (n_features,)
+        The least that the space allows.
+    axes : ndarray of shape (n_features, n_features) or None
+        Each axis as a column; None if they are the columns of the space.
+    power : float
+        Of the distance to a row's neighbours, which gave the `scales`.
+    scales : ndarray of shape (n_rows,) or None
+        What multiplies the widths at each row.
+    score : float
+        The criterion, a mean log density in the units of the data.
+    """
+
+    widths: FloatArray
+    floors: FloatArray
+    axes: FloatArray | None = None
+    power: float = 0.0
+    scales: FloatArray | None = None
+    score: float = -math.inf
+
+    @property
+    def factor(self) -> FloatArray:
+        """A matrix whose product with its transpose is the covariance."""
+        return np.diag(self.widths) if self.axes is None else self.axes * self.widths
+
+    @property
+    def deviations(self) -> FloatArray:
+        """The typical row's deviation along each column."""
+        return self.widths if self.axes is None else np.linalg.norm(self.factor, axis=1)
+
+    @property
+    def is_floored(self) -> np.ndarray:
+        """Which axes would be narrower if they could."""
+        return self.widths <= self.floors * (1 + 1e-6)
+
+    def least_widths(self, space: Space) -> FloatArray:
+        """Return how far the widths may fall, with the scales as they are."""
+        least = space.smooth / (1 if self.scales is None else self.scales.min())
+        if self.axes is not None:
+            squares = np.square(self.factor)
+            held, free = squares @ self.is_floored, squares @ ~self.is_floored
+            shares = (least**2 - held)[free > 0] / free[free > 0]
+            least = self.widths * math.sqrt(shares.max(initial=0))
+        return np.minimum(np.maximum(self.floors, least), self.widths)
+
+    def along_axes(self, rows: FloatArray) -> FloatArray:
+        """Return the coordinates of rows."""
+        return rows if self.axes is None else product(rows, np.linalg.inv(self.axes).T)
 
 
-def _standardise(X: FloatArray, centre: FloatArray, scale: FloatArray) -> FloatArray:
-    """Return rows in scales from the centre, rounded so that units leave no trace."""
-    with np.errstate(over="ignore"):
-        standard = X - centre
-        standard /= scale
-    standard.clip(-_FARTHEST, _FARTHEST, out=standard)
-    standard /= _RESOLUTION
-    standard.round(out=standard)
-    standard *= _RESOLUTION
-    return standard
+class LeaveOneOut:
+    """The criterion on some observations, of which at most `n_held_out` are scored.
 
-
-class _Likelihood:
-    """The objective, on distinct standardised rows in lexicographic order."""
+    ``log_tail(places)`` is the tail's log density at some of the distinct rows.
+    """
 
     def __init__(
         self,
-        rows: FloatArray,
-        counts: FloatArray,
-        domain: Domain,
-        narrowest: FloatArray,
-        is_indicator: np.ndarray,
+        space: Space,
+        observations: Observations,
+        log_tail: Callable[[IndexArray], FloatArray],
+        n_held_out: int,
         workers: Workers,
     ) -> None:
-        self.domain = domain
-        self.workers = workers.silent()
-        n_features = rows.shape[1]
-        # A row that holds much of the weight, such as the zeros of a zero-inflated
-        # column, would pull every kernel out to meet it.
-        if counts.max() > counts.min():
-            counts = np.minimum(counts, 10 * np.quantile(counts, 0.9, method="lower"))
-        n = max(float(counts.sum()), len(rows))
-        # More distinct rows than these cannot be told apart, however heavy they are.
-        rate = min(n, 100.0 * len(rows)) ** (-1 / (n_features + 4))
-
-        steps, is_indicator = narrowest / STEP_FLOOR, is_indicator & (narrowest > 0)
-        self.floor = np.maximum([*map(_point_mass_floor, rows.T)], _RESOLUTION)
-        self.floor = np.where(
-            is_indicator, narrowest, np.maximum(self.floor, narrowest)
+        self.space, self.observations, self.workers = space, observations, workers
+        places, weights, _, kept = observations
+        self.rows = space.rows_of(observations)
+        self.size = observations.size
+        self.held_out, self.shares = thin_out(weights, n_held_out)
+        self.n_scored = (
+            self.size if len(places) <= n_held_out else min(self.size, n_held_out)
         )
-        widest = np.where(is_indicator, narrowest, np.ptp(bounding_box(rows), axis=0))
-        if round(n) <= _FEW_ROWS:  # some pair is then close in each column by chance
-            self.floor = np.maximum(self.floor, rate * min(4 / len(rows), 1))
-        self.ceiling = np.maximum(
-            np.minimum(widest, (domain.high - domain.low) / 2), self.floor
-        )
-        self.start = np.clip(rate, self.floor, self.ceiling)
-        with np.errstate(divide="ignore"):
-            self.log_cell = float(np.log(steps).sum())
+        own, places = self.held_out, places[self.held_out]
+        # A row that outweighs the others beyond float64's digits leaves their least.
+        others = np.maximum(weights.sum() - weights[own], weights.min())
+        self._offsets = space.log_jacobian[places] - np.log(others + kept[own])
+        self._offsets -= space.n_dimensions * math.log(2 * math.pi) / 2
+        self._log_tail = log_tail(places) - math.log(self.size)
+        self._forgiven = _MOST_FORGIVEN + 1 / (len(weights) + 1)
+        self._tail_has_sunk = False
 
-        # A grid answers queries in one or two dimensions at almost no cost, while
-        # with several folded columns each query has dozens of images.
-        limit = 2**15 if n_features <= 2 else 2**12 if len(domain.folded) < 3 else 2**10
-        held_out, self.shares = thin_out(counts, limit)
-        self.queries = Queries(rows[held_out], None, held_out, np.zeros(len(held_out)))
-        plane = check_domain(None, None, n_features)
-        unit = Background(np.zeros(n_features), np.ones(n_features), plane)
-        self.log_background = unit._log_density(self.queries.rows, self.workers)
-        self.has_floors = True
-        self.forgiven = _MOST_FORGIVEN + 1 / len(rows)
-        weights = None if np.all(counts == 1) else counts
-        self.source = KernelSum(rows, weights, "gaussian", self.start)
+    def climb(self, kernel: Kernel, *, keep_shape: bool) -> Kernel:
+        """Return the nearest maximum over the widths, or over a factor on them all."""
+        start = np.log(kernel.widths)
+        ceilings = self.space.widest if kernel.axes is None else start + np.inf
+        limits = np.log([kernel.least_widths(self.space), ceilings]) - start
+        limits[np.abs(limits) < 1e-9] = 0  # rounding must not set a width free
+        evaluate = self._objective(kernel)
+        if keep_shape and not kernel.is_floored.all():
+            limits[:, kernel.is_floored] = 0
+        climb = climb_together if keep_shape else climb_each
+        move, score = climb(lambda move: evaluate(start + move), limits)
+        return kernel._replace(widths=np.exp(start + move), score=score)
 
-    def __call__(self, log_bandwidth: FloatArray) -> tuple[float, FloatArray]:
-        """Return the mean log-likelihood, up to a constant, and its gradient."""
-        log_volume = (
-            log_bandwidth.sum() + len(log_bandwidth) * math.log(2 * math.pi) / 2
+    def log_volume(self, kernel: Kernel) -> float:
+        """Return the log of the product of the typical kernel's deviations."""
+        volume = self.space.n_dimensions * float(np.log(kernel.widths).mean())
+        return volume + (
+            0 if kernel.axes is None else np.linalg.slogdet(kernel.axes)[1]
         )
-        # Of a smooth density's kernel sum, a rounded row's own cell holds this share.
-        hole = math.exp(self.log_cell - log_volume)
-        log_divisor = log_volume + math.log1p(-hole)
-        floors = self.log_background + log_divisor
-        logs, gradients = self._sums(log_bandwidth, floors if self.has_floors else None)
-        drop = self._drop(logs - floors)
-        if drop and self.has_floors:  # sums below the background now need their digits
-            self.has_floors = False
-            return self(log_bandwidth)
-        logs -= log_divisor
-        mixed = np.logaddexp(logs, self.log_background - drop)
-        trust = self.shares * np.exp(logs - mixed)
-        gradient = np.einsum("i,ij->j", trust, gradients) - trust.sum() / (1 - hole)
-        return float(np.sum(self.shares * mixed)) + self.forgiven * drop, gradient
 
-    def _sums(
-        self, log_bandwidth: FloatArray, log_floors: FloatArray | None
-    ) -> tuple[FloatArray, FloatArray]:
-        logs, gradients = folded_sums(
-            self.source,
-            self.domain,
-            self.queries._replace(log_floors=log_floors),
-            np.exp(log_bandwidth),
-            _RTOL,
-            self.workers,
-            with_gradient=True,
+    def mix(self, log_sums: FloatArray, log_volume: float) -> tuple[float, FloatArray]:
+        """Return the criterion, and the share of it that each row's kernels explain."""
+        logs = log_sums + self._offsets - log_volume
+        drop = self._drop(logs - self._log_tail)
+        self._tail_has_sunk |= drop > 0
+        mixed = np.logaddexp(logs, self._log_tail - drop)
+        value = float(np.sum(self.shares * mixed)) + self._forgiven * drop
+        return value, self.shares * np.exp(logs - mixed)
+
+    def _objective(
+        self, kernel: Kernel
+    ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
+        """Return the criterion and its gradient, as a function of the log widths."""
+        space, own, points = self.space, self.held_out, kernel.along_axes(self.rows)
+        _, weights, _, kept = self.observations
+        if space.on_sphere and kernel.scales is not None:  # it has one dimension less
+            weights, kept = weights * kernel.scales, kept * kernel.scales
+        given = None if weights.min() == weights.max() == 1 else weights
+        source = KernelSum(points, given, "gaussian", kernel.widths, kernel.scales)
+        queries = Queries(points[own], None, own, kept[own])
+        axes_volume = self.log_volume(
+            kernel._replace(widths=np.ones(len(kernel.widths)))
         )
-        assert gradients is not None
-        return logs, gradients
+
+        def evaluate(log_widths: FloatArray) -> tuple[float, FloatArray]:
+            log_volume = axes_volume + space.n_dimensions * log_widths.mean()
+            is_exact = self._tail_has_sunk  # else sums below the tail need no digits
+            floors = None if is_exact else self._log_tail - self._offsets + log_volume
+            logs, squares = folded_sums(
+                source,
+                space.domain,
+                queries._replace(log_floors=floors),
+                np.exp(log_widths),
+                _RTOL,
+                self.workers,
+                with_gradient=True,
+            )
+            assert squares is not None
+            value, trust = self.mix(logs, log_volume)
+            if self._tail_has_sunk and not is_exact:
+                return evaluate(log_widths)
+            gradient = np.einsum("i,ij->j", trust, squares)
+            gradient -= trust.sum() * space.n_dimensions / len(log_widths)
+            prior, slope = _log_prior(log_widths, axes_volume, kernel.axes is None)
+            prior -= _SCALES_PRIOR * (kernel.power > 0)
+            return value + prior / self.n_scored, gradient + slope / self.n_scored
+
+        return evaluate
 
     def _drop(self, leads: FloatArray) -> float:
-        """Return how far the background must sink to explain few enough rows.
+        """Return how far the tail must sink to explain few enough rows.
 
-        `leads` are the log ratios of the kernel estimate to it. The objective is
+        `leads` are the log ratios of the kernel estimate to it. The criterion is
         least at this drop, which therefore adds nothing to its gradient.
         """
 
         def excess(drop: float) -> float:
-            return float(np.sum(self.shares * expit(-leads - drop))) - self.forgiven
+            return float(self.shares @ expit(-leads - drop)) - self._forgiven
 
         if excess(0) <= 0:
             return 0.0
         return _DEEPEST if excess(_DEEPEST) > 0 else brentq(excess, 0, _DEEPEST)
 
 
-def _point_mass_floor(column: FloatArray) -> float:
-    """Return half a rule of thumb for the values beside a point mass, if there is one.
-
-    Distinct rows that pile up on one value here would reward a collapse without limit.
-    """
-    values, repeats = distinct_values(column, None)
-    if repeats.max() == 1 or not find_point_masses(values, repeats).size:
-        return 0.0
-    others, rest = (np.delete(each, repeats.argmax()) for each in (values, repeats))
-    return robust_scale(others[:, None], rest)[0] * rest.sum() ** -0.2 / 2
-
-
-def _maximise(likelihood: _Likelihood, workers: Workers) -> FloatArray:
-    start = np.log(likelihood.start)
-    first_value, first_gradient = likelihood(start)
-    # In these units L-BFGS first tries a move of about 0.4, at any sample size.
-    unit = 0.4
-    size = unit * float(np.linalg.norm(first_gradient))
-    if size == 0:
-        return likelihood.start
-    previous = np.zeros(len(start))
-
-    def loss(move: FloatArray) -> tuple[float, FloatArray]:
-        if not move.any():
-            return 0.0, -first_gradient * unit / size
-        progress.update()
-        value, gradient = likelihood(start + unit * move)
-        return (first_value - value) / size, -gradient * unit / size
-
-    def stop_when_still(intermediate_result: OptimizeResult) -> None:
-        if unit * np.abs(intermediate_result.x - previous).max() < _TOLERANCE:
-            raise StopIteration
-        previous[:] = intermediate_result.x
-
-    limits = (np.log([likelihood.floor, likelihood.ceiling]) - start) / unit
-    with workers.progress("Choosing the bandwidth") as progress:
-        best = minimize(
-            loss,
-            np.zeros(len(start)),
-            jac=True,
-            method="L-BFGS-B",
-            bounds=limits.T,
-            callback=stop_when_still,
-            options={"maxfun": _MAX_PASSES, "maxls": 10, "gtol": 1e-6},
-        )
-    return np.exp(start + unit * best.x)
+def _log_prior(
+    log_widths: FloatArray, axes_volume: float, is_diagonal: bool
+) -> tuple[float, FloatArray]:
+    """Return the log prior of the widths, and its gradient."""
+    d = len(log_widths)
+    gaps = (log_widths - log_widths.mean()) * is_diagonal
+    costs = np.hypot(1, gaps)  # linear far out, where the data must be insisting
+    slopes = gaps / costs
+    value = _WIDTH_PRIOR * (log_widths.sum() + axes_volume) / d
+    value -= _SHAPE_PRIOR * (costs - 1).sum()
+    return value, _WIDTH_PRIOR / d - _SHAPE_PRIOR * (slopes - slopes.mean())

@@ -11,11 +11,9 @@ from .._data.domain import Domain
 from .._data.robust import quantiles, robust_scale, standard_deviation
 from .._data.schema import Schema
 from .._data.weights import merge_duplicates, total_weight
-from .._native.threads import Workers
 from .._typing import FloatArray
-from .leave_one_out import search_bandwidth
 
-RULES = ("loo", "scott", "silverman", "sj")
+RULES = ("scott", "silverman", "sj")
 
 _SJ_MAX_BINS = 2**21
 _SJ_BINS_PER_BANDWIDTH = 400
@@ -28,12 +26,11 @@ def choose_bandwidth(
     weights: FloatArray | None,
     schema: Schema,
     share: float,
-    workers: Workers,
 ) -> FloatArray:
     """Apply a rule to wrapped rows of positive frequency: this `share` of all rows."""
     n, n_features, domain = total_weight(weights, len(X)), X.shape[1], schema.domain
     rate, narrowing = n ** (-1 / (n_features + 4)), share ** (1 / (n_features + 4))
-    X = _centre_angles(X, weights, domain)
+    X = center_angles(X, weights, domain)
     deviation = standard_deviation(X, weights)
     varies = deviation > 0
     # No column that keeps within its ends has a larger deviation than this.
@@ -41,11 +38,7 @@ def choose_bandwidth(
     bandwidth = np.where(varies, deviation, assumed) * rate
     if not varies.all():
         X, deviation = X[:, varies], deviation[varies]
-    if rule == "loo" and varies.any():
-        bandwidth[varies] = search_bandwidth(X, weights, schema, varies, workers)
-        if share < 1:  # distinct rows grow as a power: the share of them seen once
-            narrowing **= np.mean(merge_duplicates(X, None)[1] == 1)
-    elif rule == "silverman" and varies.any():
+    if rule == "silverman" and varies.any():
         lower, upper = quantiles(X, weights, (0.25, 0.75))
         spread = np.where(upper > lower, (upper - lower) / 1.34, deviation)
         bandwidth[varies] = 0.9 * np.minimum(deviation, spread) * rate
@@ -53,13 +46,13 @@ def choose_bandwidth(
         one_column = [_sheather_jones(column[:, None], weights) for column in X.T]
         bandwidth[varies] = np.multiply(one_column, n**0.2 * rate)
     bandwidth *= narrowing
-    # The searching rules would otherwise put a peak on each rounded value.
-    if (floored := ~varies | (rule in ("loo", "sj"))).any():
+    # Sheather and Jones's would otherwise put a peak on each rounded value.
+    if (floored := ~varies | (rule == "sj")).any():
         np.maximum(bandwidth, schema.narrowest_kernel, out=bandwidth, where=floored)
     return bandwidth
 
 
-def _centre_angles(
+def center_angles(
     X: FloatArray, weights: FloatArray | None, domain: Domain
 ) -> FloatArray:
     """Turn periodic columns so that the circle is cut opposite their mean."""

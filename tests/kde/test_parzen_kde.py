@@ -148,7 +148,7 @@ def test_leave_one_out_needs_two_observations():
         ({"bandwidth": None}, "bandwidth must be a positive"),
         ({"bandwidth": [1, 2, 3]}, "2 of them"),
         ({"bandwidth": 1e-320}, "bandwidth must be from"),
-        ({"bandwidth": "auto"}, "'loo', 'scott'.*got 'auto'"),
+        ({"bandwidth": "best"}, "'auto', 'loo', 'scott'.*got 'best'"),
         ({"bandwidth": [[1, 2], [2, 1]]}, "positive definite"),
         ({"bandwidth": [[1, 0.5], [0, 1]]}, "symmetric"),
         ({"bandwidth": np.eye(2), "period": 9}, "matrix cannot be combined"),

@@ -1,0 +1,217 @@
+"""The standardised columns in which a kernel is sought, and the widths they allow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._data.domain import Domain
+from .._data.resolution import (
+    CELL_DEVIATION,
+    STEP_FLOOR,
+    distinct_values,
+    find_point_masses,
+)
+from .._data.robust import median_and_scale, robust_scale
+from .._data.schema import Schema
+from .._typing import FloatArray
+from ..distributions import Distribution, Transformed
+from ..distributions._maps import ColumnMap
+from .observations import Observations
+
+MOST_TILTED = 512  # columns; with more, a matrix costs more time than it is worth
+
+_GRAIN = 2.0**-40  # in scales; nearer values differ by rounding noise alone
+_FARTHEST = 1e100  # scales from the median, so that squares stay finite
+_HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
+_FEW_ROWS = 20
+_MODERATE = 400  # the power of two of a scale whose square is safe
+
+
+class Space(NamedTuple):
+    """Distinct rows, and the limits on a kernel's deviation along each column.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (n_rows, n_features)
+    domain : Domain
+    narrowest, widest : ndarray of shape (n_features,)
+        The limits for the typical row.
+    smooth : ndarray of shape (n_features,)
+        The least for any row: a narrower kernel shows a peak on each rounded value.
+    log_jacobian : ndarray of shape (n_rows,)
+        What turns a log density here into one in the units of the data.
+    on_sphere : bool
+        Whether the rows are unit vectors, which take a round kernel.
+    """
+
+    rows: FloatArray
+    domain: Domain
+    narrowest: FloatArray
+    widest: FloatArray
+    smooth: FloatArray
+    log_jacobian: FloatArray
+    on_sphere: bool = False
+
+    @property
+    def n_dimensions(self) -> int:
+        """The dimension of the space that the density is spread over."""
+        return self.rows.shape[1] - self.on_sphere
+
+    @property
+    def can_tilt(self) -> bool:
+        """Whether the kernel may be a full matrix, which cannot be reflected."""
+        is_plain = not (self.on_sphere or self.domain.folded.size)
+        return is_plain and 1 < self.rows.shape[1] <= MOST_TILTED
+
+    def rows_of(self, observations: Observations) -> FloatArray:
+        """Return some of the rows."""
+        places = observations.places
+        return self.rows if len(places) == len(self.rows) else self.rows[places]
+
+    def unrolled(self, rows: FloatArray, widths: FloatArray) -> FloatArray:
+        """Return rows in units of `widths`, with each angle as a point on a circle."""
+        periodic = self.domain.periodic
+        if not periodic.any():
+            return np.ascontiguousarray(rows / widths)
+        radii = self.domain.period[periodic] / (2 * math.pi)
+        angles, radii = rows[:, periodic] / radii, radii / widths[periodic]
+        lines = rows[:, ~periodic] / widths[~periodic]
+        parts = [lines, radii * np.cos(angles), radii * np.sin(angles)]
+        return np.ascontiguousarray(np.hstack(parts))
+
+
+class Frame(NamedTuple):
+    """The way from the data to a `Space`: map each column, centre it and scale it."""
+
+    maps: Sequence[ColumnMap]
+    centre: FloatArray
+    scale: FloatArray
+
+    def standard(self, X: FloatArray) -> FloatArray:
+        """Return rows in the space, rounded so that their units leave no trace."""
+        with np.errstate(over="ignore"):
+            standard = apply_maps(self.maps, X) - self.centre
+            standard /= self.scale
+        standard.clip(-_FARTHEST, _FARTHEST, out=standard)
+        standard /= _GRAIN
+        standard.round(out=standard)
+        standard *= _GRAIN
+        return standard
+
+    def moderated(self) -> Frame:
+        """Return the same frame, with maps that keep a covariance within float64."""
+        exponents = np.frexp(self.scale)[1]
+        units = np.ldexp(1.0, np.where(np.abs(exponents) > _MODERATE, exponents - 1, 0))
+        maps = [
+            each if unit == 1 else ColumnMap(scale=unit)
+            for each, unit in zip(self.maps, units.tolist(), strict=True)
+        ]
+        return Frame(maps, self.centre / units, self.scale / units)
+
+
+def through(base: Distribution, maps: Sequence[ColumnMap]) -> Distribution:
+    """Return the distribution of the columns that these maps carry to `base`."""
+    return base if set(maps) == {ColumnMap()} else Transformed(base, maps)
+
+
+def apply_maps(maps: Sequence[ColumnMap], X: FloatArray) -> FloatArray:
+    """Map each column of `X`."""
+    if set(maps) == {ColumnMap()}:
+        return X
+    return np.column_stack(list(map(ColumnMap.forward, maps, X.T)))
+
+
+def map_domain(maps: Sequence[ColumnMap], domain: Domain) -> Domain:
+    """Return where mapped columns lie."""
+    low, high = apply_maps(maps, np.array(domain[:2]))
+    return Domain(low, high, domain.periodic)
+
+
+def standardize(
+    X: FloatArray, sample: Observations, schema: Schema, maps: Sequence[ColumnMap]
+) -> tuple[Space, Frame]:
+    """Return the space of the distinct rows `X`, as measured on a sample of them."""
+    low, high, periodic = map_domain(maps, schema.domain)
+    log_jacobian, log_slopes = np.zeros(1), np.zeros(len(maps))
+    for j, each in enumerate(maps):
+        if each != ColumnMap():
+            slopes = each.log_slope(X[:, j])
+            log_jacobian, log_slopes[j] = log_jacobian + slopes, slopes.max()
+
+    rows = apply_maps(maps, X[sample.places])
+    centre, scale = median_and_scale(rows, sample.counts)
+    centre[periodic] = 0
+    is_constant = schema.n_values == 1
+    # No column that keeps within its ends has a larger deviation than half of them.
+    assumed = np.minimum(schema.constant_scale * np.exp(log_slopes), (high - low) / 2)
+    for j in np.flatnonzero(scale == 0).tolist():  # a sample may miss a rare value
+        scale[j] = (
+            assumed[j] if is_constant[j] else np.ptp(maps[j].forward(X[:, j]) / 2)
+        )
+    with np.errstate(over="ignore"):
+        domain = Domain((low - centre) / scale, (high - centre) / scale, periodic)
+
+    rounding = schema.narrowest_kernel
+    for j in np.flatnonzero(rounding).tolist():
+        heaps = _heap_step(*distinct_values(X[sample.places, j], sample.counts))
+        rounding[j] = max(rounding[j], STEP_FLOOR * heaps)
+    rounding *= np.exp(log_slopes) / scale
+    frame = Frame(maps, centre, scale)
+    standard = frame.standard(X)
+    narrowest = rounding.copy()
+    for j, column in enumerate(standard[sample.places].T):
+        narrowest[j] = max(rounding[j], _floor_for_ties(column, sample.counts))
+    rate = sample.size ** (-1 / (len(maps) + 4))
+    narrowest = np.maximum(narrowest, floor_for_few_rows(sample.size, len(maps)))
+    narrowest[is_constant] = np.maximum(rounding, rate)[is_constant]
+    is_indicator = (schema.n_values == 2) & (rounding > 0)
+    narrowest[is_indicator] = rounding[is_indicator]
+    widest = np.clip((domain.high - domain.low) / 2, narrowest, _FARTHEST)
+    space = Space(
+        standard,
+        domain,
+        narrowest,
+        np.where(is_constant | is_indicator, narrowest, widest),
+        np.where(schema.n_values > 2, rounding, 0),
+        np.broadcast_to(log_jacobian - np.log(scale).sum(), len(X)),
+    )
+    return space, frame
+
+
+def floor_for_few_rows(size: float, n_dimensions: int) -> float:
+    """Return the least width, in scales: of a few rows, some are close by chance."""
+    return size ** (-1 / (n_dimensions + 4)) * max(1 - size / _FEW_ROWS, 0)
+
+
+def _heap_step(values: FloatArray, counts: FloatArray) -> float:
+    """Return the step of a coarser grid to which some rows were rounded, or 0."""
+    inner, beside = counts[1:-1], np.maximum(counts[:-2], counts[2:])
+    is_heap = inner - beside > _HEAP_DEVIATIONS * np.sqrt(inner + beside)
+    gaps = np.sort(np.diff(values[1:-1][is_heap] / 2))
+    if len(gaps) < 3:
+        return 0.0
+    usual = gaps[len(gaps) // 2]
+    return (
+        2 * float(usual) if np.mean(np.abs(gaps - usual) < usual / 1000) > 0.5 else 0.0
+    )
+
+
+def _floor_for_ties(column: FloatArray, counts: FloatArray) -> float:
+    """Return the least width for a column, whose ties reward a collapse without limit.
+
+    A value stands for the usual gap between values. Beside a point mass the limit is
+    half of a rule of thumb for the other values.
+    """
+    values, totals = distinct_values(column, counts)
+    if len(values) == 1:
+        return CELL_DEVIATION
+    floor = CELL_DEVIATION * float(np.sort(np.diff(values))[(len(values) - 2) // 2])
+    if len(masses := find_point_masses(values, totals)):
+        is_other = ~np.isin(values, masses)
+        others = values[is_other, None], totals[is_other]
+        floor = max(floor, robust_scale(*others)[0] * others[1].sum() ** -0.2 / 2)
+    return floor
