@@ -147,7 +147,7 @@ class TableDensity(DensityEstimator):
             columns = [Column(each.labels) for each in self._given]
         else:
             self._match_columns(X, table._replace(kinds=self.feature_kinds_in_), False)
-            columns = self.distribution_._columns
+            columns = self.distribution_._described
         rows, kinds = np.empty((len(cells[0]), len(cells))), []
         for j, column in enumerate(columns):
             kind = "number"
@@ -258,7 +258,7 @@ class TableDensity(DensityEstimator):
         draws = distribution._draw_given(row, n_samples, rng, workers)
         kinds = self.feature_kinds_in_ or ("number",) * len(row)
         cells = []
-        for j, column in enumerate(distribution._columns):
+        for j, column in enumerate(distribution._described):
             x = draws[:, j]
             if column.levels is not None:
                 cells.append(column.levels[x.astype(np.intp)])

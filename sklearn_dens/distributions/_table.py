@@ -26,12 +26,13 @@ class TableMixture(Distribution):
         columns: Sequence[Mapping[str, Any]],
         parts: Sequence[Mapping[str, Any]],
     ) -> None:
-        self._columns = tuple(Column(**column) for column in columns)
+        self._described = tuple(Column(**column) for column in columns)
         self.n_features = len(columns)
         self._parts = tuple(
             ViewMixture(
                 View(
-                    self._columns, [each and NumberMap(**each) for each in part["maps"]]
+                    self._described,
+                    [each and NumberMap(**each) for each in part["maps"]],
                 ),
                 part,
             )
@@ -48,8 +49,8 @@ class TableMixture(Distribution):
     @property
     def domain(self) -> Domain:
         """Where the columns lie."""
-        bounds = [column.bounds for column in self._columns]
-        periods = [column.period or None for column in self._columns]
+        bounds = [column.bounds for column in self._described]
+        periods = [column.period or None for column in self._described]
         return check_domain(bounds, periods, self.n_features)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
@@ -72,7 +73,7 @@ class TableMixture(Distribution):
             return row
         columns = check_indices(indices, self.n_features, self.feature_names)
         for j, value in zip(columns, values, strict=True):
-            column, name = self._columns[j], self._name_of(j)
+            column, name = self._described[j], self._name_of(j)
             row[j] = column.read(np.array([value], dtype=object), name)[0]
             low, high = column.bounds
             if column.levels is not None and row[j] == len(column.levels):
