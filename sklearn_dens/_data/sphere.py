@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from .._native.threads import Workers
+from .._native.whiten import normalize
 from .._typing import FloatArray
 
 TURN = 2 * math.pi
@@ -50,16 +52,14 @@ def from_unit_vectors(vectors: FloatArray, period: float = TURN) -> FloatArray:
     return angles * (period / TURN)
 
 
-def to_directions(X: FloatArray) -> FloatArray:
+def to_directions(X: FloatArray, workers: Workers | None = None) -> FloatArray:
     """Scale rows to length 1; exact multiples of a row give the very same vector."""
-    largest = np.abs(X).max(axis=1, keepdims=True)
-    if not largest.all():
+    vectors, zero_row = normalize(X, workers or Workers(1))
+    if zero_row is not None:
         raise ValueError(
-            f"metric='cosine' compares directions, but row {largest.argmin()} of X is "
-            "all zeros and has none. Drop such rows, or use another metric."
+            f"metric='cosine' compares directions, but row {zero_row} of X is all "
+            "zeros and has none. Drop such rows, or use another metric."
         )
-    vectors = X / largest
-    vectors /= np.sqrt(np.square(vectors).sum(axis=1, keepdims=True))
     return vectors
 
 

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -61,8 +60,7 @@ class RowLists:
 
     def split(self, values: np.ndarray) -> np.ndarray:
         """Cut `rows` or `distances` into an array of arrays, one a query."""
-        parts = (values[start:stop] for start, stop in pairwise(self.starts.tolist()))
-        return np.fromiter(parts, object, len(self.starts) - 1)
+        return compiled("listing").split(values, self.starts)
 
 
 def list_within(

@@ -1,4 +1,4 @@
-"""Whiten rows, so that equal rows stay equal."""
+"""Whiten or normalise rows, so that equal rows stay equal."""
 
 import numpy as np
 
@@ -26,3 +26,15 @@ def whiten(
         d + d * d / 20,
     )
     return result
+
+
+def normalize(X: FloatArray, workers: Workers) -> tuple[FloatArray, int | None]:
+    """Return rows scaled to length 1, unless there is one of zeros: then its number."""
+    kernel, X, result = compiled("whiten"), np.ascontiguousarray(X), np.empty(X.shape)
+
+    def fill(rows: slice) -> int | None:
+        zero = kernel.normalize(X[rows], result[rows])
+        return None if zero < 0 else rows.start + zero
+
+    zeros = workers.map(fill, len(X), 3 * X.shape[1])
+    return result, next((row for row in zeros if row is not None), None)

@@ -225,7 +225,7 @@ class Cosine(_Spherical):
         super().__init__(n_features - 1)
 
     def embed(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return sphere.to_directions(X)
+        return sphere.to_directions(X, workers)
 
     def to_distances(self, lengths: FloatArray) -> FloatArray:
         lengths *= lengths

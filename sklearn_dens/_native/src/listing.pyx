@@ -5,6 +5,8 @@ up to `member_starts[i + 1]` of `members`; None for either means 0, 1, 2, ...
 With `skip_own`, query i never gets row i.
 """
 
+import numpy as np
+
 cimport cython
 from libc.stdlib cimport qsort
 from simd cimport prefetch
@@ -142,3 +144,12 @@ def count_rows(
                 count -= points[e] == own
             out_counts[rows[i]], total = count, total + count
     return total
+
+
+def split(values, const Py_ssize_t[::1] starts):
+    """Return an array of the parts of `values`, as views."""
+    cdef Py_ssize_t i
+    cdef object[::1] parts = np.empty(starts.shape[0] - 1, object)
+    for i in range(parts.shape[0]):
+        parts[i] = values[starts[i]:starts[i + 1]]
+    return parts.base

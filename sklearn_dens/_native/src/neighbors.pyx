@@ -9,7 +9,7 @@ import numpy as np
 
 cimport cython
 from filter cimport BATCH, GROUP, Batch, Filter, remeasure, walk_together
-from libc.float cimport DBL_EPSILON
+from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
@@ -154,6 +154,8 @@ cdef class Searcher:
         floor *= 1 + tie_share(magnitude, goal.radius)
         if self.space.norm.kind == EUCLIDEAN:
             floor = floor * floor + SMALLEST_SQUARE
+        elif self.space.norm.kind == MINKOWSKI:
+            floor += d * DBL_MIN  # below it, `rough_minkowski` is too rough
         floor *= goal.slack
         restart(nearest, goal, floor, tie_share(magnitude * self.unit, gap))
         return magnitude

@@ -7,6 +7,9 @@ from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, M_LOG2E, fabs, frexp, ldexp, pow, sqrt
 from simd cimport LANES, load, splat, vabs, vec, vexp2, vlog, vmax, vmin
 
+cdef enum:
+    MAX_MULTIPLIED = 16  # a whole power up to this is quicker by products than by logs
+
 cdef enum Kind:
     EUCLIDEAN
     MANHATTAN
@@ -80,13 +83,22 @@ cdef inline vec rough_minkowski(
 ) noexcept nogil:
     """Return distances to about 1e-14, in units that no power can overflow."""
     cdef Py_ssize_t j
-    cdef vec x, largest = splat(0), total = splat(0)
+    cdef vec x, term, scale, largest = splat(0), total = splat(0)
+    cdef int whole = <int>power if power <= MAX_MULTIPLIED else 0
     for j in range(d):
         largest = vmax(largest, vabs(load(queries + j * LANES) - point[j * stride]))
+    scale = 1 / vmin(vmax(largest, splat(DBL_MIN)), splat(1e307))
     for j in range(d):
-        x = vabs(load(queries + j * LANES) - point[j * stride]) / largest
-        total += vexp2(vlog(vmax(x, splat(DBL_MIN))) * (power * M_LOG2E))
-    return largest * vexp2(vlog(vmax(total, splat(1))) * (M_LOG2E / power))
+        x = term = vabs(load(queries + j * LANES) - point[j * stride]) * scale
+        if whole == power:
+            for _ in range(whole - 1):
+                term *= x
+        else:
+            x = vmin(vmax(x, splat(DBL_MIN)), splat(1))
+            term = vexp2(vlog(x) * (power * M_LOG2E))
+        total += term
+    total = vmin(vmax(total, splat(1)), splat(d))
+    return largest * vexp2(vlog(total) * (M_LOG2E / power))
 
 
 cdef inline double sum_of_squares(

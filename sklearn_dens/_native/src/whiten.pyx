@@ -1,8 +1,9 @@
-"""Whiten rows, each by the same arithmetic wherever it stands.
+"""Whiten or normalise rows, each by the same arithmetic wherever it stands.
 
 BLAS makes no such promise, and a query must stay at distance 0 from an equal row.
 """
 
+from libc.math cimport fabs, sqrt
 from simd cimport LANES, load, splat, store, vec
 
 cdef enum:
@@ -37,3 +38,26 @@ def whiten(
                     for lane in range(min(<Py_ssize_t>LANES, d - k * LANES)):
                         out[min(i + r, last), k * LANES + lane] = values[lane]
             i += ROWS
+
+
+def normalize(const double[:, ::1] X, double[:, ::1] out):
+    """Scale rows to length 1; return the first row of zeros, or -1."""
+    cdef Py_ssize_t i, j, d = X.shape[1]
+    cdef double largest, total
+    with nogil:
+        for i in range(X.shape[0]):
+            largest, total = 0, 0
+            for j in range(d):
+                largest = max(largest, fabs(X[i, j]))
+            if not largest:
+                with gil:
+                    return i
+            for j in range(d):
+                # Exact multiples of a row have the same quotients, and none overflows.
+                out[i, j] = X[i, j] / largest
+            for j in range(d):
+                total += out[i, j] * out[i, j]
+            total = sqrt(total)
+            for j in range(d):
+                out[i, j] /= total
+    return -1
