@@ -44,6 +44,5 @@ def find_distinct(X: FloatArray, workers: Workers) -> tuple[FloatArray, Copies |
     if n_points == n_rows:
         return X, None
     labels = hashes.view(np.intp)
-    starts = np.bincount(labels, minlength=n_points + 1).cumsum()
-    rows = kernel.group_rows(labels, starts)
+    starts, rows = kernel.group_rows(labels, n_points)
     return X.take(rows[starts[:-1]], axis=0), Copies(labels, starts, rows)

@@ -19,7 +19,9 @@ MAX_VALUE = 1e290  # distances, and long-tailed multiples of them, stay finite
 FILTER_FROM = 8  # columns; with fewer, the walk in packets is faster
 
 _BATCH = 64  # queries that walk together; no fewer are worth sorting
-_PACKET = 8  # queries that share a walk, at most
+_PART_COST = 700_000  # nanoseconds
+_FEWEST_PARTS = 8  # so that threads end together
+_QUERY_LEAF = 16  # a finer order of the queries costs more than it saves
 _PACKET_LEAF = 64  # MAX_LEAF of src/packet.pxd
 
 
@@ -136,10 +138,13 @@ class NeighborIndex:
         order = np.arange(len(queries))
         if len(queries) > _BATCH and size > 8 * _BATCH:
             # Queries that follow one another then visit the same leaves.
-            order = build_tree(queries, _PACKET, workers).order
+            order = build_tree(queries, _QUERY_LEAF, workers).order
         search = partial(self._searcher.search, queries)
         task = partial(_search_rows, search, order, wanted, consume)
-        workers.map(task, len(queries), cost, multiple=_BATCH, label="Searching")
+        # Each part costs a few calls that hold the GIL, so quick ones are made longer.
+        n_batches = min(_PART_COST / cost, len(queries) / _FEWEST_PARTS) // _BATCH
+        multiple = _BATCH * max(int(n_batches), 1)
+        workers.map(task, len(queries), cost, multiple=multiple, label="Searching")
 
 
 class DistanceTable:

@@ -101,7 +101,9 @@ class CoarseColumns:
     def shrink(self, points: FloatArray, workers: Workers) -> FloatArray:
         """Map means of embedded rows to the space of the proposals."""
         if self._metric.on_sphere:  # opposite rows have no mean direction; any will do
-            return to_directions(np.where(points.any(axis=1, keepdims=True), points, 1.0))
+            return to_directions(
+                np.where(points.any(axis=1, keepdims=True), points, 1.0)
+            )
         if not self._values:
             return points
         offsets = self._metric.restore(points) - self._pivot

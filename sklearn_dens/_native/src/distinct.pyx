@@ -58,13 +58,18 @@ def number_rows(
     return n_distinct
 
 
-def group_rows(const Py_ssize_t[::1] labels, Py_ssize_t[::1] starts):
-    """Return the rows by label, and turn each label's end in `starts` to its start."""
-    all_rows = np.empty(labels.shape[0], np.intp)
-    cdef Py_ssize_t[::1] rows = all_rows
-    cdef Py_ssize_t i
+def group_rows(const Py_ssize_t[::1] labels, Py_ssize_t n_labels):
+    """Return where each label's rows start, and the rows by label."""
+    cdef Py_ssize_t[::1] starts = np.zeros(n_labels + 1, np.intp)
+    cdef Py_ssize_t[::1] rows = np.empty(labels.shape[0], np.intp)
+    cdef Py_ssize_t i, end = 0
     with nogil:
+        for i in range(labels.shape[0]):
+            starts[labels[i]] += 1
+        for i in range(n_labels + 1):
+            end += starts[i]
+            starts[i] = end
         for i in range(labels.shape[0] - 1, -1, -1):
             starts[labels[i]] -= 1
             rows[starts[labels[i]]] = i
-    return all_rows
+    return starts.base, rows.base
