@@ -270,13 +270,19 @@ class TableDensity(DensityEstimator):
         return build_table(cells, self.template_)
 
 
-def describe_columns(X: Any, sample_weight: ArrayLike | None = None) -> dict[str, Any]:
+def describe_columns(
+    X: Any, sample_weight: ArrayLike | None = None, columns: Any = None
+) -> dict[str, Any]:
     """Return the arguments under which fits to parts of `X` have comparable scores."""
-    model = TableDensity()
+    model = TableDensity(columns)
+    model._check_parameters()
     table = model._describe(model._check_batch(X, None, sample_weight, reset=True))
     columns = {
-        key: {"kind": each.declared.kind, "values": each.examples}
-        for key, each in zip(model.columns_, table.columns, strict=True)
+        key: (entry if isinstance(entry, dict) else {"kind": entry})
+        | {"values": each.examples}
+        for (key, entry), each in zip(
+            model.columns_.items(), table.columns, strict=True
+        )
     }
     return {"columns": columns, "resolution": model.resolution_}
 

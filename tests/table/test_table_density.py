@@ -91,7 +91,9 @@ def test_columns_can_be_handed_back(penguins, model):
 @pytest.mark.parametrize("n_rows", [1, 30])
 def test_a_part_of_a_table_is_fitted_on_the_terms_of_the_whole(penguins, n_rows):
     part = penguins[:n_rows].assign(sex=None, body_mass_g=np.nan)
-    model = TableDensity(random_state=0, **describe_columns(penguins)).fit(part)
+    terms = describe_columns(penguins, None, {"body_mass_g": {"bounds": (0, None)}})
+    model = TableDensity(random_state=0, **terms).fit(part)
+    assert model.columns_["body_mass_g"]["bounds"] == (0, None)
     assert np.isfinite(model.score_samples(penguins)).all()
     gaps = penguins[:3].map(lambda cell: None)
     islands = gaps.assign(island=["Biscoe", "Dream", "Torgersen"])
