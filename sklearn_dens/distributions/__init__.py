@@ -5,6 +5,7 @@ from ._bernoulli import Bernoulli
 from ._binomial import Binomial
 from ._categorical import Categorical
 from ._circular import circular_mean, resultant_length
+from ._conditionals import Conditionals
 from ._exponential_family import ExponentialFamily
 from ._gaussian import Gaussian
 from ._histogram import Histogram
@@ -22,7 +23,10 @@ from ._multinomial import Multinomial
 from ._nearest_neighbor import NearestNeighbor
 from ._poisson import Poisson
 from ._product import Product
+from ._region import Region
+from ._spherical import SphericalKernelMixture
 from ._student_t import StudentT
+from ._table import TableMixture
 from ._transformed import Transformed
 from ._von_mises import VonMises
 
@@ -30,6 +34,7 @@ __all__ = [
     "Bernoulli",
     "Binomial",
     "Categorical",
+    "Conditionals",
     "Distribution",
     "ExponentialFamily",
     "Gaussian",
@@ -40,7 +45,10 @@ __all__ = [
     "NearestNeighbor",
     "Poisson",
     "Product",
+    "Region",
+    "SphericalKernelMixture",
     "StudentT",
+    "TableMixture",
     "Transformed",
     "VonMises",
     "binary_cross_entropy",

@@ -1,6 +1,6 @@
 """Checks of the arrays that distributions take."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,10 @@ def check_array(
     value: ArrayLike,
     ndim: Collection[int] | None = None,
     workers: Workers | None = None,
+    gaps: bool = False,
+    infinite: bool = False,
 ) -> FloatArray:
-    """Return `as_real` of finite numbers, with one of the dimensions in `ndim`."""
+    """Return `as_real` with one of the dimensions in `ndim`, finite unless allowed."""
     array = as_real(name, value)
     if ndim is not None and array.ndim not in ndim:
         allowed = " or ".join(map(str, ndim))
@@ -45,9 +47,11 @@ def check_array(
             f"{name} must have {allowed} dimensions, got shape {array.shape}."
         )
     if not all_finite(array, workers or Workers()):
-        found = array[~np.isfinite(array)][0]
-        gaps = f" {name} must not hold missing values." if np.isnan(found) else ""
-        raise ValueError(f"{name} must be finite, got {found}.{gaps}")
+        wrong = array[np.isnan(array) & (not gaps) | np.isinf(array) & (not infinite)]
+        if len(wrong):
+            wanted = "hold numbers" if infinite else "be finite"
+            why = f" {name} must not hold missing values." if np.isnan(wrong[0]) else ""
+            raise ValueError(f"{name} must {wanted}, got {wrong[0]}.{why}")
     return array
 
 
@@ -82,12 +86,13 @@ def check_rows(
     name: str = "X",
     rows_name: str = "n_samples",
     keep_integers: bool = False,
+    **allowed: bool,
 ) -> FloatArray:
-    """Return finite rows; a flat array is one column, or one row of several."""
+    """Return checked rows; a flat array is one column, or one row of several."""
     if keep_integers and type(X) is np.ndarray and X.dtype == np.intp and X.ndim <= 2:
         given = np.require(X, requirements=["C", "A"])
     else:
-        given = check_array(name, X, (0, 1, 2), workers)
+        given = check_array(name, X, (0, 1, 2), workers, **allowed)
     rows = given
     if given.ndim < 2:
         rows = given.reshape((-1, 1) if n_features in (None, 1) else (1, -1))
@@ -137,3 +142,18 @@ def split_columns(
             f"got {indices!r}."
         )
     return given, np.delete(np.arange(n_features), given)
+
+
+def check_levels(name: str, levels: FloatArray) -> FloatArray:
+    """Return an array of probabilities."""
+    if len(wrong := levels[~((levels >= 0) & (levels <= 1))]):
+        raise ValueError(f"{name} must hold probabilities in [0, 1], got {wrong[0]}.")
+    return levels
+
+
+def patterns(marked: np.ndarray) -> Iterator[tuple[IndexArray, IndexArray]]:
+    """Yield each group of rows that have the same columns marked, and those columns."""
+    order = np.lexsort(np.packbits(marked, axis=1).T)
+    changes = (marked[order[1:]] != marked[order[:-1]]).any(axis=1)
+    for rows in np.split(order, np.flatnonzero(changes) + 1) if len(order) else ():
+        yield rows, np.flatnonzero(marked[rows[0]])

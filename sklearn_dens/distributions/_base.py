@@ -1,24 +1,36 @@
-"""What every distribution shares: immutability, checked input and sampling."""
+"""The base of every distribution, and its marginals and conditionals.
+
+The other questions come from `Density`, `Probabilities` and `Summaries`, each of
+which builds on the one before.
+"""
 
 from __future__ import annotations
 
-import copy
-import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from typing_extensions import Self
 
-from .._checks import as_generator, check_integer
-from .._data.domain import Domain, check_domain
-from .._data.frames import as_frame, column_names
+from .._checks import as_generator, check_option
 from .._native.threads import Workers, blocks
-from .._persistence import Persistent, State, is_ours
-from .._typing import FloatArray, RandomStateLike
-from ._arrays import check_rows
+from .._typing import FloatArray, IndexArray, RandomStateLike
+from ._arrays import check_indices, patterns, split_columns
+from ._batches import Batch, ListedBatch
+from ._conditionals import Conditionals
+from ._density import read_only as read_only
+from ._summaries import Summaries
+
+STRATEGIES = "mean", "median", "draw"
+
+
+class Normals(NamedTuple):
+    """Gaussians on `points`, whose Cholesky factors are `root` times their `scales`."""
+
+    points: FloatArray
+    scales: FloatArray
+    shares: FloatArray
+    root: FloatArray
 
 
 class MixtureScorer(Protocol):
@@ -31,45 +43,13 @@ class MixtureScorer(Protocol):
         """Return the probability of each component, for each row."""
 
 
-def read_only(array: np.ndarray) -> np.ndarray:
-    """Lock an array that a distribution keeps and hands out, and return it."""
-    array.flags.writeable = False
-    return array
-
-
-def draw_in_blocks(
-    draw: Callable[[int, np.random.Generator], np.ndarray],
-    n_samples: int,
-    row_size: float,
-    rng: np.random.Generator,
-    most: int | None = None,
-) -> np.ndarray:
-    """Join the draws of `blocks`, so that temporary arrays stay small."""
-    parts = blocks(n_samples, row_size, most)
-    first = draw(next(parts, slice(0)).stop, rng)
-    if len(first) == n_samples:
-        return first
-    draws = np.empty((n_samples, first.shape[1]), dtype=first.dtype)
-    draws[: len(first)] = first
-    for rows in parts:
-        draws[rows] = draw(rows.stop - rows.start, rng)
-    return draws
-
-
-def _is_locked(array: Any) -> bool:
-    """Return whether nothing can write to an array, so that it needs no copy."""
-    while isinstance(array, np.ndarray) and not array.flags.writeable:
-        if array.base is None or isinstance(array, np.memmap):
-            return True
-        array = array.base
-    return False
-
-
-class Distribution(Persistent, ABC):
+class Distribution(Summaries):
     """An immutable distribution over rows of ``n_features`` numbers.
 
-    A subclass sets its attributes in ``__init__``, ``n_features`` among them.
-    Each can be set only once, and an array is stored as a read-only copy.
+    A subclass sets its attributes in ``__init__``, ``n_features`` among them. Each
+    can be set only once, and an array is stored as a read-only copy. It supplies
+    ``_log_density`` and ``_draw``, from which the answers to all questions follow,
+    but for marginals and conditionals. :doc:`/questions` says how exact they are.
 
     Attributes
     ----------
@@ -79,21 +59,13 @@ class Distribution(Persistent, ABC):
         Their names, which an estimator takes from the frame that it is fitted to.
     is_discrete : bool
         Whether `logpdf` is a log probability, and not a density.
+    mean, variance : ndarray of shape (n_features,)
+        An angle has its mean direction, and the mean square of the arcs from it. A
+        mean that does not exist is NaN.
+    covariance : ndarray of shape (n_features, n_features)
     """
 
-    n_features: int
-    feature_names: tuple[str, ...] | None = None
-    is_discrete: Any = False
-    # Whether `_from_rows` and `_log_density` take an integer array as it is.
-    _fits_integers = _scores_integers = False
-
-    @abstractmethod
-    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        """Return the log density of finite, C-ordered float64 rows."""
-
-    @abstractmethod
-    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        """Return independent draws, of shape (n_samples, n_features)."""
+    _n_terms: Any = 1  # how many numbers a `Batch` holds for each row
 
     @classmethod
     def _mixture_scorer(
@@ -120,127 +92,208 @@ class Distribution(Persistent, ABC):
         """Return log(exp(logs) + weight * density), maybe in the place of `logs`."""
         return np.logaddexp(logs, self._log_density(X, workers) + log_weight, out=logs)
 
-    @property
-    def domain(self) -> Domain:
-        """Where the columns lie.
+    def _normals(self) -> Normals | None:
+        """Return the Gaussians that make up this distribution, if there are such."""
+        return None
 
-        Its ``bounds``, of shape (n_features, 2), are infinite where a column is open.
-        Its ``period``, of shape (n_features,), is 0 where a column has none.
-        """
-        return check_domain(None, None, self.n_features)
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Distribution | None:
+        """Return the distribution of the `rest`; None if the values have no density."""
+        raise NotImplementedError(self._lacks("conditionals"))
 
-    def with_names(self, feature_names: Sequence[str] | None) -> Self:
-        """Return the same distribution, with names for its columns.
+    def _log_marginal(self, X: FloatArray, workers: Workers) -> FloatArray:
+        """Return the log density of each row's known cells."""
+        if self._takes_gaps:
+            return self._log_density(X, workers)
+        logs = np.zeros(len(X))
+        for rows, known in patterns(~np.isnan(X)):
+            if len(known):
+                logs[rows] = self._select(known)._log_density(
+                    X[np.ix_(rows, known)], workers
+                )
+        return logs
+
+    def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
+        """Return the distributions of a column of gaps, given the known cells."""
+        listed: list[Distribution | None] = []
+        places = np.empty(len(X), dtype=np.intp)
+        for rows, known in patterns(~np.isnan(X)):
+            joint, k = self._select(np.append(known, column)), len(known)
+            values, copies = np.unique(
+                X[np.ix_(rows, known)], axis=0, return_inverse=True
+            )
+            places[rows] = len(listed) + copies.ravel()
+            given, rest = np.arange(k), np.array([k])
+            listed += [
+                joint._conditional(given, rest, x) if k else joint for x in values
+            ]
+        return ListedBatch(self._log_marginal(X, workers), listed, places)
+
+    def _conditional_mean(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> FloatArray:
+        """Return the mean of the `rest` of the columns, for each row of values."""
+        X = np.full((len(values), self.n_features), np.nan)
+        X[:, given] = values
+        return np.column_stack([Conditionals(self, X, j)._means() for j in rest])
+
+    def _fill(
+        self, X: FloatArray, rng: np.random.Generator, workers: Workers
+    ) -> FloatArray:
+        """Return the rows with joint draws in their gaps: each given those before."""
+        X = X.copy()
+        for j in np.flatnonzero(np.isnan(X).any(axis=0)):
+            rows = np.isnan(X[:, j])
+            X[rows, j] = Conditionals(self, X[rows], j)._draws(1, rng)[:, 0]
+        return X
+
+    def _named(self, part: Any, columns: IndexArray) -> Any:
+        names = self.feature_names
+        return part.with_names(names and [names[j] for j in columns])
+
+    def marginal(self, indices: Any) -> Any:
+        """Return the distribution of some columns.
 
         Parameters
         ----------
-        feature_names : sequence of str or None
-            One distinct name a column.
+        indices : int, str or a sequence of them
+            The columns to keep, in the order wanted.
 
         Returns
         -------
-        distribution : Distribution
-            Its methods take names wherever they take the positions of columns.
+        marginal : Distribution
+            Their distribution.
         """
-        names = None if feature_names is None else tuple(feature_names)
-        if names == self.feature_names:
-            return self
-        if names is not None and not len(names) == len({*names}) == self.n_features:
-            raise ValueError(
-                f"feature_names must be {self.n_features} distinct names, got {names}."
-            )
-        named = copy.copy(self)
-        vars(named)["feature_names"] = names
-        return named
+        kept = check_indices(indices, self.n_features, self.feature_names)
+        return self._named(self._select(kept), kept)
 
-    def _check_rows(self, X: ArrayLike, workers: Workers, **options: Any) -> FloatArray:
-        names = column_names(as_frame(X))
-        if names and self.feature_names not in (None, names):
-            raise ValueError(
-                f"X must have the columns {self.feature_names}, got {names}."
-            )
-        return check_rows(X, self.n_features, workers, **options)
+    def conditional(self, indices: Any, values: Any) -> Any:
+        """Return the distribution of the other columns, given the values of some.
 
-    def logpdf(self, X: ArrayLike) -> FloatArray:
-        """Compute the log density of each row, or its log mass if discrete.
+        Parameters
+        ----------
+        indices : int, str or a sequence of them
+            The columns that are known.
+        values : float or array-like of shape (len(indices),)
+            Their values, which must have a density above zero.
+
+        Returns
+        -------
+        conditional : Distribution
+            The distribution of the remaining columns, in their own order.
+        """
+        given, rest = split_columns(indices, self.n_features, self.feature_names)
+        row = self._read("values", values, given, one_row=True)[0]
+        if (conditional := self._conditional(given, rest, row)) is None:
+            raise ValueError(
+                f"values={values!r} have zero density in the columns {indices!r}, so "
+                "nothing can be conditioned on them."
+            )
+        return self._named(conditional, rest)
+
+    def conditional_mean(self, indices: Any, values: ArrayLike) -> np.ndarray:
+        """Predict the other columns from some, for many rows at once.
+
+        Parameters
+        ----------
+        indices : int, str or a sequence of them
+            The columns that are known.
+        values : array-like of shape (n_samples, len(indices))
+            Their values.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples, n_features - len(indices))
+            The mean of `conditional` for each row.
+        """
+        given, rest = split_columns(indices, self.n_features, self.feature_names)
+        rows = self._read("values", values, given)
+        return self._decode(self._conditional_mean(given, rest, rows), rest)
+
+    def marginal_logpdf(self, X: ArrayLike) -> FloatArray:
+        """Compute the log density of the cells that each row has.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Rows to evaluate. A flat array is one column if ``n_features`` is 1,
-            and one row otherwise.
+            Rows, with missing values in any pattern.
 
         Returns
         -------
         log_density : ndarray of shape (n_samples,)
-            The natural logarithm; ``-inf`` outside the support.
+            `logpdf` under the marginal of each row's known cells; 0 if it has none.
         """
-        workers = Workers()
-        rows = self._check_rows(X, workers, keep_integers=self._scores_integers)
-        return self._log_density(rows, workers)
+        return self._log_marginal(self._read("X", X, gaps=True), Workers())
 
-    def sample(
-        self, n_samples: int = 1, random_state: RandomStateLike = None
-    ) -> np.ndarray:
-        """Draw independent rows.
+    def conditionals(self, X: ArrayLike, column: int | str) -> Conditionals:
+        """Return one column's distribution in each row, given the other known cells.
 
         Parameters
         ----------
-        n_samples : int, default=1
-            The number of rows.
+        X : array-like of shape (n_samples, n_features)
+            Rows, with missing values in any pattern.
+        column : int or str
+            The column in question, whose own cells are ignored.
+
+        Returns
+        -------
+        conditionals : Conditionals
+            It gives means, quantiles, probabilities and draws for all the rows.
+        """
+        (j,) = check_indices([column], self.n_features, self.feature_names)
+        return Conditionals(self, self._read("X", X, gaps=True), j)
+
+    def impute(
+        self, X: ArrayLike, strategy: str = "mean", random_state: RandomStateLike = None
+    ) -> np.ndarray:
+        """Fill each gap from its distribution, given the known cells of its row.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows, with missing values in any pattern.
+        strategy : {"mean", "median", "draw"}, default="mean"
+            With "draw", the gaps of a row are drawn jointly.
         random_state : int, RandomState, Generator or None, default=None
             Pass an integer for the same draws on every call.
 
         Returns
         -------
-        X : ndarray of shape (n_samples, n_features)
-            The draws.
+        filled : ndarray of shape (n_samples, n_features)
+            A copy of the rows, without gaps.
         """
-        n_samples = check_integer("n_samples", n_samples, 0)
-        return self._draw(n_samples, as_generator(random_state))
-
-    def _arguments(self) -> dict[str, Any]:
-        """Return the constructor's arguments, which are what a pickle holds."""
-        names = inspect.signature(type(self)).parameters
-        return {name: getattr(self, name) for name in names if hasattr(self, name)}
-
-    def __repr__(self) -> str:
-        parameters = inspect.signature(type(self)).parameters
-        with np.printoptions(threshold=36, edgeitems=2):
-            shown = ", ".join(
-                f"{name}={value!r}"
-                for name, value in self._arguments().items()
-                if parameters[name].kind != inspect.Parameter.KEYWORD_ONLY
+        check_option("strategy", strategy, STRATEGIES)
+        rows = self._read("X", X, gaps=True)
+        if strategy == "draw":
+            filled = self._fill(rows, as_generator(random_state), Workers())
+            return self._decode(filled, self._all_columns)
+        filled, gaps = rows.copy(), np.isnan(rows)
+        for j in np.flatnonzero(gaps.any(axis=0)):
+            column = Conditionals(self, rows[gaps[:, j]], j)
+            filled[gaps[:, j], j] = (
+                column._means() if strategy == "mean" else column._medians()
             )
-        return f"{type(self).__name__}({' '.join(shown.split())})"
+        return self._decode(filled, self._all_columns)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or hasattr(type(self), name):
-            self._refuse_change(name)
-        if isinstance(value, np.ndarray) and not _is_locked(value):
-            value = read_only(value.copy())
-        super().__setattr__(name, value)
 
-    def __delattr__(self, name: str) -> None:
-        self._refuse_change(name)
-
-    def _refuse_change(self, name: str) -> None:
-        raise AttributeError(
-            f"A {type(self).__name__} is immutable, so {name!r} cannot change. "
-            "Make a new one."
-        )
-
-    def _state(self) -> State:
-        if not is_ours(type(self)):  # its constructor is not known to be idempotent
-            return super()._state()
-        return {**self._arguments(), "feature_names": self.feature_names}
-
-    def _set_state(self, state: State) -> None:
-        if is_ours(type(self)):
-            names = state.pop("feature_names", None)
-            type(self).__init__(self, **state)
-            state = {"feature_names": names}
-        super()._set_state(state)
+def draw_in_blocks(
+    draw: Callable[[int, np.random.Generator], np.ndarray],
+    n_samples: int,
+    row_size: float,
+    rng: np.random.Generator,
+    most: int | None = None,
+) -> np.ndarray:
+    """Join the draws of `blocks`, so that temporary arrays stay small."""
+    parts = blocks(n_samples, row_size, most)
+    first = draw(next(parts, slice(0)).stop, rng)
+    if len(first) == n_samples:
+        return first
+    draws = np.empty((n_samples, first.shape[1]), dtype=first.dtype)
+    draws[: len(first)] = first
+    for rows in parts:
+        draws[rows] = draw(rows.stop - rows.start, rng)
+    return draws
 
 
 def check_distributions(name: str, value: Any) -> tuple[Distribution, ...]:

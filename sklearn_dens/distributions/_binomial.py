@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, log_expit
+from scipy.stats import binom
 from typing_extensions import Self
 
 from .._native.discrete import binomial_log_mass, make_cells, stirling_remainders
 from .._native.threads import Workers
 from .._persistence import derived
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ._discrete import (
     DiscreteFamily,
     arrangement_terms,
@@ -27,9 +28,10 @@ from ._discrete import (
     window,
 )
 from ._draws import draw_binomial, draw_from_windows, tables_pay
+from ._independent import Independent
 
 
-class BinaryTrials(DiscreteFamily):
+class BinaryTrials(Independent, DiscreteFamily):
     """Columns that count successes in trials with two outcomes.
 
     The chances of failure and of success are both stored, in that order, with
@@ -108,6 +110,26 @@ class BinaryTrials(DiscreteFamily):
         ) - self._chances.min(axis=1)
         trials = self._trials[:, None]
         return make_cells(trials, self._chances, self._log_chances, errors)
+
+    @property
+    def _largest(self) -> FloatArray:
+        return self._trials
+
+    def _marginal(self, kept: IndexArray) -> Self:
+        part, logits = type(self).__new__(type(self)), self._given_logits
+        part._set(
+            self._trials[kept], self.p[kept], None if logits is None else logits[kept]
+        )
+        return part
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        (n,), ((q, p),), k = self._trials, self._chances, np.floor(x)
+        if p > q:  # count the failures, whose chance has all its digits
+            k, p, upper = n - k - 1, q, not upper
+        return (binom.sf if upper else binom.cdf)(k, n, p)
+
+    def _modes(self) -> FloatArray:
+        return np.minimum(np.floor((self._trials + 1) * self.p), self._trials)[None]
 
 
 class Binomial(BinaryTrials):

@@ -32,6 +32,7 @@ from ._discrete import (
     times,
 )
 from ._draws import cumulative_tables
+from ._independent import Independent
 
 MAX_INFERRED_CATEGORIES = 10**8
 
@@ -92,7 +93,7 @@ class Choices(DiscreteFamily):
         """Reduce each group, and repeat the result for each of its outcomes."""
         return operation.reduceat(values, self._edges[:-1]).repeat(np.diff(self._edges))
 
-    def _groups(self, values: FloatArray) -> list[FloatArray]:
+    def _split(self, values: FloatArray) -> list[FloatArray]:
         return np.split(values, self._edges[1:-1])
 
     def _indicator_variance(self) -> FloatArray:
@@ -100,13 +101,13 @@ class Choices(DiscreteFamily):
 
     def _indicator_covariance(self) -> FloatArray:
         """Return the covariance of one trial's outcome, coded one-hot."""
-        covariance = block_diag(*(-np.outer(p, p) for p in self._groups(self._p)))
+        covariance = block_diag(*(-np.outer(p, p) for p in self._split(self._p)))
         np.fill_diagonal(covariance, self._indicator_variance())
         return covariance
 
     @derived
     def _tables(self) -> tuple[FloatArray, IndexArray]:
-        return cumulative_tables(self._groups(self._p))
+        return cumulative_tables(self._split(self._p))
 
     @property
     def natural_parameters(self) -> FloatArray:
@@ -114,7 +115,7 @@ class Choices(DiscreteFamily):
         return self._logits
 
 
-class Categorical(Choices):
+class Categorical(Independent, Choices):
     r"""Independent columns that each hold the index of a category.
 
     .. math:: p(x = k) = p_k, \qquad k = 0, \dots, K - 1
@@ -226,7 +227,7 @@ class Categorical(Choices):
             return values
         if len(set(self.n_categories)) == 1:
             return values.reshape(self.n_features, -1)
-        return tuple(self._groups(values))
+        return tuple(self._split(values))
 
     @property
     def fixed_parameters(self) -> dict[str, Any]:
@@ -251,12 +252,12 @@ class Categorical(Choices):
     @property
     def mean(self) -> FloatArray:
         """The mean index in each column, of shape (n_features,)."""
-        return np.array([p @ np.arange(len(p)) for p in self._groups(self._p)])
+        return np.array([p @ np.arange(len(p)) for p in self._split(self._p)])
 
     @property
     def variance(self) -> FloatArray:
         """The variance of the index in each column, of shape (n_features,)."""
-        columns = zip(self._groups(self._p), self.mean, strict=True)
+        columns = zip(self._split(self._p), self.mean, strict=True)
         return np.array([p @ (np.arange(len(p)) - mean) ** 2 for p, mean in columns])
 
     def log_normalizer(self) -> float:
@@ -290,6 +291,18 @@ class Categorical(Choices):
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         return draw_from_tables(*self._tables, n_samples, rng)
+
+    @property
+    def _largest(self) -> FloatArray:
+        return np.diff(self._edges) - 1.0
+
+    def _marginal(self, kept: IndexArray) -> Categorical:
+        name, values = ("logits", self._logits) if self._has_logits else ("p", self._p)
+        parts = [values[self._edges[j] : self._edges[j + 1]] for j in kept]
+        return Categorical(**{name: parts if len(parts) > 1 else parts[0]})
+
+    def _knots(self) -> FloatArray:
+        return np.arange(float(len(self._p)))
 
 
 def _check_sizes(n_categories: Any) -> list[int]:

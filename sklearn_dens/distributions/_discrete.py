@@ -18,9 +18,11 @@ from .._native.discrete import (
     table_log_mass,
 )
 from .._native.threads import Workers
+from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import as_real, check_vector
 from ._exponential_family import ExponentialFamily
+from ._quadrature import whole_numbers
 
 MAX_TRIALS = 2**53 - 1  # float64 holds every count up to here, and the next
 MAX_COUNT = 1e300
@@ -160,6 +162,24 @@ class DiscreteFamily(ExponentialFamily):
     def statistics_covariance(self) -> FloatArray:
         """The covariance of the statistics, which is the log normaliser's Hessian."""
         return self.covariance
+
+    @derived
+    def _support(self) -> FloatArray:
+        return np.array([np.zeros(self.n_features), self._largest])
+
+    @property
+    @abstractmethod
+    def _largest(self) -> FloatArray:
+        """The largest count of each column."""
+
+    def _guess(self) -> tuple[float, float]:
+        return self.mean[0], 1 + math.sqrt(self.variance[0])
+
+    def _knots(self) -> FloatArray:
+        mean, width = self._guess()
+        return whole_numbers(
+            max(mean - 10 * width, 0), min(mean + 10 * width, self._largest[0])
+        )
 
     @classmethod
     def _statistics(cls, X: FloatArray, *args: Any, **fixed: Any) -> FloatArray:

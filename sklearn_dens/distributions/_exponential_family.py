@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from .._native.threads import Workers
+from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_rows, check_weights
 from ._base import Distribution
@@ -31,9 +32,10 @@ class ExponentialFamily(Distribution):
     (each can be set only once), and supply what the example does. The methods
     with an underscore get checked float64 rows, and the class methods among them
     get the fixed parameters too. `logpdf`, `from_data`, `entropy` and
-    `kl_divergence` then follow. Where the general formulas would lose digits,
-    override ``_log_density(X, workers)``, ``_from_rows(X, shares, **fixed)``,
-    ``entropy()`` or ``_kl_divergence(other)``.
+    `kl_divergence` then follow, as do `cdf` and the other questions. A family whose
+    draws are whole numbers is taken to be discrete. Where the general formulas would
+    lose digits, override ``_log_density(X, workers)``,
+    ``_from_rows(X, shares, **fixed)``, ``entropy()`` or ``_kl_divergence(other)``.
 
     Examples
     --------
@@ -75,6 +77,12 @@ class ExponentialFamily(Distribution):
     >>> round(fitted.kl_divergence(Exponential(1.0)), 4)
     0.3069
     """
+
+    @derived
+    def is_discrete(self) -> Any:
+        """Whether `logpdf` is a log probability: by default, if draws are whole."""
+        draws = self._draw(64, np.random.default_rng(0))
+        return bool(np.all((draws % 1 == 0) & (np.abs(draws) < 2**52)))
 
     @property
     def fixed_parameters(self) -> dict[str, Any]:

@@ -11,13 +11,14 @@ from scipy.linalg import lapack, solve_triangular
 from .._checks import check_integer, check_number
 from .._native.gaussian import log_mixture_density
 from .._native.threads import Workers
-from .._typing import FloatArray, IndexArray
-from ._arrays import check_array, check_indices, check_rows, check_vector, split_columns
-from ._covariance import FullCovariance, RowMap, check_covariance, upper_factor
-from ._gaussian_family import CACHED_VALUES, GaussianFamily
+from .._typing import FloatArray
+from ._arrays import check_array, check_rows, check_vector
+from ._covariance import FullCovariance, check_covariance, upper_factor
+from ._gaussian_family import CACHED_VALUES
+from ._gaussian_questions import GaussianQuestions
 
 
-class Gaussian(GaussianFamily):
+class Gaussian(GaussianQuestions):
     r"""The normal distribution, in any dimension.
 
     .. math::
@@ -25,7 +26,8 @@ class Gaussian(GaussianFamily):
                     - \tfrac12 \log |2 \pi \Sigma|
 
     The sufficient statistics are ``x`` followed by ``outer(x, x).ravel()``,
-    ``x**2`` or ``x @ x``, according to the form of the covariance.
+    ``x**2`` or ``x @ x``, according to the form of the covariance. `logpdf` takes
+    missing values, and gives such a row the density of the cells that it has.
 
     Parameters
     ----------
@@ -174,48 +176,6 @@ class Gaussian(GaussianFamily):
         radius = math.sqrt(-2 * math.log1p(-mass))
         circle = radius * np.column_stack([np.cos(angles), np.sin(angles)])
         return self.mean + self._shape.color(circle)
-
-    def marginal(self, indices: ArrayLike) -> Gaussian:
-        """Return the distribution of some columns.
-
-        Parameters
-        ----------
-        indices : int or array-like of int
-            The columns to keep, in the order wanted.
-
-        Returns
-        -------
-        marginal : Gaussian
-            Their distribution.
-        """
-        kept = check_indices(indices, self.n_features)
-        return self._from_shape(self.mean[kept], self._shape.marginal(kept))
-
-    def conditional(self, indices: ArrayLike, values: ArrayLike) -> Gaussian:
-        """Return the distribution of the other columns, given the values of some.
-
-        Parameters
-        ----------
-        indices : int or array-like of int
-            The columns that are known.
-        values : float or array-like of shape (len(indices),)
-            Their values.
-
-        Returns
-        -------
-        conditional : Gaussian
-            The distribution of the remaining columns, in their own order.
-        """
-        given, rest = split_columns(indices, self.n_features)
-        row = check_vector("values", values, len(given))
-        mean = self._regression(given, rest)(row[None])[0]
-        return self._from_shape(mean, self._shape.conditional(given, rest))
-
-    def _regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
-        """Return the map from rows of the `given` columns to the mean of the rest."""
-        regress = self._shape.regression(given, rest)
-        origin, mean = self.mean[given], self.mean[rest]
-        return lambda values: mean + regress(values - origin)
 
     def __add__(self, other: Gaussian) -> Gaussian:
         """Return the distribution of the sum of independent draws from the two."""

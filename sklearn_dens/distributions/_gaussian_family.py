@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from .._checks import check_option
-from .._native.gaussian import log_mixture_density, responsibilities
 from .._native.moments import mean_and_covariance
 from .._native.threads import Workers, blocks
 from .._persistence import derived
@@ -26,39 +25,16 @@ from ._covariance import (
     restore_covariance,
 )
 from ._exponential_family import ExponentialFamily
+from ._gaussian_scorer import GaussianScorer
 
 _LOG_2PI = math.log(2 * math.pi)
 CACHED_VALUES = 2**15
 
 
-class GaussianScorer:
-    """Weighted Gaussians, stacked for the compiled loops."""
-
-    def __init__(
-        self, log_weights: FloatArray, components: Sequence[GaussianFamily]
-    ) -> None:
-        shapes = [component._shape for component in components]
-        if any(shape.kind == "full" for shape in shapes):
-            shapes = [shape.full() for shape in shapes]
-        self.means = np.array([component.mean for component in components])
-        self.whitening = np.array([shape.whitening for shape in shapes])
-        log_determinants = np.array([shape.log_determinant for shape in shapes])
-        log_volumes = (log_determinants + self.means.shape[1] * _LOG_2PI) / 2
-        self.log_constants = log_weights - log_volumes
-
-    def log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return log_mixture_density(
-            X, self.log_constants, self.means, self.whitening, workers
-        )
-
-    def responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return responsibilities(
-            X, self.log_constants, self.means, self.whitening, workers
-        )
-
-
 class GaussianFamily(ExponentialFamily):
     """The part of `Gaussian` that every exponential family has."""
+
+    is_discrete, _takes_gaps = False, True
 
     def __init__(
         self, mean: ArrayLike, covariance: ArrayLike, *, cholesky: Any = None
@@ -68,7 +44,7 @@ class GaussianFamily(ExponentialFamily):
         self._store(mean, shape)
 
     def _store(self, mean: FloatArray, shape: Covariance) -> None:
-        self.mean = mean
+        vars(self)["mean"] = read_only(mean.copy())
         self.n_features = len(mean)
         self._values = shape.values
         self._root = shape.root
@@ -102,6 +78,11 @@ class GaussianFamily(ExponentialFamily):
     def covariance_type(self) -> str:
         """The form of the covariance: ``"full"``, ``"diag"`` or ``"spherical"``."""
         return self._shape.kind
+
+    @property
+    def mean(self) -> FloatArray:
+        """The mean of each column."""
+        return vars(self)["mean"]
 
     @property
     def variance(self) -> FloatArray:

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import coo_array, csgraph
 
 from .._native.histogram import BinGrid, CellTable
-from .._native.threads import Workers
+from .._native.threads import Workers, blocks
 from .._persistence import derived
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ._arrays import check_rows, check_vector, check_weights
 from ._base import Distribution, read_only
+from ._quadrature import tail_sums
+from ._region import TIE, LevelSet, highest_pieces
+from ._summaries import spread
+
+_MOST_WITH_CORNERS = (
+    4  # columns; with more, only cells that share a face are neighbours
+)
 
 
 class Histogram(Distribution):
@@ -53,12 +62,16 @@ class Histogram(Distribution):
         self.cells, self.weights, _ = grid.tally(grid.pack(bins[kept]), shares[kept])
 
     @derived
-    def _table(self) -> CellTable:
+    def _cell_logs(self) -> FloatArray:
         """The log density of each cell."""
         log_density = np.log(self.weights)
         for edges, bins in zip(self.edges, self.cells.T, strict=True):
             log_density -= np.log(np.diff(edges))[bins]
-        return CellTable(BinGrid(self.edges), self.cells, log_density)
+        return log_density
+
+    @derived
+    def _table(self) -> CellTable:
+        return CellTable(BinGrid(self.edges), self.cells, self._cell_logs)
 
     @derived
     def _cumulative(self) -> BinGrid:
@@ -84,3 +97,103 @@ class Histogram(Distribution):
 
         Workers().map(place, n_samples, 10.0 * (1 + self.n_features))
         return X
+
+    def _corners(self, cells: np.ndarray) -> FloatArray:
+        """Return the lower corner of each cell."""
+        return np.column_stack(list(map(np.take, self.edges, cells.T)))
+
+    @derived
+    def _ends(self) -> FloatArray:
+        """The lower and the upper corner of each cell."""
+        return np.array([self._corners(self.cells), self._corners(self.cells + 1)])
+
+    @derived
+    def _support(self) -> FloatArray:
+        return np.array([self._ends[0].min(axis=0), self._ends[1].max(axis=0)])
+
+    def _part(self, columns: IndexArray, rows: np.ndarray | slice) -> Histogram:
+        edges = [self.edges[j] for j in columns]
+        return Histogram(edges, self.cells[rows][:, columns], self.weights[rows])
+
+    def _marginal(self, kept: IndexArray) -> Histogram:
+        return self._part(kept, slice(None))
+
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Histogram | None:
+        matches = np.ones(len(self.cells), dtype=bool)
+        for j, value in zip(given, values, strict=True):
+            edges = self.edges[j]
+            place = edges.searchsorted(value, "right") - 1 - (value == edges[-1])
+            matches &= self.cells[:, j] == place
+        return self._part(rest, matches) if matches.any() else None
+
+    def _knots(self) -> FloatArray:
+        return np.unique([*self._ends, self._ends.mean(axis=0)])
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        low, high = self._ends[..., 0]
+        i = low.searchsorted(x, "right") - 1
+        part = ((high[i] - x if upper else x - low[i]) / (high - low)[i]).clip(0, 1)
+        return tail_sums(self.weights, upper)[i + upper] + self.weights[i] * part
+
+    def _quantiles(self, q: FloatArray, workers: Workers) -> FloatArray:
+        (low, high), below = self._ends[..., 0], tail_sums(self.weights, False)
+        i = np.minimum(below.searchsorted(q) - 1, len(low) - 1)
+        return low[i] + (high - low)[i] * ((q - below[i]) / self.weights[i]).clip(0, 1)
+
+    def _mass(self, low: FloatArray, high: FloatArray, workers: Workers) -> FloatArray:
+        masses = np.empty(len(low))
+        for rows in blocks(
+            len(low), len(self.cells) + max(map(len, self.edges)), 2**16
+        ):
+            shares = np.ones((rows.stop - rows.start, len(self.cells)))
+            for j, edges in enumerate(self.edges):
+                overlaps = np.diff(edges.clip(low[rows, j, None], high[rows, j, None]))
+                shares *= (overlaps / np.diff(edges)).take(self.cells[:, j], axis=1)
+            masses[rows] = shares @ self.weights
+        return masses
+
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        widths = self._ends[1] - self._ends[0]
+        mean, between = spread(self._ends[0] + widths / 2, self.weights)
+        return mean, between + np.diag(self.weights @ widths**2 / 12)
+
+    def _level_set(self, probability: float) -> LevelSet:
+        ends = self._ends[..., 0].T if self.n_features == 1 else None
+        return highest_pieces(self._cell_logs, self.weights, probability, ends)
+
+    def _starts(self) -> tuple[FloatArray, FloatArray]:
+        low, high = self._ends[:, self._peaks]
+        return low + (high - low) / 2, (high - low)[..., None] * np.eye(
+            self.n_features
+        ) / 4
+
+    def _modes(self) -> FloatArray:
+        return self._starts()[0]
+
+    @derived
+    def _peaks(self) -> IndexArray:
+        """One cell of each flat top, which has no higher neighbour."""
+        d, n, logs = self.n_features, len(self.cells), self._cell_logs
+        moves = np.vstack([np.eye(d, dtype=int), -np.eye(d, dtype=int)])
+        if d <= _MOST_WITH_CORNERS:
+            moves = np.array(list(itertools.product([-1, 0, 1], repeat=d)))
+        places = CellTable(BinGrid(self.edges), self.cells, np.arange(float(n)))
+        last = [len(edges) - 2 for edges in self.edges]
+        is_lower, ties = np.zeros(n, dtype=bool), []
+        for move in moves:
+            corners = self._corners((self.cells + move).clip(0, last))
+            found = places.look_up(corners, Workers())
+            rows = np.flatnonzero(found >= 0)
+            pairs = np.array([rows, found[rows]], dtype=np.intp)
+            rises = logs[pairs[1]] - logs[rows]
+            is_lower[rows[rises > TIE]] = True
+            ties.append(pairs[:, np.abs(rises) <= TIE])
+        links = np.hstack(ties)
+        graph = coo_array(
+            (np.ones(links.shape[1]), tuple(links.astype(np.int32))), (n, n)
+        )
+        tops = csgraph.connected_components(graph, directed=False)[1]
+        firsts = np.unique(tops, return_index=True)[1]
+        return firsts[np.bincount(tops, is_lower) == 0]

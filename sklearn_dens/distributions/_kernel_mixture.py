@@ -18,9 +18,10 @@ from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_rows, check_vector
-from ._base import Distribution, draw_in_blocks
+from ._base import draw_in_blocks
 from ._covariance import check_covariance
 from ._draws import cumulative_tables
+from ._kernel_questions import KernelQuestions
 from ._kernel_sums import KernelSums
 from ._kernels import KERNELS
 
@@ -30,7 +31,7 @@ _LARGEST_SCALE = 1e20
 _HARMLESS_WIDTH = 1e280  # narrower kernels cannot carry a draw out of float64's range
 
 
-class KernelMixture(Distribution):
+class KernelMixture(KernelQuestions):
     r"""A mixture of one kernel on each point: the distribution of a kernel estimate.
 
     .. math:: p(x) = \frac{1}{N} \sum_n w_n K_h(x - x_n), \qquad N = \sum_n w_n
@@ -99,7 +100,6 @@ class KernelMixture(Distribution):
     def _sums_on(
         self, points: FloatArray, weights: FloatArray | None, scales: FloatArray | None
     ) -> KernelSums:
-        extra: Any = () if scales is None else (scales,)
         return KernelSums(
             points,
             weights,
@@ -107,7 +107,7 @@ class KernelMixture(Distribution):
             self.bandwidth,
             self._domain,
             self.rtol,
-            *extra,
+            scales,
         )
 
     @derived

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +13,25 @@ from .._checks import check_flag
 from .._data.domain import Domain
 from .._native.threads import Workers, blocks
 from .._persistence import derived
-from .._typing import FloatArray
-from ._arrays import check_rows, check_vector, check_weights, split_columns
-from ._base import Distribution, MixtureScorer, check_distributions, draw_in_blocks
+from .._typing import FloatArray, IndexArray
+from ._arrays import check_weights
+from ._base import (
+    Distribution,
+    MixtureScorer,
+    check_distributions,
+    draw_in_blocks,
+    read_only,
+)
+from ._batches import Batch, MixedBatch, NormalBatch, normalise
 from ._covariance import RowMap
 from ._gaussian import Gaussian
+from ._gaussian_scorer import GaussianScorer
+from ._modes import with_crossings
+from ._scorer_in_turn import ScorerInTurn
+from ._summaries import spread
 
 _BLOCK_VALUES = 2**18
+_MOST_PAIRED = 64  # starts of the search for modes, that are also tried in pairs
 
 
 class Mixture(Distribution):
@@ -78,7 +90,7 @@ class Mixture(Distribution):
         self.has_tail = check_flag("has_tail", has_tail)
         if self.has_tail and not self.weights[:-1].any():
             raise ValueError(
-                f"With has_tail, the other components need weight, got {weights}."
+                f"With has_tail, the other components need weight, got {weights!r}."
             )
 
     @property
@@ -105,7 +117,7 @@ class Mixture(Distribution):
             log_weights = np.log(self.weights)
         family, *others = {type(component) for component in self.components}
         fused = None if others else family._mixture_scorer(log_weights, self.components)
-        return fused or _ScorerInTurn(log_weights, self.components)
+        return fused or ScorerInTurn(log_weights, self.components)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         return self._scorer.log_density(X, workers)
@@ -127,7 +139,8 @@ class Mixture(Distribution):
             Each row sums to 1. One that no component can produce gets `weights`.
         """
         workers = Workers()
-        return self._responsibilities(self._check_rows(X, workers), workers)
+        rows = self._check_rows(X, workers, gaps=self._takes_gaps)
+        return self._responsibilities(rows, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         # Shuffling is several times quicker in blocks that stay in the cache.
@@ -144,139 +157,170 @@ class Mixture(Distribution):
         ]
         return np.concatenate(parts).take(rng.permutation(n_samples), axis=0)
 
-    def _gather(self, name: str) -> FloatArray:
-        """Return an attribute of every component, stacked."""
-        return np.array([getattr(component, name) for component in self.components])
+    @derived
+    def _takes_gaps(self) -> bool:
+        return all(component._takes_gaps for component in self.components)
+
+    @derived
+    def _is_gaussian(self) -> bool:
+        return all(type(component) is Gaussian for component in self.components)
+
+    @derived
+    def _parts(self) -> list[tuple[float, Any]]:
+        """The components that have any weight, each after its weight."""
+        return [
+            part for part in zip(self.weights, self.components, strict=True) if part[0]
+        ]
+
+    @derived
+    def _support(self) -> FloatArray:
+        low, high = np.stack([each._support for _, each in self._parts], axis=1)
+        return np.array([low.min(axis=0), high.max(axis=0)])
+
+    @derived
+    def _atoms(self) -> np.ndarray:
+        return np.any([each._atoms for each in self.components], axis=0)
 
     @property
-    def mean(self) -> FloatArray:
-        """The mean of each column, if the components have one."""
-        return np.tensordot(self.weights, self._gather("mean"), 1)
+    def _n_terms(self) -> int:
+        return sum(each._n_terms for each in self.components)
 
-    def _weighted_gaps(self) -> FloatArray:
-        """Weight the gaps before squaring: a far, light component must not overflow."""
-        return (self._gather("mean") - self.mean) * np.sqrt(self.weights)[:, None]
+    @derived
+    def _without_tail(self) -> Distribution:
+        if len(self.components) == 2:
+            return self.components[0]._typical
+        return Mixture(self.weights[:-1], self.components[:-1])
 
     @property
+    def _typical(self) -> Any:
+        return self._without_tail if self.has_tail else self
+
+    @derived
     def variance(self) -> FloatArray:
         """The variance of each column: that within the components plus that between."""
-        between = np.sum(self._weighted_gaps() ** 2, axis=0)
-        return np.tensordot(self.weights, self._gather("variance"), 1) + between
+        if self.has_tail or self.domain.periodic.any():
+            return self._stored_moments[1].diagonal()
+        shares, means, within = self._gather("variance")
+        gaps = (means - self.mean) * np.sqrt(shares)[:, None]
+        return read_only(within + np.sum(gaps * gaps, axis=0))
 
-    @property
-    def covariance(self) -> FloatArray:
-        """The covariance matrix, if the components have one."""
-        gaps = self._weighted_gaps()
-        return np.tensordot(self.weights, self._gather("covariance"), 1) + gaps.T @ gaps
+    @derived
+    def mean(self) -> FloatArray:
+        """The mean of each column."""
+        if self.has_tail or self.domain.periodic.any():
+            return self._stored_moments[0]
+        return read_only(self._gather("mean")[2])
 
-    def _gaussians(self, method: str) -> Sequence[Gaussian]:
-        for component in self.components:
-            if not isinstance(component, Gaussian):
-                raise TypeError(
-                    f"{method} needs Gaussian components, "
-                    f"got {type(component).__name__}."
-                )
-        return cast(Sequence[Gaussian], self.components)
+    def _gather(self, name: str) -> tuple[FloatArray, FloatArray, FloatArray]:
+        """Return the components' weights and means, and the average of an attribute."""
+        shares = np.array([weight for weight, _ in self._parts])
+        means = np.array([np.ravel(each.mean) for _, each in self._parts])
+        values = [np.atleast_1d(getattr(each, name)) for _, each in self._parts]
+        return shares, means, np.tensordot(shares, values, 1)
 
-    def marginal(self, indices: ArrayLike) -> Mixture:
-        """Return the distribution of some columns of a mixture of Gaussians.
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        if self.domain.periodic.any():
+            return super()._moments()
+        shares, means, within = self._gather("covariance")
+        return self.mean, within + spread(means, shares)[1]
 
-        Parameters
-        ----------
-        indices : int or array-like of int
-            The columns to keep, in the order wanted.
+    def _marginal(self, kept: IndexArray) -> Mixture:
+        parts = [each._marginal(kept) for each in self.components]
+        return Mixture(self.weights, parts, has_tail=self.has_tail)
 
-        Returns
-        -------
-        marginal : Mixture
-            Their distribution.
-        """
-        gaussians = self._gaussians("marginal")
-        return Mixture(self.weights, [each.marginal(indices) for each in gaussians])
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Mixture | None:
+        known, row, workers = self._marginal(given), values[None], Workers()
+        parts: Any = [
+            each._conditional(given, rest, values) for each in self.components
+        ]
+        if self._is_gaussian and not self.has_tail:
+            return Mixture(known._responsibilities(row, workers)[0], parts)
+        logs = np.hstack([each._log_density(row, workers) for each in known.components])
+        kept = np.flatnonzero(
+            (logs > -np.inf) & (self.weights > 0) & list(map(bool, parts))
+        )
+        if not len(kept):
+            return None
+        logs = logs[kept] + np.log(self.weights[kept])
+        has_tail = self.has_tail and len(kept) > 1 and kept[-1] == len(parts) - 1
+        if has_tail:  # the others give the moments, however slight they have become
+            logs[-1] = min(logs[-1], logs[:-1].max() + 650)
+        return Mixture(softmax(logs), [parts[k] for k in kept], has_tail=bool(has_tail))
 
-    def conditional(self, indices: ArrayLike, values: ArrayLike) -> Mixture:
-        """Return the distribution of the other columns, given the values of some.
+    def _log_marginal(self, X: FloatArray, workers: Workers) -> FloatArray:
+        if self._takes_gaps:
+            return self._log_density(X, workers)
+        logs = [each._log_marginal(X, workers) + np.log(w) for w, each in self._parts]
+        return np.where(np.isnan(X).all(axis=1), 0, normalise(np.column_stack(logs))[0])
 
-        Parameters
-        ----------
-        indices : int or array-like of int
-            The columns that are known.
-        values : float or array-like of shape (len(indices),)
-            Their values.
+    def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
+        if self.domain.periodic[column]:  # directions do not average
+            return super()._batch(X, column, workers)
+        if isinstance(self._scorer, GaussianScorer) and not self.has_tail:
+            return self._scorer.batch(X, column, workers)
+        log_weights = np.log([weight for weight, _ in self._parts])
+        batches = [each._batch(X, column, workers) for _, each in self._parts]
+        return MixedBatch(log_weights, batches, self.has_tail and self.weights[-1] > 0)
 
-        Returns
-        -------
-        conditional : Mixture
-            The components, which must be Gaussian, each conditioned and weighted
-            by its responsibility for `values`.
-        """
-        gaussians = self._gaussians("conditional")
-        parts = [each.conditional(indices, values) for each in gaussians]
-        row = check_vector("values", values)[None]
-        return Mixture(self.marginal(indices).responsibilities(row)[0], parts)
-
-    def conditional_mean(self, indices: ArrayLike, values: ArrayLike) -> FloatArray:
-        """Predict the other columns from some, for many rows at once.
-
-        Parameters
-        ----------
-        indices : int or array-like of int
-            The columns that are known.
-        values : array-like of shape (n_samples, len(indices))
-            Their values.
-
-        Returns
-        -------
-        mean : ndarray of shape (n_samples, n_features - len(indices))
-            The mean of `conditional` for each row.
-        """
-        gaussians = self._gaussians("conditional_mean")
-        given, rest = split_columns(indices, self.n_features)
+    def _conditional_mean(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> FloatArray:
+        if self.has_tail or not self._is_gaussian:
+            return super()._conditional_mean(given, rest, values)
         # Predictions usually come many times from the same columns.
-        key = given.tobytes()
+        key, gaussians = given.tobytes(), cast(Sequence[Gaussian], self.components)
         if (prepared := self._last_regression.get(key)) is None:
             maps = [each._regression(given, rest) for each in gaussians]
             self._last_regression.clear()
-            prepared = self._last_regression[key] = self.marginal(given), maps
-        known, maps = prepared
-        workers = Workers()
-        rows = check_rows(values, len(given), workers, name="values")
-        mean = np.zeros((len(rows), len(rest)))
-        for block in blocks(len(rows), len(gaussians), _BLOCK_VALUES):
-            shares = known._responsibilities(rows[block], workers)
+            prepared = self._last_regression[key] = self._marginal(given), maps
+        (known, maps), workers = prepared, Workers()
+        mean = np.zeros((len(values), len(rest)))
+        for block in blocks(len(values), len(gaussians), _BLOCK_VALUES):
+            shares = known._responsibilities(values[block], workers)
             for share, predict in zip(shares.T, maps, strict=True):
-                mean[block] += share[:, None] * predict(rows[block])
+                mean[block] += share[:, None] * predict(values[block])
         return mean
 
     @derived
     def _last_regression(self) -> dict[bytes, tuple[Mixture, list[RowMap]]]:
         return {}
 
+    @derived
+    def _bells(self) -> NormalBatch:
+        """One column of Gaussians, as the one row of a batch."""
+        means, deviations = np.transpose([each._guess() for each in self.components])
+        return NormalBatch(np.zeros(1), self.weights[None], means, deviations)
 
-class _ScorerInTurn:
-    """Scores any components, one after another, on blocks of rows."""
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        if self._is_gaussian:
+            return self._bells.tail(x, upper, np.zeros(len(x), dtype=np.intp))
+        return np.sum(
+            [w * each._tails(x, upper, workers) for w, each in self._parts], 0
+        )
 
-    def __init__(
-        self, log_weights: FloatArray, components: Sequence[Distribution]
-    ) -> None:
-        self._log_weights = log_weights[:, None]
-        self._components = components
+    def _mass(self, low: FloatArray, high: FloatArray, workers: Workers) -> FloatArray:
+        return np.sum([w * each._box(low, high, workers) for w, each in self._parts], 0)
 
-    def log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        first, *others = self._log_weights[:, 0]
-        logs = self._components[0]._log_density(X, workers)
-        logs += first
-        for log_weight, component in zip(others, self._components[1:], strict=True):
-            logs = component._add_to(logs, log_weight, X, workers)
-        return logs
+    def _knots(self) -> FloatArray:
+        return np.unique(np.concatenate([each._knots() for _, each in self._parts]))
 
-    def responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
-        result = np.empty((len(X), len(self._components)))
-        for block in blocks(*result.shape, _BLOCK_VALUES):
-            rows = X[block]
-            terms = np.array(
-                [each._log_density(rows, workers) for each in self._components]
-            )
-            terms[:, (terms + self._log_weights).max(axis=0) == -np.inf] = 0
-            result[block] = softmax(terms + self._log_weights, axis=0).T
-        return result
+    def _guess(self) -> tuple[float, float]:
+        return self.components[self.weights.argmax()]._guess()
+
+    def _starts(self) -> tuple[FloatArray, FloatArray]:
+        if self.has_tail:
+            return self._typical._starts()
+        starts = zip(*(each._starts() for _, each in self._parts), strict=True)
+        points, roots = map(np.concatenate, starts)
+        if len(points) > _MOST_PAIRED or self._atoms.any():
+            return points, roots
+        return with_crossings(points, roots, self.domain)
+
+    def _modes(self) -> FloatArray:
+        modes = np.ascontiguousarray(super()._modes())
+        if not self.has_tail:
+            return modes
+        is_tail = self._responsibilities(modes, Workers())[:, -1] > 0.5
+        return self.components[-1]._modes() if is_tail.all() else modes[~is_tail]

@@ -18,7 +18,8 @@ from .._native.discrete import (
 )
 from .._native.threads import Workers
 from .._persistence import derived
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
+from ._base import Distribution
 from ._binomial import Binomial
 from ._categorical import Choices
 from ._discrete import (
@@ -213,6 +214,76 @@ class Multinomial(Choices):
             left -= draws[:, j]
         draws[:, order[-1]] = left
         return draws
+
+    @property
+    def _largest(self) -> FloatArray:
+        return np.full(self.n_features, float(self.n))
+
+    def _marginal(self, kept: IndexArray) -> Distribution:
+        if len(kept) == self.n_features:
+            return Multinomial(self.n, logits=self._log_p[kept])
+        logits = np.append(
+            self._log_p[kept], np.logaddexp.reduce(np.delete(self._log_p, kept))
+        )
+        if len(kept) == 1:
+            return Binomial(self.n, logits=logits[0] - logits[1])
+        return LeadingCounts(Multinomial(self.n, logits=logits))
+
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Multinomial | None:
+        if self._marginal(given)._log_density(values[None], Workers())[0] == -np.inf:
+            return None
+        left = self.n - int(values.sum())
+        return Multinomial(
+            left, logits=self._log_p[rest] if left else np.zeros(len(rest))
+        )
+
+    def _starts(self) -> tuple[FloatArray, FloatArray]:
+        return self._modes(), np.zeros((1, self.n_features, self.n_features))
+
+    def _modes(self) -> FloatArray:
+        # Each count is at least its mean, rounded down. The trials left go greedily.
+        counts = np.floor(self.mean)
+        for _ in range(self.n - int(counts.sum())):
+            counts[np.argmax(self._p / (counts + 1))] += 1
+        return counts[None]
+
+
+class LeadingCounts(Distribution):
+    """All but the last of a multinomial's counts, which they determine."""
+
+    is_discrete = True
+
+    def __init__(self, whole: Multinomial) -> None:
+        self.whole, self.n_features = whole, whole.n_features - 1
+
+    @derived
+    def _support(self) -> FloatArray:
+        return self.whole._support[:, :-1]
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        with np.errstate(over="ignore"):
+            last = np.nan_to_num(self.whole.n - X.sum(axis=1))
+        return self.whole._log_density(np.column_stack([X, last]), workers)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return self.whole._draw(n_samples, rng)[:, :-1].copy()
+
+    def _marginal(self, kept: IndexArray) -> Distribution:
+        return self.whole._marginal(kept)
+
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Distribution | None:
+        whole = self.whole._conditional(given, np.append(rest, self.n_features), values)
+        return whole and whole._marginal(np.arange(len(rest)))
+
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        return self.whole.mean[:-1], self.whole.covariance[:-1, :-1]
+
+    def _modes(self) -> FloatArray:
+        return self.whole._modes()[:, :-1]
 
 
 def common_total(X: FloatArray, n: ArrayLike | None, workers: Workers) -> int:

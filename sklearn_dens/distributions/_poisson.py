@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import gammaln
+from scipy.special import gammainc, gammaincc, gammaln
 from typing_extensions import Self
 
 from .._native.discrete import make_cells, poisson_log_mass
 from .._native.threads import Workers
 from .._persistence import derived
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ._discrete import (
     MAX_COUNT,
     DiscreteFamily,
@@ -26,11 +26,12 @@ from ._discrete import (
     window,
 )
 from ._draws import MAX_DRAWN_RATE, draw_from_windows, draw_poisson, tables_pay
+from ._independent import Independent
 
 _GAUSSIAN_RATE = 1e15  # the Gaussian's entropy is then right to 1 / (12 rate)
 
 
-class Poisson(DiscreteFamily):
+class Poisson(Independent, DiscreteFamily):
     r"""Independent counts of events, one a column.
 
     .. math:: p(k) = \frac{\lambda^k e^{-\lambda}}{k!}
@@ -157,3 +158,18 @@ class Poisson(DiscreteFamily):
             for j, rate in enumerate(self.rate)
         ]
         return draw_from_windows(columns, n_samples, rng)
+
+    @property
+    def _largest(self) -> FloatArray:
+        return np.where(self.log_rate > -np.inf, np.inf, 0)
+
+    def _marginal(self, kept: IndexArray) -> Poisson:
+        if self._has_log_rate:
+            return Poisson(log_rate=self.log_rate[kept])
+        return Poisson(self.rate[kept])
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        return (gammainc if upper else gammaincc)(np.floor(x) + 1, self.rate)
+
+    def _modes(self) -> FloatArray:
+        return np.floor(self.rate)[None]

@@ -9,11 +9,13 @@ import numpy as np
 
 from .._data.domain import Domain
 from .._native.threads import Workers
-from .._typing import FloatArray
+from .._persistence import derived
+from .._typing import FloatArray, IndexArray
 from ._base import Distribution, check_distributions
+from ._independent import Independent
 
 
-class Product(Distribution):
+class Product(Independent):
     """The joint distribution of independent groups of columns.
 
     Parameters
@@ -30,6 +32,8 @@ class Product(Distribution):
     >>> wind.logpdf([[270, 10]]).round(3)
     array([-6.322])
     """
+
+    _is_split = True
 
     def __init__(
         self,
@@ -74,3 +78,56 @@ class Product(Distribution):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         draws = np.hstack([factor._draw(n_samples, rng) for factor in self.factors])
         return draws.take(self._places, axis=1)
+
+    @derived
+    def _groups(self) -> Sequence[tuple[Any, IndexArray]]:
+        return list(zip(self.factors, map(np.array, self.columns), strict=True))
+
+    @derived
+    def _support(self) -> FloatArray:
+        return np.hstack([factor._support for factor in self.factors])[:, self._places]
+
+    @property
+    def _atoms(self) -> np.ndarray:
+        return np.hstack([factor._atoms for factor in self.factors])[self._places]
+
+    @property
+    def _n_terms(self) -> int:
+        return max(factor._n_terms for factor in self.factors)
+
+    def _marginal(self, kept: IndexArray) -> Distribution:
+        factors, columns = [], []
+        for factor, group in self._groups:
+            places, own = np.nonzero(kept[:, None] == group)
+            if len(own):
+                factors.append(factor._select(own))
+                columns.append(places.tolist())
+        return factors[0] if len(factors) == 1 else Product(factors, columns)
+
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> Distribution | None:
+        factors, columns = [], []
+        for factor, group in self._groups:
+            own, places = np.nonzero(group[:, None] == given)
+            left = np.setdiff1d(factor._all_columns, own)
+            if not len(left):
+                if factor._log_density(values[None, places], Workers())[0] == -np.inf:
+                    return None
+                continue
+            factors.append(
+                factor._conditional(own, left, values[places]) if len(own) else factor
+            )
+            columns.append(rest.searchsorted(group[left]).tolist())
+        return (
+            None
+            if None in factors
+            else Product(factors, columns)._marginal(np.arange(len(rest)))
+        )
+
+    # With one column, there is one factor.
+    def _knots(self) -> FloatArray:
+        return self.factors[0]._knots()
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        return self.factors[0]._tail(x, upper, workers)

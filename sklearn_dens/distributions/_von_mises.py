@@ -20,15 +20,17 @@ from .._native.bessel import (
 )
 from .._native.threads import Workers
 from .._persistence import State, derived
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ._arrays import check_vector
 from ._circular import FULL_TURN, check_period, summarize_angles, versine_of
 from ._exponential_family import ExponentialFamily
+from ._gaussian_questions import BELL_KNOTS
+from ._independent import Independent
 
 _ROUNDING = 1e-12
 
 
-class VonMises(ExponentialFamily):
+class VonMises(Independent, ExponentialFamily):
     r"""The von Mises distribution of angles, with independent columns.
 
     .. math:: p(x) = \prod_j
@@ -65,6 +67,8 @@ class VonMises(ExponentialFamily):
     >>> wind.logpdf([340, 0, 170]).round(3)
     array([ -4.372,  -4.372, -12.311])
     """
+
+    is_discrete = False
 
     def __init__(
         self,
@@ -249,6 +253,21 @@ class VonMises(ExponentialFamily):
         return angles.draw(
             n_samples, self.period, self._centre, self.concentration, rng
         )
+
+    def _marginal(self, kept: IndexArray) -> VonMises:
+        return VonMises(self._centre[kept], self.concentration[kept], self.period[kept])
+
+    def _knots(self) -> FloatArray:
+        turns = BELL_KNOTS / max(FULL_TURN * self.concentration[0] ** 0.5, 18)
+        return np.sort(
+            angles.on_circle(self._centre + turns * self.period, self.period)
+        )
+
+    def _moments(self) -> tuple[FloatArray, FloatArray]:
+        return self.mean_direction, super()._moments()[1]
+
+    def _modes(self) -> FloatArray:
+        return self.mean_direction[None]
 
 
 def _loops_of(

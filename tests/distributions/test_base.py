@@ -122,8 +122,7 @@ def test_any_container_gives_the_same_answer():
 @pytest.mark.parametrize(
     ("X", "error", "message"),
     [
-        ([[0, np.nan]], ValueError, "X must be finite, got nan"),
-        ([[0, None]], ValueError, "X must be finite, got nan"),
+        ([[0, np.inf]], ValueError, "X must be finite, got inf"),
         ([[0, 1, 2]], ValueError, r"shape \(n_samples, 2\), got \(1, 3\)"),
         (np.zeros((1, 1, 2)), ValueError, "dimensions"),
         ([["0", "1"]], TypeError, "real numbers"),
@@ -134,6 +133,13 @@ def test_any_container_gives_the_same_answer():
 def test_bad_rows(X, error, message):
     with pytest.raises(error, match=message):
         Gaussian([0, 0], 1).logpdf(X)
+
+
+@pytest.mark.parametrize("gap", [np.nan, None])
+def test_only_gaussians_score_rows_with_gaps(gap):
+    assert_allclose(Gaussian([0, 0], 1).logpdf([[0, gap]]), stats.norm.logpdf(0))
+    with pytest.raises(ValueError, match="X must be finite, got nan"):
+        Pareto(3.0).logpdf([2, gap])
 
 
 def test_sample_arguments():

@@ -45,8 +45,6 @@ def test_discrete_components_over_several_blocks():
     assert_allclose(mixture.responsibilities([-1]), [[0.25, 0.75]])
     assert_allclose(mixture.mean, 4.75)
     assert_allclose(mixture.variance, 4.75 + 0.25 * 0.75 * 25)
-    with pytest.raises(TypeError, match="marginal needs Gaussian components, got Poi"):
-        mixture.marginal(0)
 
 
 def test_samples_have_the_moments_and_come_in_no_order():

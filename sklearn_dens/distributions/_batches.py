@@ -1,0 +1,289 @@
+"""Many distributions of one column at once: one for each row of a table."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermegauss
+from scipy.special import ndtr
+
+from .._native.masses import mixture_tails
+from .._native.threads import Workers
+from .._typing import FloatArray, IndexArray
+from ._roots import find_quantiles
+
+Function = Callable[[FloatArray], FloatArray]
+
+
+class Batch(ABC):
+    """One column's distribution in each row, given the row's other known cells.
+
+    Attributes
+    ----------
+    log_marginal : ndarray of shape (n_rows,)
+        The log density of the known cells. A row at ``-inf`` has no distribution, and
+        its answers need only be finite.
+    has_atoms : bool
+        Whether single values have mass.
+    """
+
+    log_marginal: FloatArray
+    has_atoms = False
+
+    @abstractmethod
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        """Return the mass at or below each value in its row, or above it."""
+
+    @abstractmethod
+    def mean(self) -> FloatArray:
+        """Return the mean of each row."""
+
+    @abstractmethod
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        """Return a rough centre and width of each row."""
+
+    def expect(self, function: Function) -> FloatArray:
+        """Return each row's mean of a smooth function, as `mean` does of the values."""
+        scores, weights = hermite_rule(0.5)
+        rows, q = np.meshgrid(
+            np.arange(len(self.log_marginal)), ndtr(scores).clip(0, 1 - 1e-16)
+        )
+        return weights @ function(self.quantile(q.ravel(), rows.ravel())).reshape(
+            q.shape
+        )
+
+    def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
+        """Return the quantile of each of the rows, at its level within (0, 1)."""
+        centre, width = self.guess()
+        return find_quantiles(
+            lambda y, upper, i: self.tail(y, upper, rows[i]),
+            q,
+            centre[rows],
+            width[rows],
+            self.has_atoms,
+        )
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        """Return a draw from each of the rows."""
+        return self.quantile(np.maximum(rng.random(len(rows)), 2.0**-54), rows)
+
+    def tail_probability(self, y: FloatArray) -> FloatArray:
+        """Return twice the lesser tail at each row's value, which both include."""
+        rows, just_below = np.arange(len(y)), np.nextafter(y, -np.inf)
+        above = self.tail(just_below if self.has_atoms else y, True, rows)
+        return 2 * np.minimum(self.tail(y, False, rows), above).clip(0, 0.5)
+
+
+class NormalBatch(Batch):
+    """A Gaussian mixture in each row, from arrays of shape (n_rows, n_components)."""
+
+    def __init__(
+        self,
+        log_marginal: FloatArray,
+        shares: FloatArray,
+        means: FloatArray,
+        deviations: FloatArray,
+        workers: Workers | None = None,
+    ) -> None:
+        self.log_marginal, self._workers = log_marginal, workers or Workers()
+        self.shares, self.means, self.deviations = (
+            np.ascontiguousarray(each)
+            for each in np.broadcast_arrays(shares, means, deviations)
+        )
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        parameters = self.shares, self.means, self.deviations
+        return mixture_tails(*parameters, rows, y, upper, self._workers)
+
+    def mean(self) -> FloatArray:
+        return np.einsum("ik,ik->i", self.shares, self.means)
+
+    def expect(self, function: Function) -> FloatArray:
+        rows, components = np.nonzero(self.shares > 1e-18)
+        means, deviations = (
+            self.means[rows, components],
+            self.deviations[rows, components],
+        )
+        total = np.zeros(len(rows))
+        for node, weight in zip(*hermite_rule(deviations.max(initial=0)), strict=True):
+            total += weight * function(means + node * deviations)
+        terms = np.zeros(self.shares.shape)
+        terms[rows, components] = total
+        return np.einsum("ik,ik->i", self.shares, terms)
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        centre = self.mean()
+        spreads = np.abs(self.means - centre[:, None]) + self.deviations
+        return centre, np.einsum("ik,ik->i", self.shares, spreads)
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        chosen = rows, choose(self.shares, rows, rng)
+        return self.means[chosen] + self.deviations[chosen] * rng.standard_normal(
+            len(rows)
+        )
+
+
+def hermite_rule(deviation: float) -> tuple[FloatArray, FloatArray]:
+    """Return normal nodes and weights for functions that bend over 1 / `deviation`."""
+    return _hermite_rule(8 + 4 * int(min(8 * deviation, 48)))
+
+
+@cache
+def _hermite_rule(n_nodes: int) -> tuple[FloatArray, FloatArray]:
+    nodes, weights = hermegauss(n_nodes)
+    return nodes, weights / weights.sum()
+
+
+def choose(
+    shares: FloatArray, rows: IndexArray, rng: np.random.Generator
+) -> IndexArray:
+    """Draw a component for each of the rows, whose shares sum to 1."""
+    sums, size = np.append(0, shares.cumsum()), shares.shape[1]
+    low, high = sums[rows * size], sums[(rows + 1) * size]
+    places = sums.searchsorted(high - (high - low) * rng.random(len(rows))) - 1
+    return (places - rows * size).clip(0, size - 1)
+
+
+def normalise(logs: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the log of each row's sum, and its shares, which replace `logs`."""
+    peaks = logs.max(axis=1, keepdims=True)
+    logs[peaks[:, 0] == -np.inf] = 0
+    logs -= np.where(peaks > -np.inf, peaks, 0)
+    totals = np.exp(logs, out=logs).sum(axis=1, keepdims=True)
+    logs /= totals
+    return (peaks + np.log(totals))[:, 0], logs
+
+
+class MappedBatch(Batch):
+    """The values that an increasing function maps to those of another batch."""
+
+    def __init__(self, batch: Batch, forward: Function, inverse: Function) -> None:
+        self._batch, self._forward, self._inverse = batch, forward, inverse
+        self.log_marginal, self.has_atoms = batch.log_marginal, batch.has_atoms
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        return self._batch.tail(self._forward(y), upper, rows)
+
+    def mean(self) -> FloatArray:
+        return self._batch.expect(self._inverse)
+
+    def expect(self, function: Function) -> FloatArray:
+        return self._batch.expect(lambda z: function(self._inverse(z)))
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        centre, width = self._batch.guess()
+        low, middle, high = (
+            np.nan_to_num(self._inverse(centre + side * width)) for side in (-1, 0, 1)
+        )
+        return middle, np.minimum(middle - low, high - middle)
+
+    def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
+        return self._inverse(self._batch.quantile(q, rows))
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        return np.nan_to_num(self._inverse(self._batch.draw(rows, rng)))
+
+
+class MixedBatch(Batch):
+    """A mixture of batches; the mean leaves out the last, if it is a tail."""
+
+    def __init__(
+        self, log_weights: FloatArray, batches: Sequence[Batch], has_tail: bool = False
+    ) -> None:
+        self._batches, self._n_typical = batches, len(batches) - has_tail
+        self.has_atoms = any(batch.has_atoms for batch in batches)
+        self._logs = (
+            np.column_stack([each.log_marginal for each in batches]) + log_weights
+        )
+        self.log_marginal, self._shares = normalise(self._logs.copy())
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        parts = zip(self._shares[rows].T, self._batches, strict=True)
+        return sum(
+            (share * each.tail(y, upper, rows) for share, each in parts),
+            np.zeros(len(y)),
+        )
+
+    def mean(self) -> FloatArray:
+        return self._average(methodcaller("mean"))
+
+    def expect(self, function: Function) -> FloatArray:
+        return self._average(methodcaller("expect", function))
+
+    def _average(self, mean_of: Callable[[Batch], FloatArray]) -> FloatArray:
+        totals, shares = normalise(self._logs[:, : self._n_typical].copy())
+        means = np.column_stack(list(map(mean_of, self._batches[: self._n_typical])))
+        mean = np.einsum("ik,ik->i", shares, np.where(shares > 0, means, 0))
+        if (only_tail := totals == -np.inf).any():
+            mean[only_tail] = mean_of(self._batches[-1])[only_tail]
+        return mean
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        guesses = np.array([batch.guess() for batch in self._batches])
+        centre, width = guesses[
+            self._shares.argmax(axis=1), :, np.arange(len(self._shares))
+        ].T
+        return centre, width
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        chosen, draws = choose(self._shares, rows, rng), np.empty(len(rows))
+        for k in np.unique(chosen):
+            draws[chosen == k] = self._batches[k].draw(rows[chosen == k], rng)
+        return draws
+
+
+class ListedBatch(Batch):
+    """Distributions that answer one after another; row i has the one at `places[i]`."""
+
+    def __init__(
+        self, log_marginal: FloatArray, distributions: Sequence[Any], places: IndexArray
+    ) -> None:
+        self.log_marginal, self._places = log_marginal, places
+        self._distributions = distributions
+        self.has_atoms = any(each and each._atoms[0] for each in distributions)
+
+    def _each(self, rows: IndexArray) -> Iterator[tuple[Any, IndexArray]]:
+        """Yield the distributions of some rows, each with its places among them."""
+        places = self._places[rows]
+        order = np.argsort(places, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(places[order])) + 1):
+            if len(group) and (each := self._distributions[places[group[0]]]):
+                yield each, group
+
+    def _gather(self, rows: IndexArray, answer: Callable[..., Any]) -> FloatArray:
+        answers = np.zeros(len(rows))
+        for distribution, group in self._each(rows):
+            answers[group] = answer(distribution, group)
+        return answers
+
+    @cached_property
+    def _rows(self) -> IndexArray:
+        return np.arange(len(self._places))
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        return self._gather(rows, lambda each, i: each._tails(y[i], upper, Workers()))
+
+    def mean(self) -> FloatArray:
+        return self._gather(self._rows, lambda each, _: each.mean)
+
+    def expect(self, function: Function) -> FloatArray:
+        return self._gather(
+            self._rows, lambda each, _: each._typical._nodes.moments(0, function)[0]
+        )
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        guesses = np.zeros((len(self._rows), 2))
+        for distribution, group in self._each(self._rows):
+            guesses[group] = distribution._guess()
+        return guesses[:, 0], guesses[:, 1]
+
+    def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
+        return self._gather(rows, lambda each, i: each._quantiles(q[i], Workers()))
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        return self._gather(rows, lambda each, i: each._draw(len(i), rng)[:, 0])

@@ -1,0 +1,154 @@
+"""The mass of a kernel mixture in tails and boxes, with the images of its domain."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._data.domain import Domain
+from .._native.masses import MassBelow, gaussian_masses, product_masses
+from .._native.threads import Workers, blocks
+from .._typing import FloatArray
+from ._kernels import KERNELS
+
+_NATS = 40.0  # by which an image falls short of the nearest, before it is left out
+_CANCELLED = 1e-3  # a difference of sums that is smaller has lost digits
+_MOST_CORNERS = 2**12  # distinct points of a compact kernel, that each get knots
+
+
+class KernelMasses:
+    """Weighted kernels, whose `root` is a width a column or a Gaussian's factor."""
+
+    def __init__(
+        self,
+        kernel: str,
+        points: FloatArray,
+        scales: FloatArray,
+        shares: FloatArray,
+        root: FloatArray,
+        domain: Domain,
+    ) -> None:
+        self._kernel, self._domain = KERNELS[kernel], domain
+        self._shape, self._root = (
+            ("tophat", root / 2) if kernel == "box" else (kernel, root)
+        )
+        self._terms = points, scales, shares
+        self._below: dict[bool, MassBelow] = {}
+
+    def _unfolded_tail(
+        self, x: FloatArray, upper: bool, workers: Workers
+    ) -> FloatArray:
+        sign, (points, scales, shares) = -1 if upper else 1, self._terms
+        if upper not in self._below:
+            widths = scales * self._root[0]
+            self._below[upper] = MassBelow(
+                self._shape, sign * points[:, 0], widths, shares
+            )
+        return self._below[upper](sign * x, workers)
+
+    def tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        """Return one column's mass below each value, or above it."""
+        if not self._domain.folded.size:
+            return self._unfolded_tail(x, upper, workers)
+        edge = np.full(len(x), np.inf if upper else -np.inf)
+        low, high = (x, edge) if upper else (edge, x)
+        masses = np.empty(len(x))
+        for rows in blocks(len(x), 8 * len(self._shifts(0))):
+            ends = self._images(0, low[rows], high[rows])
+            below = self._unfolded_tail(ends.ravel(), False, workers).reshape(
+                ends.shape
+            )
+            masses[rows] = np.diff(below).sum(axis=(1, 2))
+        slight = masses < _CANCELLED
+        masses[slight] = self.boxes(low[slight, None], high[slight, None], workers)
+        return masses
+
+    def boxes(self, low: FloatArray, high: FloatArray, workers: Workers) -> FloatArray:
+        """Return the mass in each box; a round kernel must have one column."""
+        if self._root.ndim == 2:
+            return gaussian_masses(*self._terms, self._root, low, high, workers)
+        d, masses = low.shape[1], np.empty(len(low))
+        most = 2 * max(len(self._shifts(j)) for j in range(d))
+        for rows in blocks(len(low), 2 * d * most):
+            ends = np.zeros((rows.stop - rows.start, d, most, 2))
+            for j in range(d):
+                images = self._images(j, low[rows, j], high[rows, j])
+                ends[:, j, : images.shape[1]] = images
+            masses[rows] = product_masses(
+                self._shape, *self._terms, self._root, ends, workers
+            )
+        return masses
+
+    def _shifts(self, j: int) -> FloatArray:
+        """Return the whole turns of a column that are within the kernel's reach."""
+        low, high, periodic = self._domain.take(j)
+        turn = (high - low) * (1 if periodic else 2)
+        if turn == math.inf:
+            return np.zeros(1)
+        reach = self._kernel.radius_of_fall(np.array(_NATS)) * (
+            1 + (self._shape == "tophat")
+        )
+        count = 1 + math.ceil(reach * self._root[j] * self._terms[1].max() / turn)
+        return turn * np.arange(-count, count + 1)
+
+    def _images(self, j: int, a: FloatArray, b: FloatArray) -> FloatArray:
+        """Return the intervals of the whole line that fold onto each from a to b."""
+        low, high, periodic = self._domain.take(j)
+        ends = np.column_stack([a, b])[:, None]
+        if periodic:
+            ends = ends.clip(0, high - low)
+        elif np.isfinite(bound := low if np.isfinite(low) else high):
+            ends = ends.clip(low, high)
+            with np.errstate(over="ignore"):
+                ends = np.hstack([ends, bound + (bound - ends[..., ::-1])])
+        return (ends[:, None] + self._shifts(j)[:, None, None]).reshape(len(a), -1, 2)
+
+    def knots(self) -> FloatArray:
+        """Return values of one column, 8 to a bandwidth near the points."""
+        (x,), width = self._terms[0].T, self._root[0]
+        octaves, parts = np.floor(np.log2(self._terms[1])), []
+        reach = 2 if self._kernel.is_compact else 6
+        with np.errstate(over="ignore", invalid="ignore"):
+            for octave in np.unique(octaves):
+                step = width * 2**octave
+                cells = np.unique(np.round(x[octaves == octave] / step))
+                cells = np.unique(cells[:, None] + np.arange(-reach, reach))
+                parts.append(step * (cells[:, None] + np.arange(8) / 8))
+        if self._shape != "gaussian" and len(distinct := np.unique(x)) <= _MOST_CORNERS:
+            corners = np.unique(distinct[:, None] + [-width, 0, width])
+            parts += [corners, corners[:-1] / 2 + corners[1:] / 2]
+        knots = np.concatenate([part.ravel() for part in parts])
+        knots = np.append(knots[np.isfinite(knots)], [x.min(), x.max()])
+        return np.unique(self._domain.fold(knots[:, None]))
+
+    def log_terms(self, values: FloatArray) -> FloatArray:
+        """Return the log of each point's term in the density at each row of values."""
+        points, scales, shares = self._terms
+        logs = np.tile(
+            np.log(shares) - values.shape[1] * np.log(scales), (len(values), 1)
+        )
+        for j, (x, centres) in enumerate(
+            zip(self._domain.wrap(values).T, points.T, strict=True)
+        ):
+            total, inverses = None, 1 / (scales * self._root[j])
+            for image in (
+                self._images(j, x, x)[..., 0].T
+                if not self._domain.periodic[j]
+                else self._shifts(j)[:, None] + x
+            ):
+                with np.errstate(over="ignore"):
+                    z = (image[:, None] - centres) * inverses
+                    term = self._log_kernel(z)
+                total = term if total is None else np.logaddexp(total, term, out=total)
+            logs += total
+        logs[~self._domain.contains(self._domain.wrap(values))] = -np.inf
+        return logs - np.log(self._root).sum()
+
+    def _log_kernel(self, z: FloatArray) -> FloatArray:
+        if self._shape == "tophat":
+            return np.where(np.abs(z) <= 1, -math.log(2), -np.inf)
+        z *= z
+        z += math.log(2 * math.pi)
+        z *= -0.5
+        return z
