@@ -15,6 +15,7 @@ kernels = [
   'kernel_sum',
   'kmeans',
   'listing',
+  'masses',
   'moments',
   'neighbors',
   'panels',
