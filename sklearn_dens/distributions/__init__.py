@@ -4,6 +4,7 @@ from ._base import Distribution
 from ._bernoulli import Bernoulli
 from ._binomial import Binomial
 from ._categorical import Categorical
+from ._change_of_variables import ChangeOfVariables
 from ._circular import circular_mean, resultant_length
 from ._conditionals import Conditionals
 from ._exponential_family import ExponentialFamily
@@ -34,6 +35,7 @@ __all__ = [
     "Bernoulli",
     "Binomial",
     "Categorical",
+    "ChangeOfVariables",
     "Conditionals",
     "Distribution",
     "ExponentialFamily",

@@ -63,6 +63,13 @@ class Distribution(Summaries):
         An angle has its mean direction, and the mean square of the arcs from it. A
         mean that does not exist is NaN.
     covariance : ndarray of shape (n_features, n_features)
+
+    Examples
+    --------
+    >>> from sklearn_dens.distributions import Gaussian
+    >>> joint = Gaussian([0, 0], [[1, 0.8], [0.8, 1]])
+    >>> print(joint.conditional(0, 1.0).sf([0.8]))
+    [0.5]
     """
 
     _n_terms: Any = 1  # how many numbers a `Batch` holds for each row
