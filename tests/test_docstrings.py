@@ -32,8 +32,8 @@ def test_docstring_examples(item):
     for documented in [item, *ours]:
         text, name = documented.__doc__ or "", documented.__qualname__
         runner.run(doctest.DocTestParser().get_doctest(text, {}, name, None, 0))
-    assert item.__doc__
     assert runner.failures == 0
+    assert ">>>" in item.__doc__, "it needs an example"
 
 
 def test_the_readme_example():

@@ -25,8 +25,8 @@ from sklearn_dens import (
 )
 
 
-# The checks feed plain numbers to VonMisesFit, and large weights to the neighbours.
-@pytest.mark.filterwarnings("ignore:.*(period|median weight):UserWarning")
+# The checks feed plain numbers to VonMisesFit.
+@pytest.mark.filterwarnings("ignore:.*period:UserWarning")
 @pytest.mark.parametrize("cls", ESTIMATOR_CLASSES)
 def test_check_estimator(cls):
     results = check_estimator(cls(), on_skip=None)
