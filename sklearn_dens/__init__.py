@@ -8,6 +8,10 @@ from ._circular.encoder import CircularEncoder
 from ._circular.estimator import VonMisesFit
 from ._compose.classifier import DensityClassifier
 from ._compose.detector import DensityOutlierDetector
+from ._compose.imputer import DensityImputer
+from ._compose.regressor import DensityRegressor
+from ._compose.transformed import TransformedDensity
+from ._compose.units import log_likelihood
 from ._discrete.estimator import DiscreteDensity
 from ._gaussian.estimator import GaussianDensity
 from ._histogram.estimator import HistogramDensity
@@ -24,7 +28,9 @@ __version__ = _version("sklearn-dens")
 __all__ = [
     "CircularEncoder",
     "DensityClassifier",
+    "DensityImputer",
     "DensityOutlierDetector",
+    "DensityRegressor",
     "DiscreteDensity",
     "GaussianDensity",
     "GradientGMM",
@@ -34,5 +40,7 @@ __all__ = [
     "NeighborsTransformer",
     "ParzenKDE",
     "TableDensity",
+    "TransformedDensity",
     "VonMisesFit",
+    "log_likelihood",
 ]

@@ -137,6 +137,14 @@ def _mixture(state: State) -> None:
         )
 
 
+def _wrapper(state: State) -> None:
+    state["includes_jacobian_"] = False
+    if "offset_" in state:
+        state.update(held_out_=None, contamination_=state["contamination"])
+    else:
+        state.update(exponents_=None, pooled_densities_=None)
+
+
 _CONVERTERS = {
     "Gaussian": _gaussian,
     "VonMises": _von_mises,
@@ -153,5 +161,7 @@ _CONVERTERS = {
     "DiscreteDensity": _if_fitted(_discrete),
     "GradientGMM": _if_fitted(_mixture),
     "VonMisesFit": _if_fitted(_mixture),
+    "DensityClassifier": _if_fitted(_wrapper),
+    "DensityOutlierDetector": _if_fitted(_wrapper),
 }
 MIGRATIONS[1] = migrate

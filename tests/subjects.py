@@ -16,12 +16,14 @@ from sklearn_dens import (
 from sklearn_dens.distributions._kernels import KERNELS
 
 PERIOD = 10
-ESTIMATOR_CLASSES = [getattr(sklearn_dens, name) for name in sklearn_dens.__all__]
+ESTIMATOR_CLASSES = [
+    getattr(sklearn_dens, name) for name in sklearn_dens.__all__ if name[0].isupper()
+]
 
 # Densities on the whole plane whose parameters hold no length.
 UNBOUNDED = [
     *(ParzenKDE(kernel=kernel) for kernel in KERNELS),
-    *(ParzenKDE(rule) for rule in ("scott", "silverman", "sj")),
+    *(ParzenKDE(rule) for rule in ("loo", "scott", "silverman", "sj")),
     KNNDensity(),
     HistogramDensity(),
     *(GaussianDensity(kind) for kind in ("full", "diag", "spherical")),

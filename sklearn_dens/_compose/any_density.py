@@ -20,6 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.density import DensityEstimator
 from .._base.estimator import overrides
 from .._data.frames import Table
+from .._table.estimator import TableDensity, describe_columns
 from .._typing import FloatArray
 from .chain import Chain, Step
 
@@ -46,8 +47,31 @@ class Training(NamedTuple):
         return Training(self.table.take(rows), weights, arguments)
 
 
-def given_to(density: Any, table: Table) -> Any:
-    """Return the table itself if the density can read it, or else its values."""
+def check_density(estimator: Any) -> Any:
+    """Return an unfitted copy of a density."""
+    if not all(hasattr(estimator, name) for name in ("fit", "score_samples")):
+        raise TypeError(
+            "estimator must be None or a density with fit and score_samples, got "
+            f"{estimator!r}."
+        )
+    return clone(estimator)
+
+
+def share_description(model: Any, X: Any, weights: FloatArray | None) -> bool:
+    """Have a `TableDensity` describe its columns by all rows, whichever it fits.
+
+    Return whether `model` is one that had left this to the data.
+    """
+    if not isinstance(model, TableDensity) or not isinstance(model.resolution, str):
+        return False
+    model.set_params(**describe_columns(X, weights, model.columns))
+    return True
+
+
+def given_to(density: Any, table: Any) -> Any:
+    """Return a `Table` itself if the density can read it, or else its values."""
+    if not isinstance(table, Table):
+        return table
     is_ours = isinstance(density, DensityEstimator)
     return (
         table
@@ -69,6 +93,15 @@ def fit_density(density: Any, data: Training) -> Any:
     if not isinstance(density, FrozenEstimator):
         density.fit(X, **arguments, **data.arguments)
     return density
+
+
+def fit_transformer(
+    transformer: Any, X: Any, y: Any, weights: FloatArray | None
+) -> Any:
+    """Fit a transformer, with the weights if it takes them, and return its output."""
+    arguments = weight_arguments([Step(transformer, "")], weights)
+    with np.errstate(all="ignore"):  # what it cannot map is refused by the density
+        return transformer.fit(X, y, **arguments).transform(X)
 
 
 def _repeats(density: Any, weights: FloatArray, n_features: int) -> Any:
@@ -114,7 +147,7 @@ def weight_arguments(steps: list[Step], weights: FloatArray | None) -> dict[str,
     return arguments
 
 
-def log_likelihoods(density: Any, table: Table) -> FloatArray:
+def log_likelihoods(density: Any, table: Any) -> FloatArray:
     """Return each row's log density, by the proper version where there is one."""
     chain = Chain(density)
     X, model = chain.transform(given_to(density, table)), chain.model
@@ -129,7 +162,7 @@ def log_likelihoods(density: Any, table: Table) -> FloatArray:
     return log_density
 
 
-def draw_rows(density: Any, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+def draw_rows(density: Any, n_samples: int, rng: np.random.Generator) -> Any:
     """Return draws from a fitted density, in no particular order."""
     chain, seed = Chain(density), int(rng.integers(2**32))
     if "random_state" in signature(chain.model.sample).parameters:
@@ -138,6 +171,5 @@ def draw_rows(density: Any, n_samples: int, rng: np.random.Generator) -> np.ndar
         model = copy.copy(chain.model)
         model.random_state = seed
         drawn = model.sample(n_samples)
-    return np.asarray(
-        chain.inverse_transform(drawn[0] if type(drawn) is tuple else drawn)
-    )
+    rows = chain.inverse_transform(drawn[0] if type(drawn) is tuple else drawn)
+    return np.asarray(rows) if chain.transformers else rows

@@ -17,59 +17,126 @@ from .._data.labels import count_labels, read_labels
 from .._data.resolution import CELL_DEVIATION
 from .._data.robust import standard_deviation
 from .._data.schema import Schema
-from .._typing import FloatArray
-from .any_density import Training, given_to, weight_arguments
+from .._native.distinct import find_distinct
+from .._native.threads import Workers
+from .._typing import FloatArray, IndexArray
+from .any_density import (
+    Training,
+    fit_density,
+    fit_transformer,
+    given_to,
+    share_description,
+)
 from .chain import Chain
 
 
-def share_between_classes(density: Any, data: Training, y: np.ndarray) -> None:
-    """Fit the transformers of `density` to all rows, and set what those rows tell."""
-    chain, X = Chain(density), given_to(density, data.table)
-    if chain.is_frozen:
-        raise ValueError(
-            "Each class needs a density of its own, so estimator must not end in a "
-            f"frozen one, got {density!r}. Only transformers can be frozen."
-        )
-    for step in chain.transformers:
-        transformer, arguments = (
-            step.estimator,
-            weight_arguments([step._replace(prefix="")], data.weights),
-        )
-        X = transformer.fit(X, y, **arguments).transform(X)
-        name = step.pipeline.steps[step.position][0]
-        step.pipeline.steps[step.position] = name, FrozenEstimator(transformer)
-    for search in chain.searches:
-        _refuse_frozen_candidates(search)
-    if isinstance(chain.model, DensityEstimator) and not overrides(chain.model, "fit"):
-        chain.model.set_params(**_pooled_parameters(chain.model, X, data.weights))
+class ClassDensities:
+    """Fits copies of a density to the rows of each class, with what all rows tell.
+
+    It changes `density`: its transformers are fitted to all rows, and frozen.
+    """
+
+    def __init__(
+        self, density: Any, data: Training, y: np.ndarray, codes: IndexArray
+    ) -> None:
+        chain, X = Chain(density), given_to(density, data.table)
+        if chain.is_frozen:
+            raise ValueError(
+                "Each class needs a density of its own, so estimator must not end in a "
+                f"frozen one, got {density!r}. Only transformers can be frozen."
+            )
+        for step in chain.transformers:
+            X = fit_transformer(step.estimator, X, y, data.weights)
+            name = step.pipeline.steps[step.position][0]
+            step.pipeline.steps[step.position] = name, FrozenEstimator(step.estimator)
+        for search in chain.searches:
+            _refuse_frozen_candidates(search)
+        self._density, self._model, self._scales = density, chain.model, None
+        if not isinstance(chain.model, DensityEstimator) or overrides(
+            chain.model, "fit"
+        ):
+            return
+        if share_description(chain.model, X, data.weights):
+            return
+        given = chain.model.get_params()
+        automatic = {
+            name
+            for name, value in given.items()
+            if isinstance(value, str) and value == "auto"
+        }
+        if (
+            get_tags(chain.model).input_tags.string
+            and given.get("n_categories", 0) is None
+        ):
+            rows = check_array(
+                read_labels(X).values, dtype=None, ensure_all_finite=False
+            )
+            sizes = [len(count_labels(column, None)[0]) for column in rows.T]
+            chain.model.set_params(n_categories=sizes)
+        elif "constant_scale" in automatic:
+            rows = check_array(
+                read_numbers(X).values,
+                dtype=np.float64,
+                order="C",
+                ensure_all_finite=False,
+            )
+            self._scales, steps = _constant_scales(rows, codes, data.weights)
+            if "resolution" in automatic:
+                chain.model.set_params(resolution=steps)
+
+    def fit(self, code: int, rows: Training) -> Any:
+        """Return the density of some rows of one class."""
+        if self._scales is not None:
+            self._model.set_params(constant_scale=self._scales[code])
+        return fit_density(self._density, rows)
 
 
-def _pooled_parameters(
-    model: Any, X: Any, weights: FloatArray | None
-) -> dict[str, Any]:
-    """Return values from all rows for the parameters that are left to the data."""
-    given = model.get_params()
-    if get_tags(model).input_tags.string:
-        if given.get("n_categories", 0) is not None:
-            return {}
-        rows = check_array(read_labels(X).values, dtype=None, ensure_all_finite=False)
-        return {"n_categories": [len(count_labels(x, None)[0]) for x in rows.T]}
-    automatic = [
-        name
-        for name in ("constant_scale", "resolution")
-        if isinstance(given.get(name), str)
-    ]
-    if "constant_scale" not in automatic:
-        return {}
-    with np.errstate(invalid="ignore"):  # the check sums X, which may overflow
-        rows = check_array(read_numbers(X).values, dtype=np.float64, order="C")
-    spread = standard_deviation(rows, weights)
-    pooled = {"constant_scale": np.where(spread > 0, spread, 1.0)}
-    if "resolution" in automatic:
-        # A column that is constant throughout is then as wide in every class.
-        steps = Schema(rows, weights).resolution
-        pooled["resolution"] = np.where(spread > 0, steps, 1 / CELL_DEVIATION)
-    return pooled
+def _constant_scales(
+    X: FloatArray, codes: IndexArray, weights: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    """Return each class's `constant_scale`, and the resolution of all rows.
+
+    A column that is constant in a class has its spread over all rows, narrowed by the
+    evidence that this is: one over the value's share of the other classes' rows, but no
+    more than the number of rows that show it, and not below its rounding.
+    """
+    each = np.ones(len(X)) if weights is None else weights
+    seen = ~np.isnan(X)
+    spread = (
+        np.array(
+            [
+                standard_deviation(x[known, None], each[known])[0]
+                if known.any()
+                else 0.0
+                for x, known in zip(X.T, seen.T, strict=True)
+            ]
+        )
+        if not seen.all()
+        else standard_deviation(X, weights)
+    )
+    # A column that is constant throughout is as wide in every class.
+    steps = np.where(spread > 0, Schema(X, weights).resolution, 1 / CELL_DEVIATION)
+    spread[spread == 0] = 1
+    least = np.minimum(spread, steps * CELL_DEVIATION)
+    scales = np.tile(spread, (codes.max() + 1, 1))
+    for code, rows in enumerate(group_rows(codes)):
+        if not 1 < len(rows) < len(X):
+            continue
+        own = X[rows]
+        value = np.fmin.reduce(own)
+        if (constant := np.flatnonzero(value == np.fmax.reduce(own))).size:
+            others = np.where(codes == code, 0, each)
+            shares = others @ (X[:, constant] == value[constant]) / others.sum()
+            n_distinct = len(find_distinct(np.nan_to_num(own), Workers())[0])
+            narrowed = spread[constant] * np.maximum(shares, 1 / n_distinct)
+            scales[code, constant] = np.maximum(narrowed, least[constant])
+    return scales, steps
+
+
+def group_rows(codes: IndexArray, n_classes: int = 0) -> list[IndexArray]:
+    """Return the rows of each class."""
+    ends = np.bincount(codes, minlength=n_classes).cumsum()
+    return np.split(codes.argsort(kind="stable"), ends[:-1])
 
 
 def _refuse_frozen_candidates(search: Any) -> None:

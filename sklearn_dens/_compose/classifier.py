@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
+from operator import is_not
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import logsumexp
 from sklearn.base import ClassifierMixin
 from typing_extensions import Self
 
 from .._base.estimator import atomic
-from .._checks import as_generator, check_flag, check_integer
-from .._data.frames import Table
+from .._checks import as_generator, check_flag, check_integer, check_option
+from .._data.frames import Table, concatenate_rows
+from .._kde.estimator import ParzenKDE
 from .._native.threads import blocks
-from .._typing import FloatArray, RandomStateLike
-from .any_density import draw_rows, fit_density, log_likelihoods
-from .class_densities import share_between_classes
+from .._typing import FloatArray, IndexArray, RandomStateLike
+from ..distributions import KernelMixture
+from .any_density import Training, draw_rows
+from .calibration import compress, fit_exponents
+from .class_densities import ClassDensities, group_rows
+from .folds import Folds
+from .pooled_kernel import fit_pooled_kernel
 from .wrapper import DensityWrapper
+
+_N_FOLDS = 4
+_ENOUGH_ROWS = 2000  # held-out ones, for two exponents
 
 
 class DensityClassifier(ClassifierMixin, DensityWrapper):
@@ -31,10 +42,14 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
     ----------
     estimator : estimator, default=None
         Any density with `fit` and `score_samples`, or a pipeline or parameter search
-        that ends in one. By default, ``ParzenKDE()``.
+        that ends in one. By default ``ParzenKDE()``, or `TableDensity` if `X` has gaps
+        or categories.
     priors : array-like of shape (n_classes,), default=None
         The probability of each class, in the order of `classes_`. By default, its
         share of the training weight.
+    calibrate : bool or "auto", default="auto"
+        Whether to temper Bayes' rule on held-out rows, so that the probabilities can be
+        believed; see the notes. "auto" does so for the default density alone.
 
     Attributes
     ----------
@@ -44,6 +59,11 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         The probability of each class.
     estimators_ : list of estimator
         The fitted density of each class; None for one without weight.
+    exponents_ : ndarray of shape (1,) or (2,), or None
+        With calibration, what multiplies the evidence of `estimators_`, and that of
+        `pooled_densities_`.
+    pooled_densities_ : list of KernelMixture, or None
+        With the default kernel estimate, a second one for each class that has weight.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -52,8 +72,14 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
     Notes
     -----
     This package's densities are used in the proper version that their `score` uses.
-    Its `resolution`, `constant_scale` and `n_categories`, where left to the data, come
-    from the rows of all classes.
+    Their `resolution`, `constant_scale` and `n_categories`, where left to the data,
+    come from the rows of all classes. A column that is constant in one class is narrow
+    there, as far as its rows show it and the other classes differ.
+
+    Calibration compresses each class's lead in log density, and multiplies it by an
+    exponent that up to four more fits choose. The default kernel estimate also consults
+    a kernel that all classes share, shaped by the covariance within them. `sample` and
+    `score_samples` use `estimators_` alone.
 
     Densities compare only in the same units, so the transformers of a pipeline
     are fitted once, to all classes.
@@ -71,9 +97,19 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
     ['a', 'b']
     """
 
-    def __init__(self, estimator: Any = None, priors: ArrayLike | None = None) -> None:
+    exponents_: FloatArray | None
+    pooled_densities_: list[KernelMixture] | None
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        priors: ArrayLike | None = None,
+        *,
+        calibrate: bool | str = "auto",
+    ) -> None:
         self.estimator = estimator
         self.priors = priors
+        self.calibrate = calibrate
 
     @atomic
     def fit(
@@ -102,53 +138,131 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         self : object
             The fitted estimator. If the fit fails, it is left as it was.
         """
-        density = self._new_density()
+        if isinstance(self.calibrate, str):
+            check_option("calibrate, if not a boolean,", self.calibrate, ["auto"])
+            calibrates = self.estimator is None
+        else:
+            calibrates = check_flag("calibrate", self.calibrate)
+        density = self._new_density(X)
         data, kept = self._check_training(X, density, sample_weight, params)
         n_rows = len(data.table.values) if isinstance(kept, slice) else len(kept)
         labels: Any = self._check_labels(y, range(n_rows))
         self.classes_, codes = np.unique(labels, return_inverse=True)
         totals = np.bincount(codes[kept], data.weights, len(self.classes_))
         self.class_prior_ = _check_priors(self.priors, totals)
-        share_between_classes(density, data, labels[kept])
-
-        self.estimators_: list[Any] = []
-        for code, label in enumerate(self.classes_.tolist()):
-            rows = np.flatnonzero(codes[kept] == code)
-            try:
-                fitted = fit_density(density, data.take(rows)) if len(rows) else None
-            except ValueError as error:
-                raise ValueError(f"In the rows of class {label!r}: {error}") from error
-            self.estimators_.append(fitted)
+        densities = ClassDensities(density, data, labels[kept], codes[kept])
+        self.estimators_ = self._fit_classes(densities, data, codes[kept])
+        self._record_units(self._any_estimator(), data.table)
+        self.exponents_, self.pooled_densities_ = None, None
+        if calibrates and np.count_nonzero(totals) > 1:
+            self._calibrate(densities, data, codes[kept])
         return self
 
-    def _in_blocks(self, X: ArrayLike, finish: Callable[..., np.ndarray]) -> np.ndarray:
-        """Join ``finish(*posterior)`` of blocks of rows, so that memory stays small."""
+    def _fit_classes(
+        self, densities: ClassDensities, data: Training, codes: IndexArray
+    ) -> list[Any]:
+        fitted = []
+        for code, rows in enumerate(group_rows(codes, len(self.classes_))):
+            try:
+                fitted.append(
+                    densities.fit(code, data.take(rows)) if len(rows) else None
+                )
+            except ValueError as error:
+                label = self.classes_.tolist()[code]
+                raise ValueError(f"In the rows of class {label!r}: {error}") from error
+        return fitted
+
+    def _calibrate(
+        self, densities: ClassDensities, data: Training, codes: IndexArray
+    ) -> None:
+        """Choose the exponents, on rows that the densities did not see."""
+        folds = Folds(data.table.values, data.weights, codes)
+        present, classes = np.unique(codes[folds.rows], return_inverse=True)
+        totals = np.bincount(classes, folds.weights)
+        places, scores = [], []
+        for training, held_out in folds.deal(_N_FOLDS):
+            # A class keeps its only row, which then says nothing of the exponents.
+            is_alone = np.bincount(classes, training)[classes] == 0
+            part, rows = folds.training(
+                data, np.where(is_alone, folds.weights, training)
+            )
+            candidates = np.flatnonzero(held_out * ~is_alone)
+            if len(candidates):
+                places.append(candidates[:: len(candidates) // _ENOUGH_ROWS + 1])
+                fitted = self._fit_classes(densities, part, codes[rows])
+                table = data.table.take(folds.rows[places[-1]])
+                scores.append(
+                    [self._log_likelihoods(fitted[k], table) for k in present]
+                )
+            if sum(map(len, places)) >= _ENOUGH_ROWS / 2:
+                break
+        if not places:
+            return
+        tested, evidence = np.concatenate(places), [np.hstack(scores)]
+        # A row that recurs is shared between folds.
+        weights = folds.weights[tested] / np.bincount(tested)[tested]
+        if self.estimator is None and isinstance(self._any_estimator(), ParzenKDE):
+            X, removed = data.table.values[folds.rows], folds.weights / folds.n_parts
+            if found := fit_pooled_kernel(
+                X, classes, folds.weights, tested, removed[tested]
+            ):
+                self.pooled_densities_ = found[0]
+                evidence.append(found[1])
+        compressed, shares = np.array([*map(compress, evidence)]), totals / totals.sum()
+        self.exponents_ = fit_exponents(compressed, classes[tested], weights, shares)[0]
+
+    def _any_estimator(self) -> Any:
+        return self.estimators_[self.class_prior_.argmax()]
+
+    def _in_blocks(
+        self, X: ArrayLike, answer: Callable[[Table], np.ndarray]
+    ) -> np.ndarray:
+        """Join the answers for blocks of rows, so that memory stays small."""
         self._check_fitted()
-        table = self._check_table(X, self.estimators_[self.class_prior_.argmax()])
+        table = self._check_table(X, self._any_estimator())
         first, *others = blocks(len(table.values), len(self.classes_), 2**21)
-        head = finish(*self._posterior(table.take(first) if others else table))
+        head = answer(table.take(first) if others else table)
         result = np.empty((len(table.values), *head.shape[1:]), head.dtype)
         result[first] = head
         for rows in others:
-            result[rows] = finish(*self._posterior(table.take(rows)))
+            result[rows] = answer(table.take(rows))
         return result
 
-    def _posterior(self, table: Table) -> tuple[FloatArray, FloatArray]:
-        """Return the log posterior, one row a class, and the log evidence."""
-        joint = np.full((len(self.classes_), len(table.values)), -np.inf)
-        for code in np.flatnonzero(self.class_prior_):
-            joint[code] = log_likelihoods(self.estimators_[code], table)
+    def _class_scores(self, table: Table) -> tuple[np.ndarray, FloatArray]:
+        """Return the classes that have a density, and its log at each row."""
+        present = np.array([each is not None for each in self.estimators_])
+        fitted = filter(partial(is_not, None), self.estimators_)
+        return present, np.array(
+            [self._log_likelihoods(each, table) for each in fitted]
+        )
+
+    def _log_evidence(self, table: Table) -> FloatArray:
+        present, scores = self._class_scores(table)
         with np.errstate(divide="ignore"):
-            log_priors = np.log(self.class_prior_)[:, None]
+            return logsumexp(scores + np.log(self.class_prior_[present, None]), axis=0)
+
+    def _log_posterior(self, table: Table) -> FloatArray:
+        present, scores = self._class_scores(table)
+        if self.exponents_ is not None:
+            evidence = self.exponents_[0] * compress(scores)
+            if self.pooled_densities_ is not None:
+                pooled = [
+                    each.marginal_logpdf(table.values)
+                    for each in self.pooled_densities_
+                ]
+                evidence += self.exponents_[1] * compress(np.array(pooled))
+            scores = np.where(scores > -np.inf, evidence, -np.inf)
+        joint = np.full((len(present), scores.shape[1]), -np.inf)
+        joint[present] = scores
+        joint[self.class_prior_ == 0] = -np.inf
         # Shift first: far from the data, a log prior would be lost to rounding.
         best = joint.max(axis=0)
-        impossible = best == -np.inf
-        joint -= np.where(impossible, 0, best)
-        joint[:, impossible] = 0
-        joint += log_priors
-        log_total = np.log(np.exp(joint).sum(axis=0))
-        joint -= log_total
-        return joint, best + log_total
+        joint -= np.where(best == -np.inf, 0, best)
+        joint[:, best == -np.inf] = 0
+        with np.errstate(divide="ignore"):
+            joint += np.log(self.class_prior_)[:, None]
+        joint -= np.log(np.exp(joint).sum(axis=0))
+        return joint.T
 
     def predict_log_proba(self, X: ArrayLike) -> FloatArray:
         """Compute the log probability of each class.
@@ -163,7 +277,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         log_probability : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._in_blocks(X, lambda logs, _: logs.T)
+        return self._in_blocks(X, self._log_posterior)
 
     def predict_proba(self, X: ArrayLike) -> FloatArray:
         """Compute the probability of each class.
@@ -178,7 +292,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         probability : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return self._in_blocks(X, lambda logs, _: np.exp(logs.T))
+        return self._in_blocks(X, lambda rows: np.exp(self._log_posterior(rows)))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Find the most probable class.
@@ -193,7 +307,9 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        most_probable = self._in_blocks(X, lambda logs, _: np.exp(logs).argmax(axis=0))
+        most_probable = self._in_blocks(
+            X, lambda rows: np.exp(self._log_posterior(rows)).argmax(axis=1)
+        )
         return self.classes_[most_probable]
 
     def score_samples(self, X: ArrayLike) -> FloatArray:
@@ -209,7 +325,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         log_density : ndarray of shape (n_samples,)
             Low for a row unlike every class.
         """
-        return self._in_blocks(X, lambda _, log_evidence: log_evidence)
+        return self._in_blocks(X, self._log_evidence)
 
     def sample(
         self,
@@ -217,7 +333,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         random_state: RandomStateLike = None,
         *,
         return_y: bool = False,
-    ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+    ) -> Any:
         """Draw independent rows: a class by its prior, then a row from its density.
 
         Parameters
@@ -232,7 +348,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         Returns
         -------
         X : ndarray of shape (n_samples, n_features)
-            The draws.
+            The draws; a frame, if the densities draw frames.
         y : ndarray of shape (n_samples,)
             Their classes, if `return_y`.
         """
@@ -246,7 +362,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
             if count
         ]
         order = rng.permutation(n_samples)
-        X = np.concatenate(parts or [np.empty((0, self.n_features_in_))]).take(order, 0)
+        X = concatenate_rows(parts or [np.empty((0, self.n_features_in_))], order)
         if check_flag("return_y", return_y):
             return X, self.classes_.repeat(counts)[order]
         return X

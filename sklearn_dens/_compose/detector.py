@@ -1,4 +1,4 @@
-"""Flag new rows whose density is low."""
+"""Flag rows whose density is low."""
 
 from __future__ import annotations
 
@@ -6,42 +6,41 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, get_tags
+from sklearn.base import OutlierMixin
 from typing_extensions import Self
 
 from .._base.estimator import atomic
 from .._checks import check_number
+from .._data.frames import Table, columns_of
+from .._data.hashing import hash_rows
 from .._data.robust import sort_column, sorted_quantiles
+from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from .any_density import Training, fit_density, given_to, log_likelihoods
-from .chain import Chain
-from .folds import N_FOLDS, Folds
+from .any_density import fit_density
+from .gaps import GapScale, missing_cells
+from .held_out import HeldOutRows, held_out_scores, leave_out
+from .units import conditionable
 from .wrapper import DensityWrapper
 
-# With fewer rows a column, bandwidths tuned on them flatter leave-one-out scores.
-_LEAVE_ONE_OUT_ROWS = 100
-# This many held-out rows below the threshold fix its rate to 3% of itself.
-_ENOUGH_FLAGGED = 1000
-_MOST_FOLDS = 100
 _TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
 _LOWEST_SCORE = -1e300
 
 
-class DensityOutlierDetector(DensityWrapper):
-    r"""Flag new rows that lie where the density of the training rows is low.
+class DensityOutlierDetector(OutlierMixin, DensityWrapper):
+    r"""Flag rows that lie where the density of the training rows is low.
 
-    A row is an outlier if :math:`\log p(x)` is below `offset_`, which is set so that
-    fresh rows from the training distribution are flagged at the rate
-    `contamination`. It is a quantile of held-out scores, since a density overrates
-    the rows that it was fitted to. For the same reason, `predict` is meant for new
-    rows, as with ``LocalOutlierFactor(novelty=True)``.
+    A row is an outlier if :math:`\log p(x)` is below `offset_`. A density overrates
+    the rows that it was fitted to, so a training row is scored without itself, and
+    `offset_` is a quantile of those held-out scores. Training rows and fresh ones are
+    then both flagged at the rate `contamination`.
 
     Parameters
     ----------
     estimator : estimator, default=None
         Any density with `fit` and `score_samples`, or a pipeline or parameter search
-        that ends in one. By default, ``ParzenKDE()``. A ``FrozenEstimator`` is not
-        refitted: `fit` then sets the threshold, from rows that it must not have seen.
+        that ends in one. By default ``ParzenKDE()``, or `TableDensity` if `X` has
+        gaps or categories. A ``FrozenEstimator`` is not refitted: `fit` then sets the
+        threshold, from rows that the density must not have seen.
     contamination : float, default=0.05
         The share of normal rows to flag, in (0, 0.5]. From N rows, no rate below
         1 / (N + 1) can be set.
@@ -51,7 +50,9 @@ class DensityOutlierDetector(DensityWrapper):
     estimator_ : estimator
         The density, fitted to all training rows.
     offset_ : float
-        The threshold on `score_samples`.
+        The threshold on `score_samples`, for a row without gaps.
+    held_out_ : dict of ndarray
+        A 64-bit hash of each distinct training row, and what scores it without itself.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -61,9 +62,12 @@ class DensityOutlierDetector(DensityWrapper):
     -----
     The held-out scores are leave-one-out scores for labels, or if the density has them
     and there are at least 100 distinct rows a column. Otherwise they come from
-    cross-validation: up to ten more fits, or a hundred if there are about as many rows
+    cross-validation: 3 to 10 more fits, or up to 100 if there are about as many rows
     as columns. Copies of a row are held out together, unless the columns take so few
     values that fresh rows will coincide too.
+
+    A row with gaps is scored by the density of its other cells, against a threshold
+    for just those columns. So it is not an outlier for having gaps.
 
     Rows that tie with the threshold are not flagged. So if new labels are more common
     than `contamination`, they count as normal. Transformers before a density of
@@ -78,21 +82,18 @@ class DensityOutlierDetector(DensityWrapper):
     >>> import numpy as np
     >>> from sklearn_dens import DensityOutlierDetector
     >>> X = np.random.default_rng(0).normal(size=(500, 2))
-    >>> DensityOutlierDetector().fit(X).predict([[0, 0], [4, -4]])
+    >>> detector = DensityOutlierDetector().fit(X)
+    >>> detector.predict([[0, 0], [4, -4]])
     array([ 1, -1])
+    >>> detector.explain([[0.5, 5.0]]).argmax(axis=1)
+    array([1])
     """
 
-    novelty = True
+    held_out_: HeldOutRows | None
 
     def __init__(self, estimator: Any = None, contamination: float = 0.05) -> None:
         self.estimator = estimator
         self.contamination = contamination
-
-    def __sklearn_tags__(self) -> Tags:
-        # OutlierMixin would set this too, but brings a fit_predict.
-        tags = super().__sklearn_tags__()
-        tags.estimator_type = "outlier_detector"
-        return tags
 
     @atomic
     def fit(
@@ -102,12 +103,12 @@ class DensityOutlierDetector(DensityWrapper):
         sample_weight: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """Estimate the density of normal rows, and the threshold.
+        """Estimate the density of the rows, and the threshold.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            Normal rows.
+            Rows, nearly all of them normal.
         y : None
             Ignored.
         sample_weight : array-like of shape (n_samples,), default=None
@@ -122,39 +123,63 @@ class DensityOutlierDetector(DensityWrapper):
             The fitted estimator. If the fit fails, it is left as it was.
         """
         rate = check_number("contamination", self.contamination, 0, 0.5, above=True)
-        density = self._new_density()
+        density = self._new_density(X)
         data, _ = self._check_training(X, density, sample_weight, params)
         self.estimator_ = fit_density(density, data)
-        table, chain = data.table, Chain(self.estimator_)
-
-        folds = Folds(table.values, data.weights)
-        if folds.n_parts.sum() < 2:
-            raise ValueError(
-                "X must hold at least 2 observations, so that one can be held out, "
-                "got n_samples=1."
-            )
-        distinct, tested = table.take(folds.rows), np.arange(len(folds.rows))
-        if chain.is_frozen:
-            scores, score_weights = (
-                log_likelihoods(self.estimator_, distinct),
-                folds.weights,
-            )
-        elif _can_hold_out(chain, folds, self.n_features_in_):
-            rows = chain.transform(given_to(self.estimator_, distinct))
-            scores = chain.model.held_out_log_likelihood(
-                rows, folds.weights / folds.n_parts
-            )
-            score_weights = folds.weights
-        else:
-            scores, score_weights, tested = _cross_validate(density, data, folds, rate)
-        # Fresh copies of a recurring row share one score. A held-out score a
-        # shade above it would flag them all, however common they are.
-        recurring = np.flatnonzero(folds.n_parts[tested] > 1)
-        if recurring.size:
-            final = log_likelihoods(self.estimator_, distinct.take(tested[recurring]))
-            scores[recurring] = np.minimum(scores[recurring], final)
-        self.offset_ = _threshold(scores, score_weights, rate)
+        self._record_units(self.estimator_, data.table)
+        self.held_out_, rows, scores, weights = held_out_scores(
+            density, self.estimator_, data, rate, self._log_likelihoods
+        )
+        self.contamination_ = rate
+        self.offset_ = _threshold(self._on_one_scale(scores, rows), weights, rate)
         return self
+
+    def fit_predict(self, X: ArrayLike, y: None = None, **params: Any) -> IndexArray:
+        """Fit, and tell the outliers among the training rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Training rows.
+        y : None
+            Ignored.
+        **params : dict
+            The other arguments of `fit`.
+
+        Returns
+        -------
+        is_inlier : ndarray of shape (n_samples,)
+            The same as ``fit(X).predict(X)``.
+        """
+        return self.fit(X, **params).predict(X)
+
+    def _scores(self, table: Table) -> FloatArray:
+        known = self.held_out_
+        if known is None:
+            return self._log_likelihoods(self.estimator_, table)
+        hashes = hash_rows(table.values)
+        places = known["hashes"][:-1].searchsorted(hashes)
+        is_new = known["hashes"][places] != hashes
+        if is_new.all():
+            return self._log_likelihoods(self.estimator_, table)
+        scores = known["scores"][places]
+        if (rows := np.flatnonzero(np.isnan(scores) & ~is_new)).size:
+            removed = known["removed"][places[rows]]
+            scores[rows] = leave_out(self.estimator_, table.take(rows), removed)
+        if (rows := np.flatnonzero(is_new)).size:
+            scores[rows] = self._log_likelihoods(self.estimator_, table.take(rows))
+        return scores
+
+    @derived
+    def _gap_scale(self) -> GapScale:
+        return GapScale(conditionable(self.estimator_), self.contamination_)
+
+    def _on_one_scale(self, scores: FloatArray, table: Table) -> FloatArray:
+        """Return the scores that rows with gaps would have, as unusual whole rows."""
+        if not self._scores_marginals(self.estimator_):
+            return scores
+        missing = missing_cells(table)
+        return self._gap_scale.as_whole(scores, missing) if missing.any() else scores
 
     def score_samples(self, X: ArrayLike) -> FloatArray:
         """Compute the log density of each row; the lower, the more abnormal.
@@ -162,31 +187,31 @@ class DensityOutlierDetector(DensityWrapper):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            New rows.
+            Rows to judge. One that equals a training row gets its held-out score.
 
         Returns
         -------
         log_density : ndarray of shape (n_samples,)
             For this package's densities, of the proper version that `score` uses.
         """
-        self._check_fitted()
-        table = self._check_table(X, self.estimator_)
-        return log_likelihoods(self.estimator_, table)
+        return self._scores(self._queries(X))
 
     def decision_function(self, X: ArrayLike) -> FloatArray:
-        """Compute each row's log density minus `offset_`.
+        """Compute each row's log density minus its threshold.
 
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            New rows.
+            Rows to judge.
 
         Returns
         -------
         margin : ndarray of shape (n_samples,)
-            Negative for an outlier.
+            Negative for an outlier. Without gaps it is ``score_samples - offset_``.
         """
-        return self.score_samples(X) - self.offset_
+        table = self._queries(X)
+        margins = self._on_one_scale(self._scores(table), table) - self.offset_
+        return np.nan_to_num(margins, posinf=0, neginf=-np.inf)  # nothing was seen
 
     def predict(self, X: ArrayLike) -> IndexArray:
         """Tell outliers from normal rows.
@@ -194,7 +219,7 @@ class DensityOutlierDetector(DensityWrapper):
         Parameters
         ----------
         X : array-like of shape (n_samples, n_features)
-            New rows.
+            Rows to judge.
 
         Returns
         -------
@@ -203,50 +228,30 @@ class DensityOutlierDetector(DensityWrapper):
         """
         return np.where(self.decision_function(X) < 0, -1, 1)
 
+    def explain(self, X: ArrayLike) -> FloatArray:
+        """Measure how surprising each cell is, given the rest of its row.
 
-def _can_hold_out(chain: Chain, folds: Folds, n_features: int) -> bool:
-    """Return whether a row with one observation removed is as good as a fresh one."""
-    if not hasattr(chain.model, "held_out_log_likelihood"):
-        return False
-    if get_tags(chain.model).input_tags.string:
-        return True  # fits to folds would each put a new label at a level of their own
-    enough_rows = len(folds.rows) >= _LEAVE_ONE_OUT_ROWS * n_features
-    is_bare = not (chain.transformers or chain.searches)
-    return is_bare and enough_rows and bool(np.all(folds.weights <= folds.n_parts))
+        It needs a density of this package that has conditionals. A training row vouches
+        for itself here, so its cells look less surprising than those of a fresh one.
 
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Rows to explain.
 
-def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
-    """Return enough folds for each fit to be nearly as good as the one on all rows.
-
-    Every row matters to a covariance when there are about as many as columns.
-    """
-    if hasattr(Chain(density).model, "held_out_log_likelihood"):  # it has no covariance
-        return N_FOLDS
-    wanted = _MOST_FOLDS * min(n_rows, n_features) // max(abs(n_rows - n_features), 1)
-    return min(max(wanted, N_FOLDS), _MOST_FOLDS)
-
-
-def _cross_validate(
-    density: Any, data: Training, folds: Folds, rate: float
-) -> tuple[FloatArray, FloatArray, IndexArray]:
-    """Return held-out scores, their weights and their places in `folds`."""
-    scores, weights, places = [], [], []
-    n_folds = _n_folds(density, len(folds.rows), data.table.values.shape[1])
-    for training, held_out in folds.deal(n_folds):
-        if data.weights is None:
-            part = data.take(folds.rows.repeat(training.round().astype(np.intp)))
-        else:
-            part = data.take(folds.rows[training > 0])._replace(
-                weights=training[training > 0]
-            )
-        tested = np.flatnonzero(held_out)
-        places.append(tested)
-        rows = data.table.take(folds.rows[tested])
-        scores.append(log_likelihoods(fit_density(density, part), rows))
-        weights.append(held_out[tested])
-        if rate * sum(map(len, scores)) >= _ENOUGH_FLAGGED:
-            break
-    return np.concatenate(scores), np.concatenate(weights), np.concatenate(places)
+        Returns
+        -------
+        surprise : ndarray of shape (n_samples, n_features)
+            Minus the log of each cell's two-sided tail probability, and 0 for a gap.
+            The largest in a row is the cell to blame.
+        """
+        rows, joint = self._queries(X).values, conditionable(self.estimator_)
+        tails = [
+            joint.conditionals(rows, j).tail_probability(cells)
+            for j, cells in enumerate(columns_of(rows))
+        ]
+        least = np.finfo(np.float64).tiny
+        return 0.0 - np.log(np.nan_to_num(np.column_stack(tails), nan=1.0).clip(least))
 
 
 def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
@@ -254,6 +259,8 @@ def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
 
     It falls below the k-th lowest of N with probability k / (N + 1).
     """
+    says_something = scores < np.inf
+    scores, weights = scores[says_something], weights[says_something]
     total = float(weights.sum())
     level = max(rate * (total + 1) - 1, 0) / max(total - 1, 1)
     ascending = sort_column(np.maximum(scores, _LOWEST_SCORE), weights)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from .._data.effective_size import weigh_evidence
-from .._data.frames import as_frame, cells_of
+from .._data.frames import columns_of
 from .._data.schema import Schema
-from .._data.weights import merge_duplicates
+from .._data.weights import merge_duplicates, thin_out
 from .._typing import FloatArray, IndexArray
+from .any_density import Training
 
 N_FOLDS = 10
 
@@ -35,11 +36,18 @@ class Folds:
         The number of independent observations that this weight stands for.
     """
 
-    def __init__(self, table: Any, weights: FloatArray | None) -> None:
-        distinct, totals, places = merge_duplicates(_as_numbers(table), weights)
+    def __init__(
+        self, table: Any, weights: FloatArray | None, classes: IndexArray | None = None
+    ) -> None:
+        numbers = _as_numbers(table)
+        if classes is not None:
+            numbers = np.column_stack([numbers, classes])
+        distinct, totals, places = merge_duplicates(numbers, weights)
         rows = np.empty(len(totals), dtype=np.intp)
         rows[places] = np.arange(len(places))
         order = np.random.default_rng(0).permutation(len(rows))
+        if classes is not None:  # so that each fold gets its share of each class
+            order = order[distinct[order, -1].argsort(kind="stable")]
         self.rows: IndexArray = rows[order]
         self.weights = totals[order]
         self.n_parts = np.ones(len(rows))
@@ -51,6 +59,23 @@ class Folds:
             self.n_parts = np.where(recurs, np.maximum((totals / unit).round(), 1), 1)[
                 order
             ]
+
+    def sample(self, size: int) -> tuple[IndexArray, FloatArray]:
+        """Return the places of at most `size` rows, with weights that stand for all."""
+        if len(self.rows) <= size:
+            return np.arange(len(self.rows)), self.weights
+        places, shares = thin_out(self.weights, size)
+        return places, shares * size
+
+    def training(
+        self, data: Training, weights: FloatArray
+    ) -> tuple[Training, IndexArray]:
+        """Return the rows that have these weights, and their places in `data`."""
+        if data.weights is None:  # a density that takes no weights gets none
+            rows = self.rows.repeat(weights.round().astype(np.intp))
+            return data.take(rows), rows
+        rows = self.rows[weights > 0]
+        return data.take(rows)._replace(weights=weights[weights > 0]), rows
 
     def deal(self, n_folds: int = N_FOLDS) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each fold's training weights and held-out weights."""
@@ -69,8 +94,6 @@ class Folds:
 
 def _as_numbers(X: Any) -> FloatArray:
     """Return numbers that are equal where the entries are, labels included."""
-    frame = as_frame(X)
-    columns = X.T if frame is None else map(cells_of, frame.iter_columns())
     return np.column_stack(
         [
             np.nan_to_num(x, nan=np.inf)
@@ -78,6 +101,6 @@ def _as_numbers(X: Any) -> FloatArray:
             else np.unique(
                 x if x.dtype.kind in "biu" else x.astype(str), return_inverse=True
             )[1]
-            for x in columns
+            for x in columns_of(X)
         ]
     ).astype(np.float64, copy=False)

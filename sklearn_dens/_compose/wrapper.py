@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -16,19 +17,26 @@ from sklearn.utils.metadata_routing import (
 
 from .._base.density import DensityEstimator
 from .._base.estimator import Estimator
-from .._data.frames import Table, as_frame, cells_of, column_names
+from .._data.frames import Table, as_frame, cells_of, column_names, read_numbers
 from .._data.weights import as_frequencies, check_sample_weight
 from .._kde.estimator import ParzenKDE
-from .any_density import Training
+from .._table.estimator import TableDensity
+from .._typing import FloatArray
+from .any_density import Training, check_density, log_likelihoods
+from .chain import Chain
+from .units import chain_log_jacobians, keeps_information, own_distribution
 
 
 class DensityWrapper(MetaEstimatorMixin, Estimator):
-    """An estimator whose `estimator` parameter is a density, or None for a KDE."""
+    """An estimator whose `estimator` is a density, or None for the default."""
 
     estimator: Any
+    estimator_: Any
+    includes_jacobian_: bool
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.estimator is None
         if hasattr(self.estimator, "__sklearn_tags__"):
             accepted = get_tags(self.estimator).input_tags
             for name in ("allow_nan", "categorical", "positive_only", "string"):
@@ -42,16 +50,45 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
         router.add(estimator=self.estimator, method_mapping=to_fit)
         return router
 
-    def _new_density(self) -> Any:
+    def _new_density(self, X: Any) -> Any:
         """Return an unfitted copy of the density."""
-        if self.estimator is None:
-            return ParzenKDE()
-        if not all(hasattr(self.estimator, name) for name in ("fit", "score_samples")):
-            raise TypeError(
-                "estimator must be None or a density with fit and score_samples, got "
-                f"{self.estimator!r}."
-            )
-        return clone(self.estimator)
+        return (
+            self._default_density(X)
+            if self.estimator is None
+            else check_density(self.estimator)
+        )
+
+    def _default_density(self, X: Any) -> Any:
+        return TableDensity(random_state=0) if _has_gaps_or_labels(X) else ParzenKDE()
+
+    def _queries(self, X: Any) -> Table:
+        self._check_fitted()
+        return self._check_table(X, self.estimator_)
+
+    def _record_units(self, density: Any, table: Table) -> None:
+        self.includes_jacobian_ = keeps_information(Chain(density), table.values)
+
+    def _scores_marginals(self, density: Any) -> bool:
+        """Return whether a row with gaps gets the density of its other cells."""
+        chain = Chain(density)
+        if own_distribution(chain.model) is None or (
+            chain.transformers and not self.includes_jacobian_
+        ):
+            return False
+        return self.estimator is None or get_tags(chain.model).input_tags.allow_nan
+
+    def _log_likelihoods(self, density: Any, table: Table) -> FloatArray:
+        """Return each row's log density, in its own units where they can be kept."""
+        if (
+            self.estimator is None
+            and not get_tags(density).input_tags.allow_nan
+            and np.isnan(table.values.min())
+        ):
+            return density.distribution_.marginal_logpdf(table.values)
+        scores = log_likelihoods(density, table)
+        if self.includes_jacobian_:
+            scores = scores + chain_log_jacobians(Chain(density), table.values)
+        return scores
 
     def _check_training(
         self, X: Any, density: Any, sample_weight: Any, params: dict[str, Any]
@@ -81,3 +118,20 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
                 X = np.array(given, dtype=object)  # numbers beside strings stay numbers
         self._match_columns(X, Table(X, column_names(frame)), reset)
         return Table(X, self._feature_names())
+
+
+def _has_gaps_or_labels(X: Any) -> bool:
+    frame = as_frame(X)
+    if frame is not None and any(
+        t in (nw.Categorical, nw.Enum) for t in frame.schema.values()
+    ):
+        return True
+    try:
+        rows = read_numbers(X).values
+    except ValueError:  # text
+        return True
+    return (
+        isinstance(rows, np.ndarray)
+        and rows.dtype.kind == "f"
+        and bool(np.isnan(rows).any())
+    )

@@ -6,6 +6,7 @@ Dates and durations become seconds, and every kind of missing value becomes NaN.
 from __future__ import annotations
 
 import datetime as dt
+from collections.abc import Iterator
 from typing import Any, NamedTuple, SupportsIndex
 
 import narwhals.stable.v2 as nw
@@ -71,7 +72,7 @@ def read_numbers(X: Any) -> Table:
         values = frame.to_numpy() if is_numeric or frame.is_empty() else None
         if values is not None and (values.dtype != object or not values.size):
             return table._replace(values=values)
-        columns = list(map(cells_of, frame.iter_columns()))
+        X = frame
     else:
         table = Table(np.asanyarray(X) if isinstance(X, list | tuple) else X)
         rows = table.values
@@ -79,7 +80,8 @@ def read_numbers(X: Any) -> Table:
             return table
         if rows.dtype.kind not in "mMOSU" and not np.ma.isMaskedArray(rows):
             return table
-        columns = list(map(cells_of, rows.T))
+        X = rows
+    columns = list(columns_of(X))
     values, kinds = np.empty((len(columns), len(columns[0]))), []
     for j, cells in enumerate(columns):
         values[j], kind = column_numbers(cells, table.name_of(j))
@@ -87,6 +89,26 @@ def read_numbers(X: Any) -> Table:
     return Table(
         values.T, table.names, tuple(kinds) if {*kinds} != {"number"} else None
     )
+
+
+def columns_of(X: Any) -> Iterator[np.ndarray]:
+    """Yield the `cells_of` each column of an array or a frame."""
+    frame = as_frame(X)
+    return map(cells_of, X.T if frame is None else frame.iter_columns())
+
+
+def select_columns(X: Any, columns: IndexArray) -> Any:
+    """Return some columns of an array or a frame."""
+    frame = as_frame(X)
+    return X[:, columns] if frame is None else frame[:, columns.tolist()].to_native()
+
+
+def concatenate_rows(parts: list[Any], order: IndexArray) -> Any:
+    """Join arrays, or frames of the same columns, and put the rows in this order."""
+    frames = [frame for frame in map(as_frame, parts) if frame is not None]
+    if not frames:
+        return np.concatenate(parts)[order]
+    return nw.maybe_reset_index(nw.concat(frames)[order, :]).to_native()
 
 
 def cells_of(column: Any) -> np.ndarray:

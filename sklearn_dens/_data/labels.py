@@ -57,6 +57,14 @@ def read_labels(X: Any) -> Table:
     return Table(np.array(with_common_dtype(columns)).T, column_names(frame))
 
 
+def missing_labels(cells: np.ndarray) -> np.ndarray:
+    """Return which of a column of `cells_of` are gaps."""
+    if cells.dtype != object:
+        return cells != cells
+    labels, codes = factorize_objects(cells)
+    return np.array([is_missing(_key(label)) for label in labels])[codes]
+
+
 def count_labels(
     column: np.ndarray, weights: FloatArray | None
 ) -> tuple[np.ndarray, FloatArray]:
@@ -92,7 +100,9 @@ def find_labels(column: np.ndarray, places: dict[Hashable, int]) -> IndexArray:
 def _factorize(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
     """Return distinct labels, maybe with unused ones, and each row's index in them."""
     if column.dtype.kind in "OSUT":
-        return _factorize_objects(column)
+        labels, codes = factorize_objects(column)
+        _check_labels(labels if labels.dtype == object else labels[:0])
+        return labels, codes
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported as labels, got {column[0]}.")
     column = np.ascontiguousarray(column)
@@ -124,15 +134,14 @@ def _unique_in_blocks(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
     return merged, codes
 
 
-def _factorize_objects(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
+def factorize_objects(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
+    """Return the distinct objects or strings, and each row's index in them."""
     try:
         firsts, codes = number_labels(column)
         labels = column[firsts]
     except TypeError:
         firsts, codes = number_labels(np.fromiter(map(_key, column), dtype=object))
         labels = deepcopy(column[firsts])  # unhashable labels are mutable
-    if labels.dtype == object:
-        _check_labels(labels)
     return labels, codes
 
 

@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp, softmax
 from scipy.stats import kstest, multivariate_normal, norm
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_digits, load_iris, load_wine
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
+from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
 from sklearn.neighbors import KernelDensity
@@ -247,3 +248,52 @@ def test_an_indicator_has_one_width_in_every_class(bounds):
     rows = np.c_[rng.random(1008), (rng.random((1008, 2)) < 0.1) & ~labels[:, None]]
     model = DensityClassifier(ParzenKDE(bounds=bounds)).fit(rows, labels)
     assert_allclose([each.bandwidth_[1:] for each in model.estimators_], 12**-0.5)
+
+
+@pytest.mark.parametrize("density", [None, GaussianDensity("diag")], ids=repr)
+def test_a_column_that_is_constant_in_one_class_is_evidence(density):
+    rng = np.random.default_rng(0)
+    labels = np.arange(1400) % 2
+    rows = np.c_[rng.normal(size=1400), rng.normal(0, 5, 1400) * labels]
+    model = DensityClassifier(density).fit(rows[:400], labels[:400])
+    assert model.score(rows[400:], labels[400:]) > 0.95
+
+
+@pytest.mark.parametrize("density", [None, GaussianDensity("diag")], ids=repr)
+def test_a_rare_class_gains_nothing_from_amounts_that_are_mostly_zero(density):
+    rng = np.random.default_rng(0)
+    labels = rng.random(2000) < 0.03
+    amounts = rng.exponential(size=(2000, 10)) * (rng.random((2000, 10)) < 0.01)
+    rows = np.c_[rng.normal(size=2000) + 3 * labels, amounts]
+    model = DensityClassifier(density).fit(rows[:1000], labels[:1000])
+    assert model.score(rows[1000:], labels[1000:]) > 0.9
+
+
+def test_the_default_probabilities_are_calibrated():
+    rows, labels = load_breast_cancer(return_X_y=True)
+    losses = [
+        log_loss(
+            labels[1::2], model.fit(rows[::2], labels[::2]).predict_proba(rows[1::2])
+        )
+        for model in (DensityClassifier(), DensityClassifier(calibrate=False))
+    ]
+    assert losses[0] < min(0.16, losses[1] / 2)
+
+
+def test_calibration_finds_the_true_probabilities():
+    rng = np.random.default_rng(0)
+    labels = rng.random(4000) < 0.3
+    rows = rng.normal(size=(4000, 4)) + 0.6 * labels[:, None]
+    truth = softmax(np.c_[np.zeros(4000), 0.6 * rows.sum(1) - 0.72 + np.log(3 / 7)], 1)
+    model = DensityClassifier().fit(rows[:1500], labels[:1500])
+    assert np.abs(model.predict_proba(rows) - truth).mean() < 0.035
+
+
+def test_without_calibration_it_is_bayes_rule():
+    model = DensityClassifier(calibrate=False).fit(X, y)
+    joint = np.transpose([each.score_samples(X) for each in model.estimators_])
+    assert_allclose(model.predict_proba(X), softmax(joint, axis=1), atol=1e-12)
+    assert DensityClassifier(ParzenKDE()).fit(X, y).exponents_ is None
+    assert DensityClassifier(KNNDensity(), calibrate=True).fit(
+        X, y
+    ).exponents_.shape == (1,)

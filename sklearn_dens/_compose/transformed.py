@@ -1,0 +1,181 @@
+"""A density of transformed columns, which answers in the original units."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+
+from .._base.density import DensityEstimator
+from .._checks import check_option
+from .._data.frames import Table
+from .._data.resolution import distinct_values
+from .._data.source import Batch, Source
+from .._kde.estimator import ParzenKDE
+from .._persistence import derived
+from .._table.maps import best_link
+from .._typing import FloatArray
+from ..distributions import Distribution, Transformed
+from ..distributions._maps import ColumnMap
+from .any_density import Training, check_density, fit_density, fit_transformer
+from .chain import Chain
+from .units import EstimatorDensity, distribution_of, through_transformers
+
+_NAMES = {"auto": "", "log": "log", "logit": "logit", "passthrough": "identity"}
+
+
+class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
+    r"""A density fitted to transformed columns, which answers in the original units.
+
+    .. math:: p(x) = p_z(f(x)) \, |\det f'(x)|
+
+    Unlike a ``Pipeline``, it includes the Jacobian. So a search can compare transforms,
+    and its draws, probabilities and quantiles are those of the data.
+
+    Parameters
+    ----------
+    estimator : estimator, default=None
+        The density of the transformed columns. By default, ``ParzenKDE()``.
+    transformer : str, list, dict or transformer, default="auto"
+        One of these names for all columns, or one for each, in a list or in a dict by
+        column name (whose other columns are passed through):
+
+        - "log", for positive values.
+        - "logit", for values between 0 and 1.
+        - "passthrough".
+        - "auto": ``asinh((x - a) / b)``, with the a and b that make the column most
+          nearly Gaussian; or no transform, if BIC prefers that.
+
+        Or any invertible scikit-learn transformer, or a pipeline of them. One that
+        loses information, such as ``PCA`` with fewer components, is refused.
+
+    Attributes
+    ----------
+    estimator_ : estimator
+        The fitted density of the transformed columns.
+    transformer_ : list of tuple, or transformer
+        The map of each column, as `~sklearn_dens.distributions.Transformed` takes it,
+        or the fitted transformer.
+    distribution_ : Transformed or ChangeOfVariables
+        The fitted distribution, in the original units.
+    n_features_in_ : int
+        The number of columns seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had string names.
+
+    See Also
+    --------
+    log_likelihood : The same score for a plain pipeline.
+
+    Notes
+    -----
+    The derivatives of a transformer that is not affine are numerical, to about 1e-9.
+    Where its range is bounded, as that of ``PowerTransformer`` can be, the mass that
+    the density puts beyond the range is lost from the score, and is never drawn.
+
+    References
+    ----------
+    - Wand, M. P., Marron, J. S. and Ruppert, D. (1991). Transformations in density
+      estimation.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn_dens import GaussianDensity, TransformedDensity
+    >>> X = np.exp([[-1.0], [1.0]])
+    >>> lognormal = TransformedDensity(GaussianDensity(), "log").fit(X)
+    >>> lognormal.score_samples([[1.0], [-1.0]]).round(4)
+    array([-0.9189,    -inf])
+    """
+
+    def __init__(self, estimator: Any = None, transformer: Any = "auto") -> None:
+        self.estimator = estimator
+        self.transformer = transformer
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        return tags
+
+    def _fit(self, source: Source) -> None:
+        if not isinstance(source, Batch):
+            raise TypeError(
+                "TransformedDensity needs its rows in memory. Transform the Dask "
+                "array, and fit the density to that."
+            )
+        density = (
+            ParzenKDE() if self.estimator is None else check_density(self.estimator)
+        )
+        rows = source.sample()
+        X, weights = rows.X, rows.weights.frequencies
+        if hasattr(self.transformer, "transform"):
+            self.transformer_, mapped = clone(self.transformer), X
+            for step in self._chain().transformers:
+                mapped = np.asarray(
+                    fit_transformer(step.estimator, mapped, None, weights)
+                )
+        else:
+            self.transformer_ = maps = self._choose_maps(X, weights)
+            mapped = np.column_stack(
+                [ColumnMap(*f).forward(x) for f, x in zip(maps, X.T, strict=True)]
+            )
+        if (
+            mapped.shape == X.shape
+            and (lost := ~np.isfinite(mapped) & ~np.isnan(X)).any()
+        ):
+            i, j = np.argwhere(lost)[0]
+            raise ValueError(
+                f"Column {Table(X, self._feature_names()).name_of(j)} of X holds "
+                f"{X[i, j]:g}, which transformer={self.transformer!r} does not map to "
+                "a finite value. 'auto' takes any values."
+            )
+        names = self._feature_names() if isinstance(self.transformer_, list) else None
+        self.estimator_ = fit_density(
+            density, Training(Table(mapped, names), weights, {})
+        )
+        base = distribution_of(self.estimator_, mapped)
+        if isinstance(self.transformer_, list):
+            self._store(Transformed(base, self.transformer_))
+        else:
+            self._store(through_transformers(base, self._chain(), X))
+
+    def _chain(self) -> Chain:
+        return Chain(Pipeline([("transformer", self.transformer_), ("end", None)]))
+
+    def _choose_maps(self, X: FloatArray, weights: FloatArray | None) -> list[Any]:
+        given, d = self._by_position("transformer", "passthrough"), X.shape[1]
+        names = (
+            [given] * d
+            if isinstance(given, str) or not np.iterable(given)
+            else list(given)
+        )
+        if len(names) != d:
+            raise ValueError(
+                f"transformer must be one name, or {d} of them (one a column), got "
+                f"{given!r}."
+            )
+        maps = [
+            tuple(ColumnMap(_NAMES[check_option("transformer", name, _NAMES)]))
+            for name in names
+        ]
+        if automatic := [j for j, name in enumerate(names) if name == "auto"]:
+            steps = self._schema(X, weights).resolution
+            for j in automatic:
+                seen = ~np.isnan(X[:, j])
+                column = distinct_values(
+                    X[seen, j], None if weights is None else weights[seen]
+                )
+                maps[j] = tuple(best_link(*column, steps[j]))
+        return maps
+
+    @derived
+    def _proper(self) -> Distribution:  # type: ignore[override]
+        """The same transform, of the version of the density that `score` uses."""
+        base = EstimatorDensity(self.estimator_, self.n_features_in_)
+        return type(self.distribution_)(
+            **self.distribution_._arguments() | {"base": base}
+        )

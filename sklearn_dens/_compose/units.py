@@ -1,0 +1,205 @@
+"""Carry a density of transformed columns back to the original ones."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base.density import DensityEstimator, mean_log_likelihood
+from .._base.estimator import overrides
+from .._data.frames import Table, as_frame, read_numbers
+from .._native.threads import Workers
+from .._typing import FloatArray
+from ..distributions import ChangeOfVariables, Distribution, Transformed
+from ..distributions._change_of_variables import Transformer, TransformerColumn
+from ..distributions._jacobian import Function, Jacobian
+from .any_density import draw_rows, log_likelihoods
+from .chain import Chain
+
+_N_EXAMPLES = 16
+
+
+class LostInformation(ValueError):
+    """A transform is not one-to-one, so a density cannot be carried back through it."""
+
+
+def as_function(chain: Chain, X: Any) -> Function:
+    """Return the chain's transform of arrays, which it is given in the form of `X`."""
+    frame = as_frame(X)
+
+    def transform(rows: FloatArray) -> FloatArray:
+        given: Any = rows
+        if frame is not None:
+            columns = dict(zip(frame.columns, rows.T, strict=True))
+            given = nw.from_dict(columns, backend=frame.implementation).to_native()
+        return np.asarray(read_numbers(chain.transform(given)).values, np.float64)
+
+    return transform
+
+
+def log_jacobians(transform: Function, rows: FloatArray) -> tuple[Jacobian, FloatArray]:
+    """Return a one-to-one transform's Jacobian, and its log size at each row."""
+    jacobian = Jacobian(transform, rows)
+    n_inputs, n_outputs = jacobian.matrix.shape
+    if n_inputs != n_outputs:
+        raise LostInformation(
+            f"The transformers turn {n_inputs} columns into {n_outputs}, so the result "
+            "says nothing of the density in the original units."
+        )
+    signs, logs = jacobian.log_determinants(rows)
+    is_folded = np.any((signs > 0).any(axis=0) & (signs < 0).any(axis=0))
+    if is_folded or np.mean(np.isfinite(logs)) < 0.5:
+        raise LostInformation(
+            "The transformers give different rows the same result, so it says nothing "
+            "of the density in the original units."
+        )
+    return jacobian, np.where(np.isnan(logs), -np.inf, logs)
+
+
+def chain_log_jacobians(chain: Chain, X: Any) -> FloatArray:
+    """Return `log_jacobians` of a chain's transformers, at rows as users hold them."""
+    table = read_numbers(X)
+    if table.kinds is not None:
+        raise LostInformation("The transformers of dates cannot be differentiated.")
+    return log_jacobians(as_function(chain, X), np.asarray(table.values, np.float64))[1]
+
+
+def keeps_information(chain: Chain, X: Any) -> bool:
+    """Return whether a chain has transformers, and they are one-to-one on numbers."""
+    if not chain.transformers or getattr(
+        getattr(chain.model, "distribution_", None), "is_discrete", False
+    ):
+        return False
+    try:
+        chain_log_jacobians(chain, X)
+    except (TypeError, ValueError):  # an encoder refuses the numbers near its labels
+        return False
+    return True
+
+
+class EstimatorDensity(Distribution):
+    """Any fitted density, by its own scores and draws."""
+
+    def __init__(self, estimator: Any, n_features: int) -> None:
+        self.estimator, self.n_features = estimator, n_features
+
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        names = getattr(self.estimator, "feature_names_in_", None)
+        table = Table(X, None if names is None else tuple(names))
+        return log_likelihoods(self.estimator, table) if len(X) else np.empty(0)
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
+        return draw_rows(self.estimator, max(n_samples, 1), rng)[:n_samples]
+
+
+def own_distribution(model: Any) -> Distribution | None:
+    """Return the distribution of one of our densities, unless it is overridden."""
+    is_ours = isinstance(model, DensityEstimator) and not overrides(
+        model, "score_samples"
+    )
+    return model.distribution_ if is_ours else None
+
+
+def distribution_of(density: Any, X: FloatArray) -> Distribution:
+    """Return the distribution of any density that was fitted to `X`, in its units."""
+    chain = Chain(density)
+    base = own_distribution(chain.model) or EstimatorDensity(
+        chain.model, chain.model.n_features_in_
+    )
+    return through_transformers(base, chain, X) if chain.transformers else base
+
+
+def conditionable(density: Any) -> Distribution:
+    """Return the distribution of a fitted density that can be conditioned."""
+    chain = Chain(density)
+    if (base := own_distribution(chain.model)) is None:
+        raise TypeError(
+            "estimator must be a density of sklearn_dens, which has conditionals, got "
+            f"{density!r}."
+        )
+    if not chain.transformers:
+        return base
+    examples = np.asarray(chain.inverse_transform(base.sample(_N_EXAMPLES, 0)), float)
+    return through_transformers(
+        base, chain, examples[np.isfinite(examples).all(axis=1)]
+    )
+
+
+def through_transformers(
+    base: Distribution, chain: Chain, X: FloatArray
+) -> Distribution:
+    """Return the distribution of rows like `X`, given that of their transforms."""
+    steps = [step.estimator for step in chain.transformers]
+    if not all(hasattr(step, "inverse_transform") for step in steps):
+        raise LostInformation(f"Each transformer must have an inverse, got {steps}.")
+    rows = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
+    # Made of each column's quantiles, the examples give no training row away.
+    examples = np.quantile(rows, np.linspace(0, 1, _N_EXAMPLES), axis=0)
+    transformer = Transformer(
+        steps, np.random.default_rng(0).permuted(examples, axis=0)
+    )
+    jacobian, _ = log_jacobians(transformer.transform, rows)
+    if np.isnan(transformer.forward(rows)).any():
+        raise LostInformation(
+            f"inverse_transform must give back the rows of X, but that of {steps} does "
+            "not. A FunctionTransformer needs its inverse_func."
+        )
+    slopes = jacobian.matrix.diagonal()
+    if not (jacobian.is_columnwise and slopes.min() > 0):
+        return ChangeOfVariables(base, steps, transformer.examples)
+    if not jacobian.is_affine:
+        return Transformed(
+            base, [TransformerColumn(transformer, j) for j in range(len(slopes))]
+        )
+    shifts = transformer.inverse_transform(np.zeros((1, len(slopes))))[0]
+    return Transformed(
+        base, [("identity", *pair) for pair in zip(shifts, 1 / slopes, strict=True)]
+    )
+
+
+def log_likelihood(
+    estimator: Any, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score a density, or a pipeline that ends in one, in the units of `X`.
+
+    A pipeline's own `score` is in the units that its transformers produce, so a search
+    over them prefers whichever shrinks the data most. Pass this as ``scoring``.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any fitted density with `score_samples`, after any one-to-one transformers.
+    X : array-like of shape (n_samples, n_features)
+        Rows to evaluate.
+    y : None
+        Ignored.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Weights of the mean.
+
+    Returns
+    -------
+    score : float
+        The mean log-likelihood, with the transformers' Jacobian.
+
+    See Also
+    --------
+    TransformedDensity : Also samples, and answers questions, in the original units.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import StandardScaler
+    >>> from sklearn_dens import GaussianDensity, log_likelihood
+    >>> X = np.array([[10.0], [30.0], [50.0]])
+    >>> scaled = make_pipeline(StandardScaler(), GaussianDensity()).fit(X)
+    >>> round(log_likelihood(scaled, X), 4), round(GaussianDensity().fit(X).score(X), 4)
+    (-4.2119, -4.2119)
+    """
+    terms, chain = log_likelihoods(estimator, X), Chain(estimator)
+    if chain.transformers:
+        terms = terms + chain_log_jacobians(chain, X)
+    return mean_log_likelihood(terms, sample_weight)
