@@ -101,8 +101,13 @@ def nearest_labels(
 
 
 def sphered(points: FloatArray, shares: FloatArray) -> FloatArray:
-    """Return the principal components that vary, each with a variance of 1."""
+    """Return the principal components that vary, each with a variance of 1.
+
+    Too many columns are only centred.
+    """
     centred = points - shares @ points
+    if points.shape[1] > _MOST_SPHERED:
+        return centred
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
     return centred @ (
         axes / np.sqrt(np.maximum(variances, 1e-9 * variances[-1] + 1e-300))

@@ -67,7 +67,8 @@ def select(
 
     # A rough fit may have stopped on a plateau, so the close ones climb on.
     best, *others = ranking()[:_FINALISTS]
-    if close := [fit for fit in others if fit.bic < best.bic + best.path.price(best.k)]:
+    margin = _CLEAR_GAIN * best.path.price(best.k)
+    if close := [fit for fit in others if fit.bic < best.bic + margin]:
         for fit in (best, *close):
             fit.path.consider(fit.parameters, _FINE)
     best = ranking()[0]
@@ -109,17 +110,26 @@ class _Path:
         self._settings = settings
         self.earlier = earlier
         self._searched: set[int] = set()
+        self._handicap = 0.0  # half of what the constraints cost at the leading number
         self._search = MixtureSearch(objective, settings, rng, sphere=True)
         self._splitter = Splitter(self._sample, self._family, rng)
 
     def explore(self) -> None:
         """Add components until BIC has stopped falling, and then merge them again."""
+        if self.earlier:
+            self.extend(k := _best(self.earlier).k)
+            if k in self.fits and k in self.earlier[0].fits:
+                loss = self.earlier[0].fits[k].merit - self.fits[k].merit
+                self._handicap = max(loss, 0) / 2
         best = self._grow(1)
         while best + _PATIENCE <= self._settings.max_components and self._try_afresh(
             best
         ):
             best = self._grow(best + 1)
-        for k in range(min(best + 2, max(self.fits, default=0)), 2, -1):
+        if not self.fits or _FRESH_COMPONENTS < best == self._settings.max_components:
+            return
+        self.consider(self.fits[best].parameters)  # so that rivals meet it at its best
+        for k in range(min(best + 2, max(self.fits)), 2, -1):
             least = _best([self]).bic
             if k in self.fits and (k > best or self.fits[k].bic == least):
                 shares = merged(self._shares(self.fits[k]), self._sample.rows.weights)
@@ -212,12 +222,13 @@ class _Path:
         return k * self.price(k) - 2 * self._objective.n_observations * merit
 
     def _is_hopeless(self, k: int) -> bool:
-        """Return whether even the first family's likelihood would clearly not win."""
+        """Return whether the first family's fit shows that this one cannot win."""
         widest = self.earlier[0].fits.get(k) if self.earlier else None
         if widest is None or widest.bic == math.inf:
             return False
         margin = widest.path.price(k)  # that fit may be a poor local maximum
-        return self._bic(k, widest.merit) > _best([self, *self.earlier]).bic + margin
+        bound = self._bic(k, widest.merit - self._handicap)
+        return bound > _best([self, *self.earlier]).bic + margin
 
     def _judge(self, ascent: Ascent) -> _Fit:
         objective, point = self._objective, ascent.point

@@ -97,6 +97,12 @@ def test_many_clusters_are_found_by_splitting(covariance_type, n_rows):
     assert_allclose(model.bic_path_[11], model.bic(X))
 
 
+def test_more_columns_than_rows():
+    X = np.random.default_rng(0).normal(size=(40, 300))
+    X[20:] += 5
+    assert auto(X, covariance_type="diag").n_components_ == 2
+
+
 @each_model
 def test_ending_at_max_components_warns(model):
     X = np.random.default_rng(0).normal([[0], [60], [120]] * 50, 3)
