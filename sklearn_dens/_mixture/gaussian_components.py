@@ -15,30 +15,19 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from functools import cached_property
+from types import ModuleType
 
 import numpy as np
 
 from .._data.resolution import CELL_DEVIATION
 from .._gaussian.moments import Moments, column_variances
-from .._native.gaussian import mixture_statistics, responsibilities
+from .._native import gaps, gaussian
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from . import resolution_floor
 from .batched_algebra import BatchedAlgebra, Elementwise
-from .objective import (
-    PSEUDO_COUNT,
-    Objective,
-    Parameters,
-    Point,
-    Statistics,
-    counts_of,
-    point_mass_precision,
-)
+from .objective import Parameters, Statistics
 from .splitting import SplittableFamily
-
-_NOTICEABLE = 0.01  # a share of a variance; it costs a row its square over 4
-_ROWS_FOR_A_SHAPE = 10  # per dimension
 
 
 class GaussianComponents(SplittableFamily):
@@ -57,6 +46,7 @@ class GaussianComponents(SplittableFamily):
     """
 
     covariance_type: str
+    has_gaps: bool
     ridge: FloatArray
 
     def __init__(
@@ -72,6 +62,7 @@ class GaussianComponents(SplittableFamily):
         self.variances = column_variances(moments, constant_scale)
         self.constant = moments["extent"] == 0
         self.floor = np.where(self.constant, 0, CELL_DEVIATION * resolution)  # a root
+        self._is_rounded = bool(self.floor.any())
 
     @abstractmethod
     def _pooled_root(
@@ -79,9 +70,16 @@ class GaussianComponents(SplittableFamily):
     ) -> tuple[FloatArray, FloatArray]:
         """Return a root, and its inverse, for weighted residuals; None: all rows."""
 
+    def _impute(self, points: FloatArray, missing: np.ndarray) -> None:
+        """Improve on 0 for the `missing` cells of standardised rows, if possible."""
+
     def embed(self, X: FloatArray) -> FloatArray:
         points = X - self.moments["mean"]
         points /= np.sqrt(self.variances)
+        if self.has_gaps:
+            missing = np.isnan(points)
+            points[missing] = 0
+            self._impute(points, missing)
         return points
 
     def start(
@@ -93,6 +91,8 @@ class GaussianComponents(SplittableFamily):
         else:
             order, firsts = labels.argsort(kind="stable"), sizes.cumsum() - sizes
             residuals, shares = X[order], weights[order, None] / weights.sum()
+            if self.has_gaps:
+                self._fill_by_cluster(residuals, shares, firsts, sizes)
             # Measured from one of its rows, a cluster's constant column is exactly 0.
             origins = residuals[firsts]
             residuals -= origins.repeat(sizes, axis=0)
@@ -114,6 +114,16 @@ class GaussianComponents(SplittableFamily):
         )
         return {**start, "anchor": start["root"]}
 
+    def _fill_by_cluster(
+        self, X: FloatArray, shares: FloatArray, firsts: IndexArray, sizes: IndexArray
+    ) -> None:
+        """Put each run of rows' mean in its gaps; that of all, if it has no value."""
+        missing, centre = np.isnan(X), self.moments["mean"]
+        totals = np.add.reduceat(shares * ~missing, firsts)
+        offsets = np.add.reduceat(np.where(missing, 0, shares * (X - centre)), firsts)
+        means = centre + offsets / np.maximum(totals, math.ulp(0))
+        np.copyto(X, means.repeat(sizes, axis=0), where=missing)
+
     def statistics(
         self,
         parameters: Parameters,
@@ -121,24 +131,30 @@ class GaussianComponents(SplittableFamily):
         weights: FloatArray | None,
         workers: Workers,
     ) -> Statistics:
-        return mixture_statistics(
-            X, weights, *self._loop_arguments(parameters), workers
-        )
+        loops, X, model = self._prepare(parameters, X)
+        return loops.mixture_statistics(X, weights, *model, workers)
 
     def responsibilities(
         self, parameters: Parameters, X: FloatArray, workers: Workers
     ) -> FloatArray:
-        return responsibilities(X, *self._loop_arguments(parameters), workers)
+        loops, X, model = self._prepare(parameters, X)
+        return loops.responsibilities(X, *model, workers)
 
-    def _loop_arguments(
-        self, parameters: Parameters
-    ) -> tuple[FloatArray, FloatArray, FloatArray]:
+    def _prepare(
+        self, parameters: Parameters, X: FloatArray
+    ) -> tuple[ModuleType, FloatArray, tuple[FloatArray, ...]]:
+        """Return the compiled loops, and the rows and the mixture as they take them."""
+        if (
+            self.has_gaps and self.constant.any()
+        ):  # so that its ridge stays its variance
+            X = np.where(self.constant, self.moments["mean"], X)
         terms = self._log_scales(parameters, self._whitened_floor(parameters))
         if self.ridge.size:
             terms -= self.algebra.diagonals(self._whitened(parameters, self.ridge)) / 2
         constants = parameters["log_weights"] + terms.sum(axis=1)
         constants -= self.n_features * math.log(2 * math.pi) / 2
-        return constants, parameters["means"], parameters["whitening"]
+        model = constants, parameters["means"], parameters["whitening"]
+        return gaps if self.has_gaps else gaussian, X, model
 
     def gradient(
         self, parameters: Parameters, sums: FloatArray, prior: float
@@ -184,31 +200,13 @@ class GaussianComponents(SplittableFamily):
         n, m, S = self._moments(parameters, sums)
         kept = kept.reshape(n.shape)
         shift = m / np.maximum(n + kept, 1e-300).reshape(-1, 1)
-        current = self.algebra.identity - self._rounding_noise(
-            self._whitened_floor(parameters)
-        )
-        S = S + kept * current - (n + kept) * self.algebra.outer(shift)
+        S = S - (n + kept) * self.algebra.outer(shift)
+        if kept.any():
+            noise = self._rounding_noise(self._whitened_floor(parameters))
+            S += kept * (self.algebra.identity - noise)
         S += prior * self._whitened(parameters, parameters["anchor"])
         total = self.algebra.pool((n + kept + prior) * np.ones(S.shape[-1]))
         return shift, self.algebra.pool(S) / total
-
-    def spike_gain(
-        self, parameters: Parameters, sums: FloatArray, prior: float
-    ) -> float:
-        """Along an axis that the prior holds open, count `point_mass_precision`."""
-        algebra, shares = self.algebra, self._prior_shares(parameters, sums, prior)
-        if algebra.diagonals(shares).sum(axis=1).max() <= 0.5:
-            return 0.0
-        n = counts_of(sums)
-        held = algebra.map_eigenvalues(lambda x: np.where(x > 0.5, 1.0, 0.0), shares)
-        own = algebra.identity - algebra.times(held, shares)
-        spread = algebra.times(parameters["whitening"], self._overall[0])
-        spread = algebra.square(algebra.times(held, spread.clip(-1e100, 1e100)))
-        spread /= point_mass_precision(self, n, prior).reshape(
-            -1, *[1] * algebra.identity.ndim
-        )
-        ratios = np.maximum(algebra.eigenvalues(own + spread), 1)
-        return float(n @ np.log(ratios).sum(axis=1)) / 2
 
     def conform(self, parameters: Parameters) -> Parameters:
         if self.covariance_type != "tied":
@@ -216,48 +214,6 @@ class GaussianComponents(SplittableFamily):
         heaviest = np.full(len(parameters["root"]), parameters["log_weights"].argmax())
         shared = ("root", "whitening", "anchor")
         return parameters | {name: parameters[name][heaviest] for name in shared}
-
-    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
-        algebra, (root, whitening) = self.algebra, self._overall
-        if self.covariance_type == "tied":
-            return None
-        offsets = algebra.apply(
-            whitening, parameters["means"][chosen] - self.moments["mean"]
-        )
-        scatter = (algebra.identity + algebra.outer(offsets)) / PSEUDO_COUNT
-        anchor = parameters["anchor"].copy()
-        anchor[chosen] = algebra.times(root, algebra.factor(scatter)[0])
-        return {**parameters, "anchor": anchor}
-
-    def relax(self, point: Point, objective: Objective) -> Parameters | None:
-        """Anchor a narrow component to its own rows, if they are many and spread."""
-        parameters = point.parameters
-        shares = self._prior_shares(parameters, point.sums, objective.prior)
-        n_rows = counts_of(point.sums) * objective.n_observations
-        free = n_rows >= _ROWS_FOR_A_SHAPE * (self.n_features + 1)
-        free &= (
-            self.algebra.diagonals(shares).sum(axis=1) > _NOTICEABLE
-        )  # a quick bound
-        if not free.any() or len(shares) < len(free):
-            return None
-        free &= self.algebra.eigenvalues(shares).max(axis=1) > _NOTICEABLE
-        if not free.any():
-            return None
-        shift, scatter = self._scatter(parameters, point.sums)
-        free &= self.algebra.eigenvalues(scatter).min(axis=1) > 1e-13
-        scatter = scatter * np.ones(self.n_features)
-        scatter[~free] = self.algebra.identity
-        narrow = {**parameters, **self._moved(parameters, shift, scatter)}
-        # On tied rows the spread came from other rows nearby, and vanishes now.
-        scatter = self._scatter(narrow, objective.at(narrow).sums)[1]
-        free &= self.algebra.eigenvalues(scatter).min(axis=1) > 0.5
-        if not free.any():
-            return None
-        narrow["anchor"] = narrow["root"]
-        relaxed = {name: values.copy() for name, values in parameters.items()}
-        for name, values in relaxed.items():
-            values[free] = narrow[name][free]
-        return relaxed
 
     def draw(
         self, parameters: Parameters, n_draws: int, rng: np.random.Generator
@@ -292,12 +248,12 @@ class GaussianComponents(SplittableFamily):
 
     def _whitened_floor(self, parameters: Parameters) -> FloatArray | None:
         """Return the floor in each component's frame; None if all are far above it."""
+        if not self._is_rounded:
+            return None
         root = parameters["whitening"] * self.floor
         flat = root.reshape(len(root), -1)
-        if (
-            not np.einsum("ki,ki->k", flat, flat).max() * resolution_floor.EXACT_ABOVE
-            > 1
-        ):
+        traces = np.einsum("ki,ki->k", flat, flat)
+        if not traces.max() * resolution_floor.EXACT_ABOVE > 1:
             return None
         return self.algebra.square(root.clip(-1e100, 1e100))
 
@@ -336,34 +292,6 @@ class GaussianComponents(SplittableFamily):
         if self.ridge.size:
             S = S + n * self._whitened(parameters, self.ridge)
         return n, m, S
-
-    def _scatter(
-        self, parameters: Parameters, sums: FloatArray
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return the whitened mean and covariance of each component's own rows.
-
-        The covariance includes the error of rounding.
-        """
-        n, m, S = self._moments(parameters, sums)
-        n = np.maximum(n, 1e-300)
-        if self.floor.any():
-            S = S + n * self.algebra.square(parameters["whitening"] * self.floor)
-        shift = m / n.reshape(-1, 1)
-        scatter = self.algebra.pool(S / n - self.algebra.outer(shift))
-        return shift, scatter / self.algebra.pool(np.ones_like(S))
-
-    def _prior_shares(
-        self, parameters: Parameters, sums: FloatArray, prior: float
-    ) -> FloatArray:
-        """Return the part of each whitened covariance that is owed to the prior."""
-        anchor = self._whitened(parameters, parameters["anchor"])
-        n = (self.algebra.unpack(sums)[0] + prior) * np.ones(anchor.shape[-1])
-        return prior * self.algebra.pool(anchor) / self.algebra.pool(n)
-
-    @cached_property
-    def _overall(self) -> tuple[FloatArray, FloatArray]:
-        """The root of the covariance of all the rows, and its inverse."""
-        return self._pooled_root(None, 1)
 
     def _moved(
         self, parameters: Parameters, shift: FloatArray, stretch: FloatArray

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
-from .._data.robust import quantiles
 from .._gaussian.floor import EIGENVALUE_FLOOR, floor_covariance
 from .._gaussian.moments import Moments
 from .._native.interrupts import interruptible
@@ -14,6 +14,7 @@ from .._typing import FloatArray
 from ..distributions._covariance import cholesky, diagonal_of
 from .batched_algebra import DiagonalAlgebra, MatrixAlgebra
 from .gaussian_components import GaussianComponents
+from .gaussian_prior import AnchoredComponents
 from .gaussian_sharing import SharingComponents
 
 # In the order of a search: the first includes all the others, and the later ones
@@ -25,6 +26,8 @@ COVARIANCE_TYPES = (
 DIAGONAL_TYPES = ("diag", "spherical", "EII", "EEI", "VEI", "EVI")
 SPHERICAL_TYPES = ("spherical", "EII")
 
+_SWEEPS, _SHRINKAGE = 3, 0.1  # of an imputation, which only guides the starts
+
 
 def gaussian_components(
     covariance_type: str,
@@ -32,6 +35,7 @@ def gaussian_components(
     constant_scale: FloatArray,
     widths: FloatArray | None,
     resolution: FloatArray,
+    has_gaps: bool = False,
 ) -> GaussianComponents:
     """Return the family for data with these moments."""
     shared = covariance_type in ("tied", *SPHERICAL_TYPES)
@@ -45,18 +49,11 @@ def gaussian_components(
         family = full(shared, moments, constant_scale, widths, resolution)
         if covariance_type not in ("tied", "VEE"):  # a component can turn or flatten
             family.least_rows = family.n_features + 3
-    family.covariance_type = covariance_type
+    family.covariance_type, family.has_gaps = covariance_type, has_gaps
     return family
 
 
-def cluster_widths(X: FloatArray, weights: FloatArray) -> FloatArray:
-    """Return a generous scale for each column that ignores gaps between clusters."""
-    gaps = np.diff(quantiles(X, weights, np.linspace(0, 1, 34)), axis=0)
-    widths = 1000 * np.median(gaps, axis=0)
-    return np.where(widths > 0, widths, np.inf)
-
-
-class DiagonalComponents(GaussianComponents):
+class DiagonalComponents(AnchoredComponents):
     """Components with independent columns: "diag", or "spherical" if `shared`."""
 
     def __init__(
@@ -102,7 +99,7 @@ class DiagonalComponents(GaussianComponents):
         return self.algebra.factor(variances)
 
 
-class FullComponents(GaussianComponents):
+class FullComponents(AnchoredComponents):
     """Components with correlated columns: "full", or "tied" if `shared`.
 
     The ridge of collinear columns follows their standard deviations, or `widths`
@@ -134,6 +131,19 @@ class FullComponents(GaussianComponents):
         return n_components * d + d * (d + 1) // 2 * (
             1 if self.algebra.shared else n_components
         )
+
+    def _impute(self, points: FloatArray, missing: np.ndarray) -> None:
+        """Regress each gap on the rest of its row, a column at a time."""
+        precision = self._shrunk_precision
+        gappy = [(j, np.flatnonzero(rows)) for j, rows in enumerate(missing.T)]
+        for j, rows in gappy * _SWEEPS:
+            points[rows, j] -= points[rows] @ precision[j] / precision[j, j]
+
+    @cached_property
+    @interruptible
+    def _shrunk_precision(self) -> FloatArray:
+        shrunk = self._correlation + _SHRINKAGE * self.algebra.identity
+        return np.asarray(np.linalg.inv(shrunk), dtype=np.float64)
 
     def _pooled_root(
         self, residuals: FloatArray | None, n_clusters: int

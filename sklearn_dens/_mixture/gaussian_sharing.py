@@ -17,13 +17,13 @@ import numpy as np
 
 from .._native.interrupts import interruptible
 from .._typing import FloatArray
-from .gaussian_components import GaussianComponents
+from .gaussian_prior import AnchoredComponents
 from .objective import Objective, Parameters, Point, counts_of
 
 _ROUNDS = 4  # of fitting one part given the others; a round is exact to first order
 
 
-class SharingComponents(GaussianComponents):
+class SharingComponents(AnchoredComponents):
     """A mixin that constrains the covariances of its other base class."""
 
     def n_parameters(self, n_components: int) -> int:

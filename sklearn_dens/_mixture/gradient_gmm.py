@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 
 from .._checks import (
     as_generator,
@@ -15,34 +15,28 @@ from .._checks import (
     check_integer,
     check_option,
 )
-from .._data.resolution import CELL_DEVIATION
 from .._data.schema import Schema
 from .._data.source import Batch, Source
 from .._data.weights import Weights
-from .._gaussian.moments import Moments, is_diagonal, merge, summarize
-from .._native.threads import Workers
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._covariance import (
     Covariance,
     DiagonalCovariance,
     FullCovariance,
-    diagonal_of,
 )
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .estimator import MixtureDensity
+from .gaussian_arguments import describe_families, with_batch
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
     COVARIANCE_TYPES,
     DIAGONAL_TYPES,
     SPHERICAL_TYPES,
-    FullComponents,
-    cluster_widths,
     gaussian_components,
 )
 from .given_start import given_start
 from .objective import Objective, Parameters, Rows
-from .rows import PartitionedRows
 from .search import Settings
 
 _DEFAULTS = Settings()
@@ -64,6 +58,9 @@ class GradientGMM(MixtureDensity):
     data no variance falls below that of the rounding error, ``step**2 / 12``, and a
     component on each rounded value gains nothing. Components wider than 0.7 steps
     are not affected, nor is ``n_components=1``.
+
+    Cells may be missing. The fit then maximises the likelihood of the observed cells,
+    and a row scores the marginal density of its own.
 
     Parameters
     ----------
@@ -223,6 +220,11 @@ class GradientGMM(MixtureDensity):
         self.n_threads = n_threads
         self.verbose = verbose
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
     @property
     def covariance_type_(self) -> str:
         """The form of the covariances."""
@@ -289,33 +291,10 @@ class GradientGMM(MixtureDensity):
     def _describe_families(
         self, source: Source, rows: Rows, schema: Schema
     ) -> list[dict[str, Any]]:
-        first, *others = self._covariance_types(len(rows.X))
-        name = "diag" if first in DIAGONAL_TYPES else first
-        diagonal = is_diagonal(name, self.n_features_in_)
-        if isinstance(rows, PartitionedRows):
-            moments = source.reduce(partial(_moments, diagonal), merge)
-        else:
-            moments = summarize(rows.X, rows.weights, rows.workers, diagonal=diagonal)
-        moments["weight"], steps = source.weights.total, self._floor(schema)
-        arguments: dict[str, Any] = {
-            "covariance_type": first,
-            "moments": moments,
-            "constant_scale": np.maximum(
-                schema.constant_scale, steps * (schema.n_values == 1) * CELL_DEVIATION
-            ),
-            "widths": None,
-            "resolution": steps,
-        }
-        family = self._family(**arguments)
-        if isinstance(family, FullComponents) and family.collinear:
-            arguments["widths"] = cluster_widths(rows.X, rows.weights)
-        choices = [arguments]
-        for kind in others:
-            choices.append({**arguments, "covariance_type": kind})
-            if kind in DIAGONAL_TYPES:
-                variances = diagonal_of(moments["covariance"]).copy()
-                choices[-1]["moments"] = {**moments, "covariance": variances}
-        return choices
+        kinds, names = self._covariance_types(len(rows.X)), self._feature_names()
+        return describe_families(
+            kinds, source, rows, schema, self._floor(schema), names
+        )
 
     def _family(self, **arguments: Any) -> GaussianComponents:
         return gaussian_components(**arguments)
@@ -344,11 +323,10 @@ class GradientGMM(MixtureDensity):
     def _step(self, batch: Batch, seen: Weights) -> None:
         # A column that was constant or collinear so far may stop being so.
         known = self.stream_["family"]
-        before, past = self._family(**known), known["moments"]
+        before = self._family(**known)
         with self._workers().as_default():
-            moments = merge(past, _moments(past["covariance"].ndim == 1, batch))
-        self.stream_["family"] = arguments = {**known, "moments": moments}
-        if (woken := before.constant & (moments["extent"] > 0)).any():
+            self.stream_["family"] = arguments = with_batch(known, batch)
+        if (woken := before.constant & (arguments["moments"]["extent"] > 0)).any():
             steps = self._floor(self._schema(batch.X, batch.weights.frequencies))
             arguments["resolution"] = np.where(woken, steps, known["resolution"])
         family = self._family(**arguments)
@@ -374,10 +352,6 @@ class GradientGMM(MixtureDensity):
             self.covariances_ = self.covariances_[0].copy()
         components = map(Gaussian._from_shape, parameters["means"], shapes)
         self._store(Mixture(self.weights_, components))
-
-
-def _moments(diagonal: bool, batch: Batch) -> Moments:
-    return summarize(batch.X, batch.weights.given, Workers(), diagonal=diagonal)
 
 
 def _covariance(covariance_type: str, root: FloatArray) -> Covariance:

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data.source import Batch, Source
 from .._data.weights import merge_duplicates
+from .._native.finite import all_finite
 from .._native.threads import Workers
 from .._typing import FloatArray
 from .objective import Family, Rows, Statistics
@@ -32,7 +33,11 @@ class PartitionedRows(Rows):
 
 def rows_of(source: Source, sample: Batch, workers: Workers) -> Rows:
     """Return the sample, merged and sorted so that order and repeats do not matter."""
-    X, shares = merge_duplicates(sample.X, sample.weights.frequencies)[:2]
+    has_gaps = not all_finite(sample.X, workers)
+    X = np.nan_to_num(sample.X, nan=np.inf) if has_gaps else sample.X  # NaN != NaN
+    X, shares = merge_duplicates(X, sample.weights.frequencies)[:2]
+    if has_gaps:
+        X[np.inf == X] = np.nan
     # A lighter row could lie so many deviations away that its square overflows.
     np.maximum(shares / shares.sum(), 1e-100, out=shares)
     if len(sample.X) == source.weights.n_rows:
