@@ -80,6 +80,20 @@ def kernels_of(estimate: Any) -> Any:
     return kernels.base if isinstance(kernels, Transformed) else kernels
 
 
+def widened(estimate: Any, factor: float) -> Distribution:
+    """Return the same estimate, with every kernel `factor` times as wide."""
+    arguments = estimate._arguments()
+    if isinstance(estimate, Mixture):
+        kernels, tail = estimate.components
+        arguments["components"] = widened(kernels, factor), tail
+    elif isinstance(estimate, Transformed):
+        arguments["base"] = widened(estimate.base, factor)
+    else:  # a matrix is a covariance, which grows as a square
+        power = max(np.ndim(estimate.bandwidth), 1)
+        arguments["bandwidth"] = estimate.bandwidth * factor**power
+    return type(estimate)(**arguments)
+
+
 def _prepare(
     data: Sample, n_sampled: int
 ) -> tuple[Selection, Space, Frame, Distribution]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base.density import HeldOutDensity
+from .._base.density import HeldOutDensity, mean_log_likelihood
 from .._checks import check_number, check_option
 from .._data.robust import median_and_scale
 from .._data.schema import Schema
@@ -22,7 +22,7 @@ from ..distributions import Distribution, KernelMixture, Mixture
 from ..distributions._background import Background
 from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._kernels import KERNELS
-from .default import choose_default, choose_fixed, kernels_of
+from .default import choose_default, choose_fixed, kernels_of, widened
 from .recipe import Recipe
 from .rules import RULES, choose_bandwidth
 from .selection import Sample
@@ -157,12 +157,39 @@ class ParzenKDE(HeldOutDensity):
             One value for each row given to `fit`, in the same order.
         """
         self._check_fitted()
-        kernels = kernels_of(self.distribution_)
+        return self._leave_one_out(self.distribution_)
+
+    def leave_one_out_curve(self, factors: ArrayLike) -> FloatArray:
+        """Compute the mean of `score_leave_one_out` with wider or narrower kernels.
+
+        All else that `fit` chose stays as it is. The mean is by the rows' weights.
+
+        Parameters
+        ----------
+        factors : array-like of shape (n_factors,)
+            What multiplies the width of every kernel.
+
+        Returns
+        -------
+        scores : ndarray of shape (n_factors,)
+            The mean log density at each factor.
+        """
+        self._check_fitted()
+        weights = kernels_of(self.distribution_).weights
+        estimates = (
+            widened(self.distribution_, check_number("factors", factor, 0, above=True))
+            for factor in np.ravel(factors).tolist()
+        )
+        logs = map(self._leave_one_out, estimates)
+        return np.array([mean_log_likelihood(each, weights) for each in logs])
+
+    def _leave_one_out(self, estimate: Distribution) -> FloatArray:
+        kernels = kernels_of(estimate)
         rows = kernels.points if self.unmapped_rows_ is None else self.unmapped_rows_
         if total_weight(kernels.weights, len(rows)) <= 1:
             raise ValueError("Leaving one out needs more than one observation, got 1.")
         weights = np.ones(len(rows)) if kernels.weights is None else kernels.weights
-        return self.distribution_._held_out(rows, weights.clip(max=1), self._workers())
+        return estimate._held_out(rows, weights.clip(max=1), self._workers())
 
     def _check_parameters(self) -> None:
         check_option("kernel", self.kernel, KERNELS)

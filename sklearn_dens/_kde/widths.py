@@ -34,7 +34,7 @@ def log_radii(criterion: LeaveOneOut, kernel: Kernel) -> FloatArray:
     wanted = n ** (_NEIGHBOR_POWER / (space.n_dimensions + 3))
     size = min(round(n * min(_NEIGHBORS / wanted, 1)), len(rows))
     order = _in_strips(criterion.rows, math.isqrt(size))
-    if len(rows) >= 4 * len(criterion.held_out):  # else they flatter their own scores
+    if len(rows) >= 3 * len(criterion.held_out):  # else they flatter their own scores
         is_spare = np.ones(len(rows), dtype=bool)
         is_spare[criterion.held_out] = counts[criterion.held_out] > 1
         order = order[is_spare[order]]

@@ -55,8 +55,12 @@ def plan_grid(
     bandwidth: FloatArray,
     rtol: float,
     with_gradient: bool,
+    has_floors: bool,
 ) -> Plan | None:
-    """Return the grid that saves the most time, or None if the tree is faster."""
+    """Return the grid that saves the most time, or None if the tree is faster.
+
+    Queries that have floors can be answered even where their sums are tiny.
+    """
     (n_points, n_features), n_queries = points.shape, len(queries)
     choices = list(recipes(n_points, n_features, rtol, with_gradient))
     if not choices:
@@ -66,9 +70,8 @@ def plan_grid(
     best_saving, best_plan = float(_GRID_OVERHEAD), None
     with np.errstate(over="ignore", invalid="ignore"):
         tree_costs = _tree_costs(points, sample, bandwidth, rtol) * n_queries
-        answerable = _overlap(
-            bounding_box(queries), points_box + choices[0].reach * outward
-        )
+        reach = choices[0].cutoff if has_floors else choices[0].reach
+        answerable = _overlap(bounding_box(queries), points_box + reach * outward)
         for wanted, saved in _cores(sample, tree_costs / len(sample), bandwidth):
             if saved <= best_saving:
                 break

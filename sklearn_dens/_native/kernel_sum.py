@@ -240,9 +240,7 @@ class KernelSum:
         with_gradient = sums.gradients is not None
         places = np.arange(len(queries.rows))
         for _ in range(_MAX_GRIDS):
-            chosen = self._grid_for(
-                queries.rows, bandwidth, rtol, with_gradient, workers
-            )
+            chosen = self._grid_for(queries, bandwidth, rtol, with_gradient, workers)
             if chosen is None:
                 return
             found, outside = self._sum_on_grid(
@@ -257,22 +255,23 @@ class KernelSum:
 
     def _grid_for(
         self,
-        rows: FloatArray,
+        queries: Queries,
         bandwidth: FloatArray,
         rtol: float,
         with_gradient: bool,
         workers: Workers,
     ) -> tuple[Grid, FloatArray] | None:
         """Return a grid and the box in which it answers, or None if none pays."""
+        rows, needs = queries.rows, (with_gradient, queries.log_floors is not None)
         if self._kept is not None and self._kept.suits(rows, bandwidth, rtol):
             return self._kept.grid, self._kept.core
         # Only a search wants gradients, and it will soon try bandwidths near this one.
         finest = bandwidth / _SHARED_RANGE**0.5 if with_gradient else bandwidth
-        plan = plan_grid(self.points, self.box, rows, finest, rtol, with_gradient)
+        plan = plan_grid(self.points, self.box, rows, finest, rtol, *needs)
         is_whole = plan is not None and plan.holds(self.box)
         if with_gradient and not is_whole:  # a wider kernel would reach other points
             finest = bandwidth
-            plan = plan_grid(self.points, self.box, rows, finest, rtol, with_gradient)
+            plan = plan_grid(self.points, self.box, rows, finest, rtol, *needs)
         if plan is None:
             return None
         weights = None if self.weights is None else self.weights / self.total_weight

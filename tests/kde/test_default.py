@@ -255,3 +255,23 @@ def test_any_small_table_is_described(
     assert np.isfinite(model.sample(20, 0)).all()
     model.fit(X[::-1], sample_weight=weights[::-1])
     assert_allclose(model.score_samples(fresh), scores, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "parameters", [{}, {"bounds": (0, 1)}, {"metric": "haversine"}]
+)
+def test_the_curve_peaks_at_the_fitted_width(rng, parameters):
+    X, weights = (
+        rng.beta(0.5, 9, (400, 2)) @ [[0.9, 0.5], [0, 0.2]],
+        rng.integers(2, size=400),
+    )
+    model = ParzenKDE(**parameters).fit(X, sample_weight=weights)
+    narrow, fitted, wide = model.leave_one_out_curve([0.5, 1, 2])
+    assert_allclose(fitted, model.score_leave_one_out()[weights > 0].mean())
+    assert fitted > max(narrow, wide)
+
+
+def test_the_curve_of_a_matrix_squares_the_factor(rng):
+    X, matrix = rng.normal(size=(50, 2)), np.array([[1, 0.5], [0.5, 1]])
+    expected = ParzenKDE(9 * matrix).fit(X).score_leave_one_out().mean()
+    assert_allclose(ParzenKDE(matrix).fit(X).leave_one_out_curve([3]), expected)
