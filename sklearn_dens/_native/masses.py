@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
@@ -16,8 +17,8 @@ from .sorting import sorting_order
 from .threads import Workers
 
 SHAPES = "gaussian", "exponential", "tophat", "epanechnikov", "linear", "cosine"
-N_PATHS = 2**16  # for each box, in three or more correlated columns
-_BLOCK = 64  # as in masses.pyx
+_N_PATHS = 2**14  # for each box, in four or more correlated columns
+_BLOCK, _MOST_LANES = 64, 8  # as in masses.pyx and simd.h
 # With this many nodes, interpolation over one bandwidth errs by 2e-14.
 _N_NODES = 14
 _LEAST_CONDENSED = 1e-3  # a smaller mass needs more than that absolute accuracy
@@ -25,10 +26,10 @@ _FARTHEST_CONDENSED = 1e4  # bandwidths from the median; beyond, nodes would rou
 _PAIRS_TO_CONDENSE = 2e6  # of a point and a query
 
 
-def _padded(*rows: FloatArray) -> FloatArray:
-    """Stack rows, and repeat their last point with no weight up to a whole block."""
+def _padded(*rows: FloatArray, multiple: int = _MOST_LANES) -> FloatArray:
+    """Stack rows, and repeat their last point with no weight up to a multiple."""
     n = len(rows[0])
-    table = np.empty((len(rows), n + -n % _BLOCK))
+    table = np.empty((len(rows), n + -n % multiple))
     for padded, row in zip(table, rows, strict=True):
         padded[:n], padded[n:] = row, row[-1]
     table[-1, n:] = 0
@@ -56,7 +57,7 @@ class MassBelow:
         else:
             order = sorting_order(points)
             points, widths, shares = points[order], widths[order], shares[order]
-        self._table = table = _padded(points, 1 / widths, shares)
+        self._table = table = _padded(points, 1 / widths, shares, multiple=_BLOCK)
         points, inverses, shares = table.reshape(3, -1, _BLOCK)
         self._blocks = np.column_stack(
             [points[:, 0], points[:, -1], inverses.min(axis=1), shares.sum(axis=1)]
@@ -144,25 +145,27 @@ def gaussian_masses(
 ) -> FloatArray:
     """Return the mass in each box of Gaussians whose factor is `root` times a scale."""
     is_tilted = root.ndim == 2 and np.tril(root, -1).any()
-    if is_tilted and len(root) > 2:
+    if is_tilted and len(root) > 3:
         return _path_masses(points, scales, shares, root, low, high, workers)
     widths = np.hypot.reduce(root.reshape(len(root), -1), axis=1, initial=0)
     ends = np.stack([low, high], axis=2)[:, :, None]
     masses = product_masses("gaussian", points, scales, shares, widths, ends, workers)
     if not is_tilted:
         return masses
-    # A negative correlation is a positive one, with the second column mirrored.
-    nodes = _correlation_nodes(math.atan2(root[1, 1], abs(root[1, 0])))
-    inverses = [1, np.sign(root[1, 0])] / widths
-    loop, table = compiled("masses").sum_corners, _padded(*points.T, 1 / scales, shares)
-    corners = np.stack([ends[:, 0, 0, [0, 0, 1, 1]], ends[:, 1, 0, [0, 1, 0, 1]]], 2)
-    excess = _fill(
-        lambda *part: loop(table, inverses, nodes, *part),
-        table.shape[1] * len(nodes) / 2,
-        workers,
-        corners.reshape(-1, 2),
-    )
-    return masses + np.sign(root[1, 0]) * (excess.reshape(-1, 4) @ [1, -1, -1, 1])
+    d, unit = len(root), root / widths[:, None]
+    sides = np.array(list(itertools.product([0, 1], repeat=d)))
+    corners = ends[:, np.arange(d), 0, sides].reshape(-1, d)
+    loop, signs = compiled("masses").sum_corners, np.prod(2 * sides - 1, axis=1)
+    for order in [[0, 1]] if d == 2 else [[0, 1, 2], [1, 2, 0], [2, 0, 1]]:
+        # A negative correlation is a positive one, with the second column mirrored.
+        mirror = np.ones(d)
+        mirror[1] = np.copysign(1, unit[order[0]] @ unit[order[1]])
+        nodes = _correlation_nodes(unit[order] * mirror[:, None])
+        table = _padded(*points.T[order], 1 / scales, shares)
+        task = partial(loop, table, mirror / widths[order], nodes)
+        excess = _fill(task, table.shape[1] * len(nodes), workers, corners[:, order])
+        masses += mirror[1] * (excess.reshape(len(low), -1) @ signs)
+    return masses
 
 
 @cache
@@ -172,21 +175,30 @@ def gauss_legendre(n_nodes: int) -> tuple[FloatArray, FloatArray]:
     return (1 + nodes) / 2, weights / 2
 
 
-def _correlation_nodes(angle: float) -> FloatArray:
-    """Return the nodes of `sum_corners`, for the correlations from 0 to cos(angle)."""
-    # The integrand changes ever faster towards a correlation of 1.
-    angle = max(angle, 1e-16)
-    n_panels = 1 + int(math.log2(math.pi / 2 / angle))
-    edges = np.geomspace(angle, math.pi / 2, n_panels + 1)[:, None]
-    nodes, weights = gauss_legendre(10)
-    lengths = np.diff(edges, axis=0)
-    angles, weights = (
-        (edges[:-1] + lengths * nodes).ravel(),
-        (lengths * weights).ravel(),
-    )
-    return np.column_stack(
-        [-0.5 / np.sin(angles) ** 2, -1 / (1 + np.cos(angles)), weights / (2 * math.pi)]
-    )
+def _correlation_nodes(root: FloatArray) -> FloatArray:
+    """Return the nodes of `sum_corners`, as all correlations grow from 0 to their own.
+
+    `root` is a factor of the correlation matrix, whose entry (0, 1) is not negative.
+    """
+    # The panels shrink towards where the growing matrix would be singular.
+    margin = min(max(np.linalg.svd(root, compute_uv=False)[-1] ** 2, 1e-15), 0.5)
+    n_panels = math.ceil(math.log(1 + 1 / margin, 3))
+    edges = np.geomspace(margin, 1 + margin, n_panels + 1)[:, None] - margin
+    (nodes, weights), lengths = gauss_legendre(10), np.diff(edges, axis=0)
+    left, weights = (edges[:-1] + lengths * nodes).ravel(), (lengths * weights).ravel()
+    rho = root[0] @ root[1]
+    r, gap = (1 - left) * rho, np.sum((root[0] - root[1]) ** 2) / 2 + left * rho
+    unexplained = np.maximum(gap * (1 + r), 1e-30)
+    weights = weights * rho / (2 * math.pi * np.sqrt(unexplained))
+    columns = [weights, -0.5 / unexplained, -1 / (1 + r)]
+    if len(root) == 3:
+        # The third column's regression on the sum and the difference of the others.
+        first, second = (1 - left) * (root[:2] @ root[2])[:, None]
+        even, odd = (first + second) / (2 + 2 * r), (first - second) / (2 * gap)
+        variance = 1 - even * (first + second) - odd * (first - second)
+        inverse = np.maximum(variance, 1e-16) ** -0.5
+        columns += [-(even + odd) * inverse, (odd - even) * inverse, inverse]
+    return np.column_stack(columns)
 
 
 def _path_masses(
@@ -200,7 +212,7 @@ def _path_masses(
 ) -> FloatArray:
     # Each point takes a run of Sobol's sequence, by its share. A run is balanced if
     # its length is a power of 2, and the longer runs come first.
-    counts = 2 ** np.ceil(np.log2(np.maximum(shares * N_PATHS, 1))).astype(np.intp)
+    counts = 2 ** np.ceil(np.log2(np.maximum(shares * _N_PATHS, 1))).astype(np.intp)
     order = np.argsort(-counts, kind="stable")
     chosen = np.repeat(order, counts[order])
     table = _padded(*points[chosen].T, 1 / scales[chosen], (shares / counts)[chosen])

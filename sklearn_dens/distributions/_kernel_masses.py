@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from .._data.domain import Domain
 from .._native.masses import MassBelow, gaussian_masses, product_masses
@@ -123,32 +124,41 @@ class KernelMasses:
         return np.unique(self._domain.fold(knots[:, None]))
 
     def log_terms(self, values: FloatArray) -> FloatArray:
-        """Return the log of each point's term in the density at each row of values."""
-        points, scales, shares = self._terms
-        logs = np.tile(
-            np.log(shares) - values.shape[1] * np.log(scales), (len(values), 1)
-        )
-        for j, (x, centres) in enumerate(
-            zip(self._domain.wrap(values).T, points.T, strict=True)
-        ):
-            total, inverses = None, 1 / (scales * self._root[j])
-            for image in (
-                self._images(j, x, x)[..., 0].T
-                if not self._domain.periodic[j]
-                else self._shifts(j)[:, None] + x
-            ):
-                with np.errstate(over="ignore"):
-                    z = (image[:, None] - centres) * inverses
-                    term = self._log_kernel(z)
-                total = term if total is None else np.logaddexp(total, term, out=total)
-            logs += total
-        logs[~self._domain.contains(self._domain.wrap(values))] = -np.inf
-        return logs - np.log(self._root).sum()
+        """Return the log of each point's term in the density at each row of values.
 
-    def _log_kernel(self, z: FloatArray) -> FloatArray:
-        if self._shape == "tophat":
-            return np.where(np.abs(z) <= 1, -math.log(2), -np.inf)
-        z *= z
-        z += math.log(2 * math.pi)
-        z *= -0.5
-        return z
+        The kernel is a Gaussian or a box, with one width a column.
+        """
+        (points, scales, shares), d = self._terms, values.shape[1]
+        values, is_box = self._domain.wrap(values), self._shape == "tophat"
+        apart = np.arange(d) if is_box else self._domain.folded
+        plain = np.delete(np.arange(d), apart)
+        origin, widths = points[shares.argmax(), plain], self._root[plain]
+        with np.errstate(over="ignore"):
+            white = [
+                np.nan_to_num((x[:, plain] - origin) / widths) for x in (values, points)
+            ]
+            logs = cdist(*white, "sqeuclidean")
+            logs *= -0.5 / scales**2
+            for j in apart:
+                logs += self._log_images(j, values[:, j])
+        logs[~self._domain.contains(values)] = -np.inf
+        log_volume = d * math.log(2 if is_box else math.sqrt(2 * math.pi))
+        logs += (
+            np.log(shares) - d * np.log(scales) - log_volume - np.log(self._root).sum()
+        )
+        return logs
+
+    def _log_images(self, j: int, x: FloatArray) -> FloatArray:
+        """Return the log of each kernel's height in a column, summed over the images."""
+        centres, widths = self._terms[0][:, j], self._terms[1] * self._root[j]
+        images = self._images(j, x, x)[..., 0].T
+        if self._domain.periodic[j]:
+            images = x + self._shifts(j)[:, None]
+        total = np.full((len(x), len(centres)), -np.inf)
+        for image in images:
+            z = (image[:, None] - centres) / widths
+            if self._shape == "tophat":
+                np.logaddexp(total, 0, out=total, where=np.abs(z) <= 1)
+            else:
+                np.logaddexp(total, -0.5 * z * z, out=total)
+        return total

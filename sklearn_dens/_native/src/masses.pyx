@@ -1,6 +1,7 @@
 """Sums of kernels' masses, below a value or within a box.
 
-Points lie along the last axis, and are padded to whole blocks with weightless ones.
+Points lie along the last axis, and are padded to whole vectors or blocks with weightless
+ones.
 """
 
 import numpy as np
@@ -119,6 +120,12 @@ def sum_boxes(
             out[i] = lane_sum(total)
 
 
+cdef inline vec standard(
+    double edge, const double* centres, vec inverse
+) noexcept nogil:
+    return vmax(vmin((edge - load(centres)) * inverse, splat(1e100)), splat(-1e100))
+
+
 def sum_corners(
     const double[:, ::1] table,
     const double[::1] inverse_widths,
@@ -126,32 +133,48 @@ def sum_corners(
     const double[:, ::1] corners,
     double[::1] out,
 ):
-    """Write what a correlation adds to the mass below a corner, in two columns.
+    """Write what the first two columns' correlation adds to the mass below a corner.
 
-    That is the integral of the corner's density over the correlation. Each node has
-    the factors of (h - k)^2 and of h k in the exponent, and its weight.
+    By Plackett's identity, that is an integral over the correlation: of the density of
+    the corner (h, k), times the mass below it in any third column, given those. A node
+    has a weight, the factors of (h - k)^2 and h k, and those of the third's score.
     """
-    cdef Py_ssize_t i, p, m
-    cdef vec total, inverse, h, k, square, product, integral
+    cdef Py_ssize_t i, p, m, d = corners.shape[1]
+    cdef vec total, inverse, h, k, third, square, product, integral, term
+    cdef bint has_third
     with nogil:
         for i in range(corners.shape[0]):
             total, out[i] = splat(0), 0
             if fabs(corners[i, 0]) == INFINITY or fabs(corners[i, 1]) == INFINITY:
                 continue
+            has_third = d == 3 and corners[i, 2] < INFINITY
+            if has_third and corners[i, 2] == -INFINITY:
+                continue
             for p in range(table.shape[1] // LANES):
-                inverse = load(&table[2, p * LANES])
-                h = (corners[i, 0] - load(&table[0, p * LANES])) * inverse
-                k = (corners[i, 1] - load(&table[1, p * LANES])) * inverse
-                h = vmax(vmin(h * inverse_widths[0], splat(40)), splat(-40))
-                k = vmax(vmin(k * inverse_widths[1], splat(40)), splat(-40))
-                if not bits(less(vmax(vabs(h), vabs(k)), splat(9))):
+                inverse = load(&table[d, p * LANES])
+                h = standard(
+                    corners[i, 0], &table[0, p * LANES], inverse * inverse_widths[0]
+                )
+                k = standard(
+                    corners[i, 1], &table[1, p * LANES], inverse * inverse_widths[1]
+                )
+                if not bits(less(vmax(vabs(h), vabs(k)), splat(8))):
                     continue
+                third = standard(
+                    corners[i, d - 1],
+                    &table[d - 1, p * LANES],
+                    inverse * inverse_widths[d - 1],
+                )
                 square, product, integral = (h - k) * (h - k), h * k, splat(0)
                 for m in range(nodes.shape[0]):
-                    integral += nodes[m, 2] * vexp(
-                        square * nodes[m, 0] + product * nodes[m, 1]
-                    )
-                total += integral * load(&table[3, p * LANES])
+                    term = vexp(square * nodes[m, 1] + product * nodes[m, 2])
+                    if has_third:
+                        term *= below(
+                            GAUSSIAN,
+                            h * nodes[m, 3] + k * nodes[m, 4] + third * nodes[m, 5],
+                        )
+                    integral += term * nodes[m, 0]
+                total += integral * load(&table[d + 1, p * LANES])
             out[i] = lane_sum(total)
 
 
