@@ -7,7 +7,7 @@
 /* Covers underflow, in float32 and in squares taken before they are scaled. */
 #define FLOOR 1e-20
 
-typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4), may_alias));
+typedef float fvec __attribute__((vector_size(8 * LANES), aligned(4))) MAY_ALIAS;
 
 SIMD fvec fsplat(float x) { return x - (fvec){0}; }
 SIMD fvec fload(const float *source) { return *(const fvec *)source; }
