@@ -64,7 +64,7 @@ def start_from_shares(objective: Objective, shares: FloatArray) -> Parameters:
     sums = []
     for k, share in enumerate(shares):
         own = np.flatnonzero(share >= _NEGLIGIBLE * share.max())
-        one = {name: values[k : k + 1] for name, values in start.items()}
+        one = _alone(start, k)
         weights = share[own] * rows.weights[own]
         sums.append(
             family.statistics(one, rows.X.take(own, 0), weights, rows.workers)[1]
@@ -106,10 +106,14 @@ class Splitter:
         """Return the mixture with one component halved; its second half comes last."""
         trials, rows = self._trials, self._objective.rows
         shares = self._family.responsibilities(parameters, rows.X, rows.workers).T
+
+        def attempt(k: int) -> tuple[float, Parameters]:
+            return self._try(_alone(parameters, k), shares[k])
+
         current = [k for k in range(len(shares)) if k not in trials]
-        trials |= {k: self._try(shares[k]) for k in current}
+        trials |= {k: attempt(k) for k in current}
         while (k := max(trials, key=lambda k: trials[k][0])) not in current:
-            trials[k] = self._try(shares[k])
+            trials[k] = attempt(k)
             current.append(k)
         halves = dict(trials.pop(k)[1])
         halves["log_weights"] = halves["log_weights"] + parameters["log_weights"][k]
@@ -122,7 +126,7 @@ class Splitter:
             }
         )
 
-    def _try(self, share: FloatArray) -> tuple[float, Parameters]:
+    def _try(self, one: Parameters, share: FloatArray) -> tuple[float, Parameters]:
         """Return the gain in mean log-likelihood from a split, and the two halves."""
         whole, rows = self._objective, self._objective.rows
         kept = np.flatnonzero(share >= _NEGLIGIBLE * share.max())
@@ -133,8 +137,12 @@ class Splitter:
         n_rows = max(total * whole.n_observations, 1)
         n_seen = min(n_rows, max(total * SAMPLE_ROWS, 1), _ROWS_FOR_A_SPLIT)
         local = Objective(self._family, own, n_seen)
-        one = start_from_shares(local, np.ones((1, len(chosen))))
-        baseline = local.merit(local.at(one))
+        masks = _halves(self._family.embed(own.X), own, self._rng)
+        parts = [np.array([m, ~m], float) for m in masks if m.any() and not m.all()]
+        if not parts:  # the rows are copies of one
+            two = {name: values.repeat(2, axis=0) for name, values in one.items()}
+            return -math.inf, {**two, "log_weights": np.log([0.5, 0.5])}
+        baseline = local.merit(local.at(local.step(one, 1.0)))
         # A fit to some of the rows overfits them more than it would all.
         n_free = n_parameters(local, 2) - n_parameters(local, 1)
         baseline += n_free * (1 / n_seen - 1 / n_rows) / 2
@@ -145,14 +153,16 @@ class Splitter:
                 total * (local.merit(point) - baseline), 0 if too_few else math.inf
             )
 
-        masks = _halves(self._family.embed(own.X), own, self._rng)
-        starts = (start_from_shares(local, np.array([m, ~m], float)) for m in masks)
-        best = max(
-            (Ascent(local, start) for start in starts),
-            key=lambda ascent: gain(ascent.point),
-        )
-        two = local_maximum(best, 1 / len(chosen), _TRIAL_STEPS, rough=True).point
-        return gain(two), two.parameters
+        starts = (Ascent(local, start_from_shares(local, shares)) for shares in parts)
+        best = max(starts, key=lambda ascent: gain(ascent.point))
+        end = local_maximum(best, 1 / len(chosen), _TRIAL_STEPS, rough=True).point
+        return gain(end), end.parameters
+
+
+def _alone(parameters: Parameters, k: int) -> Parameters:
+    """Return the mixture of just one of the components."""
+    one = {name: values[k : k + 1] for name, values in parameters.items()}
+    return {**one, "log_weights": np.zeros(1)}
 
 
 def _halves(

@@ -40,6 +40,8 @@ def take_batch(
     fresh = search(whole).point
     with np.errstate(all="ignore"):
         stepped = whole.at(batch.em_step(parameters, point.sums, share))
+        if not np.isfinite(stepped.value):
+            return fresh.parameters
         gain = whole.merit(fresh) - whole.merit(stepped)
     # The search fits the noise of the draws too, which is no gain.
     n_free = n_parameters(whole, len(fresh.parameters["log_weights"]))
