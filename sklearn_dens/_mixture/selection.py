@@ -122,11 +122,10 @@ class _Path:
                 loss = self.earlier[0].fits[k].merit - self.fits[k].merit
                 self._handicap = max(loss, 0) / 2
         best = self._grow(1)
-        while best + _PATIENCE <= self._settings.max_components and self._try_afresh(
-            best
-        ):
+        most = self._settings.max_components
+        while best + _PATIENCE <= most and self._try_afresh(best):
             best = self._grow(best + 1)
-        if not self.fits or _FRESH_COMPONENTS < best == self._settings.max_components:
+        if not self.fits or _FRESH_COMPONENTS < best == most:
             return
         self.consider(self.fits[best].parameters)  # so that rivals meet it at its best
         for k in range(min(best + 2, max(self.fits)), 2, -1):
@@ -161,7 +160,7 @@ class _Path:
         rivals = [path.fits[k] for path in self.earlier if k in path.fits]
         if k > 1 and rivals:
             leader = min(rivals, key=lambda fit: fit.rank)
-            for fit in (leader, *rivals[: rivals[0] is not leader]):
+            for fit in [leader] if leader is rivals[0] else [leader, rivals[0]]:
                 if self.consider(start_from_shares(self._sample, self._shares(fit))):
                     self._splitter.forget()
         if k <= _FRESH_COMPONENTS or k not in self.fits:
@@ -234,6 +233,7 @@ class _Path:
         objective, point = self._objective, ascent.point
         merit, counts = objective.merit(point), counts_of(point.sums)
         k, n = len(counts), objective.n_observations
+        # Whole rows: a wide component shares its own with the others.
         n_starved = np.ceil(counts[starved(objective, counts)] * n - 0.1).sum()
         is_sound = k == 1 or n_starved <= _MOST_STARVED * n
         bic = self._bic(k, merit) if is_sound else math.inf
