@@ -11,6 +11,7 @@ from sklearn_dens import (
     HistogramDensity,
     KNNDensity,
     ParzenKDE,
+    TableDensity,
     VonMisesFit,
 )
 from sklearn_dens.distributions._kernels import KERNELS
@@ -26,6 +27,7 @@ UNBOUNDED = [
     *(ParzenKDE(rule) for rule in ("loo", "scott", "silverman", "sj")),
     KNNDensity(),
     HistogramDensity(),
+    TableDensity(random_state=0),
     *(GaussianDensity(kind) for kind in ("full", "diag", "spherical")),
     *(
         GradientGMM(2, kind, random_state=0)

@@ -17,7 +17,7 @@ from .._checks import caller_level, check_integer, check_number, check_option
 from .._data.frames import Table
 from .._data.source import Batch, Source
 from .._data.weights import Weights
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray
 from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_covariance
 from ..distributions._gaussian import Gaussian
 from . import gaps
@@ -245,25 +245,9 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         """
         rows = self._check_rows(X)
         distances = self.distribution_._mahalanobis(rows, self._workers())
-        if (gappy := _with_gaps(rows, distances)).size:
+        suspects = np.flatnonzero(~np.isfinite(distances))
+        if (gappy := suspects[np.isnan(rows[suspects]).any(axis=1)]).size:
             rows = rows[gappy]
             peaks = self._log_density(np.where(np.isnan(rows), np.nan, self.mean_))
             distances[gappy] = 2 * np.maximum(peaks - self._log_density(rows), 0)
         return distances
-
-    def _log_density(self, X: FloatArray) -> FloatArray:
-        result = super()._log_density(X)
-        if (gappy := _with_gaps(X, result)).size:
-            shape = self.distribution_._shape
-            result[gappy] = gaps.log_density(
-                X[gappy], self.mean_, shape, self._workers()
-            )
-        return result
-
-    _log_likelihood = _log_density
-
-
-def _with_gaps(X: FloatArray, results: FloatArray) -> IndexArray:
-    """Return the rows with gaps, to which the loops for whole rows give no number."""
-    suspects = np.flatnonzero(~np.isfinite(results))
-    return suspects[np.isnan(X[suspects]).any(axis=1)]

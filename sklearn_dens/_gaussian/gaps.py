@@ -16,11 +16,11 @@ import numpy as np
 
 from .._data.source import Batch, Source
 from .._native.distinct import find_distinct
-from .._native.gaps import log_mixture_density, mixture_statistics
+from .._native.gaps import mixture_statistics
 from .._native.moments import mean_and_covariance
 from .._native.threads import Workers
 from .._typing import FloatArray
-from ..distributions._covariance import Covariance, cholesky
+from ..distributions._covariance import cholesky
 from .floor import floor_covariance
 from .moments import Moments, column_variances, merged_shares, moments_of, row_shares
 
@@ -154,15 +154,6 @@ def maximize(
         mean[varying] += scales * state[0]
         covariance[np.ix_(varying, varying)] = state[1:] * scales * scales[:, None]
     return moments_of(*counts, mean, np.zeros_like(mean), covariance, extent), converged
-
-
-def log_density(
-    X: FloatArray, mean: FloatArray, shape: Covariance, workers: Workers
-) -> FloatArray:
-    """Return the log density of each row's observed cells."""
-    constant = -(shape.log_determinant + len(mean) * math.log(2 * math.pi)) / 2
-    model = np.array([constant]), mean[None], shape.whitening[None]
-    return np.where(np.isnan(X).all(axis=1), 0, log_mixture_density(X, *model, workers))
 
 
 def _statistics(

@@ -15,7 +15,7 @@ MEMBERS = 8  # as in gaps.pyx
 _BLOCK = 32
 _ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
 _LONGEST_CHUNK = 1e8  # nanoseconds
-_MOST_BYTES_HELD = 32e6
+_MOST_BYTES_HELD = 16e6
 _SHRINK = 2.0**-256
 
 

@@ -26,8 +26,14 @@ from ..distributions._table_view import PARAMETERS, View, ViewMixture
 from .components import TableComponents
 
 _SIZES = (2, 4, 8, 16, 32, 64, 128)
-_MOST_PARAMETERS = 2e6  # of one candidate, for the sake of memory
-_SHRINKAGES = (0.03, 0.15, 0.5, 0.9)  # tried in turn, after almost none
+_MOST_PARAMETERS = 1.3e6  # of one candidate, for the sake of memory
+_MOST_WORK = 2e5  # multiplications for a row and a member, for the sake of time
+_SHRINKAGES = (
+    0.02,
+    0.15,
+    0.5,
+    0.9,
+)  # of correlations; tried in turn, after almost none
 # Stopping early costs the quality tables 0.003 nats a column against 20 steps.
 _STEPS = 12
 # Only the last step sees every row; before it the rows halve, down to these.
@@ -37,7 +43,7 @@ _WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain l
 _COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
 _STACKING_STEPS = 60
 _LEAST_WEIGHT = 0.02
-_TAIL_DEVIATION = 1.25  # after asinh: 1% of the tail lies beyond 12 deviations
+_TAIL_DEVIATION = 1.1  # after asinh: about 1% of the tail lies beyond 8 deviations
 
 
 @dataclass
@@ -87,6 +93,7 @@ class _Ladder:
     def __init__(self, family: TableComponents, folds: Folds, workers: Workers) -> None:
         self._family, self._folds, self._workers = family, folds, workers
         self._rows, offset = family.encode(folds.X)
+        self._n_gaps = np.isnan(self._rows[:, : len(family.view.numbers)]).sum(axis=1)
         self._entries = folds.held.nonzero()
         self._shares = folds.held[self._entries] / folds.held.sum()
         self._offset = offset[self._entries[0]]
@@ -95,9 +102,8 @@ class _Ladder:
 
     def fit_one_component(self) -> None:
         """Fit single Gaussians, and keep the shrinkage that does best."""
-        has_gaps = np.isnan(self._rows[:, : len(self._family.view.numbers)]).any()
-        n_steps, best = _STEPS if has_gaps else 1, self._family.neutral()
-        for shrinkage in (min(0.3 / self._folds.held.sum(), 0.01), *_SHRINKAGES):
+        n_steps, best = _STEPS if self._n_gaps.any() else 1, self._family.neutral()
+        for shrinkage in (0.01 / self._folds.held.sum(), *_SHRINKAGES):
             family = self._family.shrunk(shrinkage)
             found = self._climb(family, best, n_steps)
             if self.candidates and self._mean(found.scores) <= self.progress[0]:
@@ -125,11 +131,12 @@ class _Ladder:
         )
 
     def can_hold(self, size: int) -> bool:
-        """Return whether there are rows and memory enough for this many components."""
+        """Return whether the rows, memory and time allow this many components."""
         view, n_rows = self._family.view, self._folds.held.sum()
         n_parameters = MEMBERS * size * (len(view.numbers) ** 2 + view.n_levels)
         most = min(n_rows / 4, 1.5 * math.sqrt(n_rows), len(self._rows))
-        return size <= most and n_parameters <= _MOST_PARAMETERS
+        work = size * (len(view.numbers) ** 2 + np.mean(self._n_gaps**3) / 2)
+        return size <= most and n_parameters <= _MOST_PARAMETERS and work <= _MOST_WORK
 
     def _mean(self, scores: FloatArray) -> float:
         return float(np.einsum("i,i", self._shares, scores))

@@ -12,10 +12,11 @@ from sklearn.utils import Tags
 from .._base.density import DensityEstimator
 from .._checks import as_generator, check_integer, check_number
 from .._data.frames import Table, column_numbers
-from .._data.labels import count_labels, with_common_dtype
+from .._data.labels import count_labels, missing_labels, with_common_dtype
 from .._data.source import Batch, Source
 from .._typing import FloatArray, RandomStateLike
-from ..distributions._table_columns import Column, missing_cells
+from ..distributions._arrays import check_indices
+from ..distributions._table_columns import Column
 from .description import Description, Given
 from .fit import fit_table
 from .frames import as_times, build_table, label_kinds, split_table
@@ -189,7 +190,7 @@ class TableDensity(DensityEstimator):
                 declared = declared._replace(kind=inferred)
             # Numbers in an array are their own codes, and so agree across partitions.
             if declared.kind in LABELS and not _is_numeric_array(table.values):
-                seen = cells[j][~missing_cells(cells[j])]
+                seen = cells[j][~missing_labels(cells[j])]
                 if declared.values is not None:
                     seen = np.concatenate(with_common_dtype([seen, declared.values]))
                 labels = count_labels(seen, None)[0] if len(seen) else seen
@@ -251,17 +252,20 @@ class TableDensity(DensityEstimator):
         rng = as_generator(self.random_state if random_state is None else random_state)
         if not (given is None or isinstance(given, Mapping)):
             raise TypeError(f"given must be a dict or None, got {given!r}.")
-        workers, distribution = self._workers().silent(), self.distribution_
-        row = distribution._condition_row(
-            list(given or ()), list((given or {}).values())
-        )
+        workers, distribution = self._workers(), self.distribution_
+        row = np.full(self.n_features_in_, np.nan)
+        if given:
+            known = check_indices(list(given), len(row), self._feature_names())
+            values = np.array([list(given.values())], dtype=object)
+            row[known] = distribution._read("given", values, known, gaps=True)[0]
+            distribution._check_condition(row)
         draws = distribution._draw_given(row, n_samples, rng, workers)
         kinds = self.feature_kinds_in_ or ("number",) * len(row)
         cells = []
         for j, column in enumerate(distribution._described):
             x = draws[:, j]
             if column.levels is not None:
-                cells.append(column.levels[x.astype(np.intp)])
+                cells.append(column.write(x))
                 continue
             if np.isnan(row[j]):
                 x = Rounding(**self.rounding_[j]).apply(x, column.reach)

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from .._data.frames import Table, as_frame, cells_of, column_names, is_missing
+from .._data.frames import Table, as_frame, column_names, columns_of, is_missing
 from .._typing import FloatArray
 
 _NUMBERS = Number, np.bool_, dt.date, dt.timedelta, np.datetime64, np.timedelta64
@@ -22,9 +22,7 @@ def split_table(X: Any) -> tuple[list[np.ndarray], Table]:
     table = X if isinstance(X, Table) else Table(X)
     if (frame := as_frame(table.values)) is not None and frame.columns and len(frame):
         empty = frame[np.empty(0, np.intp), :].to_native()
-        return list(map(cells_of, frame.iter_columns())), Table(
-            empty, column_names(frame)
-        )
+        return list(columns_of(table.values)), Table(empty, column_names(frame))
     rows = table.values
     if isinstance(rows, list | tuple) and np.asarray(rows).dtype.kind in "SU":
         rows = np.array(rows, dtype=object)  # or its numbers would become text too
@@ -32,7 +30,7 @@ def split_table(X: Any) -> tuple[list[np.ndarray], Table]:
         rows = check_array(rows, dtype=None, ensure_all_finite=False)
     rows = rows if np.ma.isMaskedArray(rows) else np.asarray(rows)
     empty = np.empty((0, rows.shape[1]), rows.dtype)
-    return list(map(cells_of, rows.T)), table._replace(values=empty)
+    return list(columns_of(rows)), table._replace(values=empty)
 
 
 def label_kinds(columns: Sequence[np.ndarray], empty: Any) -> list[str | None]:

@@ -11,9 +11,10 @@ import numpy as np
 from .._checks import check_option
 from .._data.domain import check_domain
 from .._data.frames import column_numbers
+from .._data.labels import missing_labels
 from .._data.resolution import find_point_masses, find_resolution
 from .._typing import FloatArray
-from ..distributions._table_columns import EVERYWHERE, Column, missing_cells
+from ..distributions._table_columns import EVERYWHERE, Column
 from .maps import Values
 
 KINDS = "numeric", "count", "categorical", "boolean", "date", "duration", "angle"
@@ -24,6 +25,7 @@ _ON_GRID = 0.99  # the share of the rows that a grid must hold
 _MOST_DECIMALS = 9
 # The cell of a repeated value that is on no grid, as a share of the usual small gap.
 _NARROW = 0.01
+_UNIQUE = 0.7  # identifiers give at least this share of the rows a label of their own
 _FEW_LABELS = 20  # so few are a category, however rarely they repeat
 
 
@@ -47,7 +49,7 @@ class Declared(NamedTuple):
         kind, bounds, period, values = map(entry.get, cls._fields)
         if values is not None:
             values = np.array(values, dtype=object)
-            if values.ndim != 1 or not values.size or missing_cells(values).any():
+            if values.ndim != 1 or not values.size or missing_labels(values).any():
                 raise ValueError(
                     f"{label} must list its values, got {entry['values']!r}."
                 )
@@ -192,7 +194,10 @@ def describe_numbers(
 
 def refuse_identifiers(counts: FloatArray, name: str) -> None:
     """Raise if most rows have a label of their own, so that a new row's is unseen."""
-    if len(counts) > _FEW_LABELS and counts[counts < 1.5].sum() > counts.sum() / 2:
+    if (
+        len(counts) > _FEW_LABELS
+        and counts[counts < 1.5].sum() > _UNIQUE * counts.sum()
+    ):
         raise ValueError(
             f"Column {name} of X looks like identifiers or free text: it has "
             f"{len(counts)} different labels, and most rows have their own. Drop it, "

@@ -21,6 +21,9 @@ from ..distributions._table_columns import EVERYWHERE, NumberMap
 # In the fine view, a value with this share of the rows, and this many, is a mass.
 _MASS_SHARE = 0.03
 _MASS_ROWS = 5
+# If the masses leave less than this share, on a few repeated values, those are masses
+# too. A Gaussian column that is nearly all gaps would cost much, and tell little.
+_SCRAP_SHARE = 0.2
 
 # Where asinh((x - a) / b) is tried: a at quantiles, and beyond the ends by these
 # distances. Those and b are in interquartile ranges.
@@ -84,7 +87,7 @@ def fit_maps(
         gains = even.forward(x)[1] - smooth.forward(x)[1]
         smooth = even if np.average(gains, weights=rest.counts) > _HEAPED else smooth
     common = np.union1d(masses, _common_values(column))
-    if cell and len(common) > len(masses):
+    if cell and len(common) > len(masses) and not base.is_discrete:
         fine, rest = _cut(column, cell, common, bounds)
         fine = fine._replace(link=tail.link)
         if not fine.is_discrete:
@@ -119,6 +122,10 @@ def _cut(
 ) -> tuple[NumberMap, Values]:
     """Return the first two steps of a map, and the other values after the first."""
     values, counts = column
+    rare = counts[_others(NumberMap(cell, masses), column)]
+    is_scrap = rare.sum() < _SCRAP_SHARE * counts.sum() and 2 * len(rare) < rare.sum()
+    if is_scrap and len(rare) < 1 / _MASS_SHARE and np.diff(values).min() > 0.99 * cell:
+        masses = values
     mapping = NumberMap(cell, masses)
     if (others := _others(mapping, column)).any():
         values, counts = values[others], counts[others]
@@ -177,10 +184,9 @@ def _curved(plain: NumberMap, column: Values) -> NumberMap:
     gain = (math.log((x - x @ shares) ** 2 @ shares) - cost[i, k]) / 2
     if n_rows * gain < math.log(n_rows):
         return plain
-    curved = plain._replace(
-        link=("asinh", float(shift + unit * a[i]), float(unit * b[k]))
-    )
-    return _standardized(curved, column)
+    link = "asinh", float(shift + unit * a[i]), float(unit * b[k])
+    low, high = (shift + unit * opened[[0, -1]]).tolist()
+    return _standardized(plain._replace(link=link, curve=(low, high)), column)
 
 
 def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:

@@ -1,4 +1,4 @@
-"""The distribution of a table: mixtures that each see its numbers through own maps."""
+"""The distribution of a table of mixed columns."""
 
 from __future__ import annotations
 
@@ -9,42 +9,75 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._data.domain import Domain, check_domain
+from .._data.frames import Table, as_frame, cells_of, columns_of
+from .._data.labels import with_common_dtype
 from .._native.threads import Workers, blocks
-from .._typing import FloatArray
-from ._arrays import check_indices
+from .._persistence import derived
+from .._typing import FloatArray, IndexArray
 from ._base import Distribution
+from ._batches import Batch, choose, normalise
+from ._table_batches import AngleBatch, LabelBatch, NumberBatch, atoms_of
 from ._table_columns import Column, NumberMap
-from ._table_view import View, ViewMixture, draw_levels
+from ._table_view import View, ViewMixture
+
+_BLOCK_VALUES = 2**20
 
 
 class TableMixture(Distribution):
-    """The distribution that `TableDensity` fits."""
+    """A mixture over rows of numbers, angles and labels, as `TableDensity` fits it.
+
+    Its methods take and return labels for a category, and take missing values. Rows
+    with labels come back as arrays of objects, and dates as seconds. Labels are in
+    sorted order for `cdf` and `ppf`. A category's conditional mean is its likeliest
+    label, and its `mean` and `variance` are NaN.
+
+    Parameters
+    ----------
+    columns : sequence of dict
+        What each column holds: its labels, period or bounds.
+    parts : sequence of dict
+        Each has "maps" for the numeric columns, and the parameters of components that
+        see the numbers through them.
+    has_tail : bool, default=True
+        Whether the last part is a tail, which moments leave out.
+
+    Examples
+    --------
+    >>> from sklearn_dens import TableDensity
+    >>> rows = [["cat", 4 + i / 50] for i in range(50)]
+    >>> rows += [["dog", 20 + i / 5] for i in range(50)]
+    >>> pets = TableDensity(random_state=0).fit(rows).distribution_
+    >>> pets.conditional([0], ["dog"]).mean.round()
+    array([25.])
+    >>> pets.conditional_mean([1], [4.5, 22])
+    array([['cat'],
+           ['dog']], dtype=object)
+    """
+
+    _takes_gaps = True
 
     def __init__(
         self,
         *,
         columns: Sequence[Mapping[str, Any]],
         parts: Sequence[Mapping[str, Any]],
+        has_tail: bool = True,
     ) -> None:
+        self.has_tail = has_tail
         self._described = tuple(Column(**column) for column in columns)
         self.n_features = len(columns)
-        self._parts = tuple(
-            ViewMixture(
-                View(
-                    self._described,
-                    [each and NumberMap(**each) for each in part["maps"]],
-                ),
-                part,
-            )
+        views = (
+            View(self._described, [each and NumberMap(**each) for each in part["maps"]])
             for part in parts
         )
+        self._parts = tuple(map(ViewMixture, views, parts))
 
     @classmethod
     def _from_parts(cls, parts: Sequence[ViewMixture]) -> TableMixture:
-        return cls(**_plain(parts))
+        return cls(**_plain(parts, range(len(parts[0].view.columns))))
 
     def _arguments(self) -> dict[str, Any]:
-        return _plain(self._parts)
+        return {**_plain(self._parts, self._all_columns), "has_tail": self.has_tail}
 
     @property
     def domain(self) -> Domain:
@@ -53,50 +86,165 @@ class TableMixture(Distribution):
         periods = [column.period or None for column in self._described]
         return check_domain(bounds, periods, self.n_features)
 
+    @property
+    def is_discrete(self) -> bool:
+        """Whether `logpdf` is a log probability: of one category, or of counts."""
+        if self.n_features == 1 and self._is_label[0]:
+            return True
+        return all(column.is_count for column in self._described)
+
+    @property
+    def _is_label(self) -> np.ndarray:
+        return np.array([column.levels is not None for column in self._described])
+
+    @property
+    def _support(self) -> FloatArray:
+        return np.array([column.support for column in self._described], np.float64).T
+
+    @property
+    def _atoms(self) -> np.ndarray:
+        atoms = self._is_label
+        for j in self._parts[0].view.maps:
+            atoms[j] = self._described[j].is_count or atoms_of(self._parts, j).size
+        return atoms
+
+    @property
+    def _n_terms(self) -> int:
+        return sum(part.n_components + part.view.n_levels for part in self._parts)
+
+    def _name_of(self, j: int) -> str:
+        return Table(None, self.feature_names).name_of(j)
+
+    def _encode(self, X: Any, columns: IndexArray) -> Any:
+        if not self._is_label[columns].any():
+            return X
+        X = X.values if isinstance(X, Table) else X
+        if as_frame(X) is None:
+            X = np.array(X, object) if isinstance(X, list | tuple) else cells_of(X)
+            if X.ndim < 2:
+                X = X.reshape((-1, 1) if len(columns) == 1 else (1, -1))
+        cells = list(columns_of(X))
+        if len(cells) != len(columns):
+            raise ValueError(
+                f"Rows must have {len(columns)} columns, got {len(cells)}."
+            )
+        pairs = zip(columns, cells, strict=True)
+        return np.column_stack(
+            [self._described[j].read(x, self._name_of(j)) for j, x in pairs]
+        )
+
+    def _decode(self, rows: np.ndarray, columns: IndexArray) -> Any:
+        if not self._is_label[columns].any():
+            return rows
+        pairs = zip(columns, rows.T, strict=True)
+        cells = [self._described[j].write(x) for j, x in pairs]
+        return np.array(with_common_dtype(cells)).T
+
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         result, quiet = np.empty(len(X)), workers.silent()
         with workers.progress("Scoring", len(X)) as bar:
-            for rows in blocks(len(X), self.n_features + 8, 2**20):
+            for rows in blocks(len(X), self.n_features + 8, _BLOCK_VALUES):
                 logs = [part.log_density(X[rows], quiet) for part in self._parts]
                 result[rows] = np.logaddexp.reduce(logs)
                 bar.update(rows.stop - rows.start)
         result[np.isnan(X).all(axis=1)] = 0
         return result
 
-    def _name_of(self, j: int) -> str:
-        return repr(self.feature_names[j]) if self.feature_names else str(j)
+    def _marginal(self, kept: IndexArray) -> TableMixture:
+        return self._restricted([part.parameters for part in self._parts], kept)
 
-    def _condition_row(self, indices: Any, values: Sequence[Any]) -> FloatArray:
-        """Return a row that holds these values, and gaps elsewhere."""
+    def _conditional(
+        self, given: IndexArray, rest: IndexArray, values: FloatArray
+    ) -> TableMixture | None:
         row = np.full(self.n_features, np.nan)
-        if not len(values):
-            return row
-        columns = check_indices(indices, self.n_features, self.feature_names)
-        for j, value in zip(columns, values, strict=True):
-            column, name = self._described[j], self._name_of(j)
-            row[j] = column.read(np.array([value], dtype=object), name)[0]
-            low, high = column.bounds
-            if column.levels is not None and row[j] == len(column.levels):
-                raise ValueError(f"Column {name} has no label {value!r}.")
-            if row[j] < low or row[j] > high or np.isinf(row[j]):
-                raise ValueError(f"Column {name} has zero density at {value!r}.")
-        return row
+        row[given] = values
+        self._check_condition(row)
+        found = [part.given(row, Workers()) for part in self._parts]
+        total = logsumexp(np.concatenate([each["log_weights"] for each in found]))
+        for each in found:
+            each["log_weights"] -= total
+        return self._restricted(found, rest)
+
+    def _restricted(
+        self, found: list[dict[str, Any]], kept: IndexArray
+    ) -> TableMixture:
+        arguments = _plain(self._parts, kept)
+        for plain, part, each in zip(
+            arguments["parts"], self._parts, found, strict=True
+        ):
+            plain.update(part.restrict(each, kept.tolist()))
+        return TableMixture(**arguments, has_tail=self.has_tail)
+
+    def _check_condition(self, row: FloatArray) -> None:
+        """Raise unless the row's values are within bounds, and its labels known."""
+        for j, (x, column) in enumerate(zip(row, self._described, strict=True)):
+            if column.levels is not None and x == len(column.levels):
+                raise ValueError(
+                    f"Column {self._name_of(j)} has no such label, so nothing can be "
+                    f"conditioned on it. Its labels are {column.levels}."
+                )
+            if x < column.bounds[0] or x > column.bounds[1]:
+                raise ValueError(
+                    f"Column {self._name_of(j)} has zero density at {x}, so nothing "
+                    "can be conditioned on it."
+                )
+
+    def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
+        described = self._described[column]
+        kind = AngleBatch if described.period else NumberBatch
+        make = kind if described.levels is None else LabelBatch
+        return make(self._parts, self.has_tail, X, column, workers.silent())
+
+    def _unconditional(self, column: int) -> Any:
+        return self._batch(np.full((1, self.n_features), np.nan), column, Workers())
+
+    @derived
+    def _only_column(self) -> Any:
+        return self._unconditional(0)
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        return self._only_column.tail(x, upper, np.zeros(len(x), np.intp))
+
+    def _quantiles(self, q: FloatArray, workers: Workers) -> FloatArray:
+        return self._only_column.quantile(q, np.zeros(len(q), np.intp))
+
+    def _column_moments(self, j: int) -> tuple[float, float]:
+        if self._is_label[j]:
+            return np.nan, np.nan
+        if self._described[j].period:
+            return super()._column_moments(j)
+        batch = self._unconditional(j)
+        mean = batch.mean()[0]
+        return mean, batch.moment(2, mean)[0]
+
+    @derived
+    def _typical(self) -> TableMixture:
+        if not self.has_tail:
+            return self
+        return TableMixture(
+            **_plain(self._parts[:-1], self._all_columns), has_tail=False
+        )
+
+    def _starts(self) -> tuple[FloatArray, FloatArray]:
+        points = super()._starts()[0]
+        spread = np.median(np.abs(self._seeded_draws - points[0]), axis=0)
+        root = np.diag(0.1 * spread * ~self._is_label)
+        return points, np.broadcast_to(root, (len(points), *root.shape))
+
+    def _modes(self) -> FloatArray:
+        """Return the local maxima at which no other label is likelier."""
+        points = super()._modes().clip(*self._support)
+        for j, column in enumerate(self._described):
+            points[:, j] = points[:, j].round() if column.is_count else points[:, j]
+        points = np.unique(points, axis=0)
+        for j in np.flatnonzero(self._is_label).tolist():
+            others = np.where(np.arange(self.n_features) == j, np.nan, points)
+            points = points[self._batch(others, j, Workers()).mean() == points[:, j]]
+        return points
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         row = np.full(self.n_features, np.nan)
         return self._draw_given(row, n_samples, rng, Workers())
-
-    def _responsibilities(self, X: FloatArray, workers: Workers) -> FloatArray:
-        """Return each row's chance of each component, through all the parts."""
-        shares = [np.empty((len(X), part.n_components)) for part in self._parts]
-        logs = np.array(
-            [
-                p.log_density(X, workers, s)
-                for p, s in zip(self._parts, shares, strict=True)
-            ]
-        )
-        weights = np.exp(logs - logsumexp(logs, axis=0))
-        return np.hstack([s * w[:, None] for s, w in zip(shares, weights, strict=True)])
 
     def _draw_given(
         self,
@@ -106,30 +254,51 @@ class TableMixture(Distribution):
         workers: Workers,
     ) -> FloatArray:
         """Draw the gaps of one row many times."""
-        chances = self._responsibilities(row[None], workers)
-        draws = np.tile(row, (n_samples, 1))
-        for rows in blocks(n_samples, self.n_features + 8, 2**20):
-            chosen = draw_levels(chances, np.zeros(len(draws[rows]), np.intp), rng)
-            self._fill(draws[rows], chosen, rng)
+        chances, draws = self._chances(row[None], workers), np.tile(row, (n_samples, 1))
+        for rows in blocks(n_samples, self.n_features + 8, _BLOCK_VALUES):
+            chosen = choose(chances, np.zeros(len(draws[rows]), np.intp), rng)
+            self._fill_from(draws[rows], chosen, rng)
         return draws
 
-    def _fill(self, X: FloatArray, chosen: Any, rng: np.random.Generator) -> None:
+    def _fill(
+        self, X: FloatArray, rng: np.random.Generator, workers: Workers
+    ) -> FloatArray:
+        X, gappy = X.copy(), np.flatnonzero(np.isnan(X).any(axis=1))
+        for block in blocks(len(gappy), self._n_terms, _BLOCK_VALUES):
+            rows = X[gappy[block]]
+            chosen = choose(self._chances(rows, workers), np.arange(len(rows)), rng)
+            self._fill_from(rows, chosen, rng)
+            X[gappy[block]] = rows
+        return X
+
+    def _chances(self, X: FloatArray, workers: Workers) -> FloatArray:
+        """Return each row's responsibilities, through all the parts."""
+        shares = [np.empty((len(X), part.n_components)) for part in self._parts]
+        pairs = zip(self._parts, shares, strict=True)
+        logs = [part.log_density(X, workers.silent(), each) for part, each in pairs]
+        total, weights = normalise(np.column_stack(logs))
+        for row in X[total == -np.inf]:
+            self._check_condition(row)
+        return np.hstack(
+            [s * w[:, None] for s, w in zip(shares, weights.T, strict=True)]
+        )
+
+    def _fill_from(
+        self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
+    ) -> None:
         for part in self._parts:
-            own = (chosen >= 0) & (chosen < part.n_components)
-            if own.any():
+            if (own := (chosen >= 0) & (chosen < part.n_components)).any():
                 X[own] = part.fill(X[own], chosen[own], rng)
             chosen = chosen - part.n_components
 
 
-def _plain(parts: Sequence[ViewMixture]) -> dict[str, Any]:
-    """Return the constructor's arguments."""
-    columns = parts[0].view.columns
+def _plain(parts: Sequence[ViewMixture], kept: Any) -> dict[str, Any]:
+    """Return the constructor's arguments, with the columns and maps that are `kept`."""
 
     def maps(view: View) -> list[Any]:
-        each = map(view.maps.get, range(len(columns)))
-        return [mapping and mapping._asdict() for mapping in each]
+        return [each and each._asdict() for each in map(view.maps.get, kept)]
 
     return {
-        "columns": [column._asdict() for column in columns],
+        "columns": [parts[0].view.columns[j]._asdict() for j in kept],
         "parts": [{"maps": maps(part.view), **part.parameters} for part in parts],
     }

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.frames import column_numbers, is_missing
-from .._data.labels import find_labels, label_places
+from .._data.frames import column_numbers
+from .._data.labels import find_labels, label_places, missing_labels
 from .._typing import FloatArray, IndexArray
 from ._maps import ColumnMap
 
@@ -46,10 +46,33 @@ class Column(NamedTuple):
         """Return a column of `cells_of` as numbers, with NaN for its gaps."""
         if self.levels is None:
             return column_numbers(cells, name)[0]
-        codes, seen = np.full(len(cells), np.nan), ~missing_cells(cells)
+        codes, seen = np.full(len(cells), np.nan), ~missing_labels(cells)
+        if cells.dtype.kind in "fO":  # an open end of a box is no label
+            for end in EVERYWHERE:
+                is_end = np.equal(
+                    cells, end, where=seen, out=np.zeros(len(cells), bool)
+                )
+                codes[is_end], seen[is_end] = end, False
         if seen.any():
             codes[seen] = find_labels(cells[seen], label_places(self.levels))
         return codes
+
+    def write(self, x: FloatArray) -> np.ndarray:
+        """Return the cells for which numbers stand; an unseen label is lost."""
+        if self.levels is None:
+            return x
+        if (known := x < len(self.levels)).all():
+            return self.levels[x.astype(np.intp)]
+        cells = np.full(len(x), None)
+        cells[known] = self.write(x[known])
+        return cells
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """The least and the greatest number that a draw can be."""
+        if self.levels is not None:
+            return 0, len(self.levels) - 1
+        return (0, self.period) if self.period else self.reach
 
     def confine(self, x: FloatArray) -> FloatArray:
         """Round draws of a count, and reflect any beyond the `reach` back into it."""
@@ -57,15 +80,6 @@ class Column(NamedTuple):
             return np.clip(np.round(x), *self.reach) + 0.0  # never -0
         nearest = np.clip(x, *self.reach)
         return np.clip(nearest + (nearest - x), *self.reach)
-
-
-def missing_cells(cells: np.ndarray) -> np.ndarray:
-    """Return which of a column of `cells_of` are gaps."""
-    if cells.dtype != object:
-        return cells != cells
-    if set(map(type, cells)) == {str}:
-        return np.zeros(len(cells), dtype=bool)
-    return np.fromiter(map(is_missing, cells), bool, len(cells))
 
 
 class NumberMap(NamedTuple):
@@ -84,6 +98,9 @@ class NumberMap(NamedTuple):
         Ascending, and at least a cell apart.
     is_discrete : bool
         Whether the masses are all the values that were seen.
+    curve : (float, float)
+        The link goes on straight beyond these, the ends of the data. Were it to stay
+        curved, a broad component would have a mean and draws of absurd size.
     heaps : ndarray
         Values that the broken line gives a block of their own. A draw in the cell
         of one is that value.
@@ -95,6 +112,7 @@ class NumberMap(NamedTuple):
     ends: tuple[float, float] = EVERYWHERE
     softness: float = 0.0
     link: tuple[str, float, float] = ("identity", 0.0, 1.0)
+    curve: tuple[float, float] = EVERYWHERE
     centre: float = 0.0
     spread: float = 1.0
     knots: FloatArray = np.empty(0)
@@ -108,13 +126,13 @@ class NumberMap(NamedTuple):
 
     def level_of(self, x: FloatArray) -> IndexArray:
         """Return the mass in whose cell each value is, or ``len(masses)``."""
-        return _cell_of(x, self.masses, self.cell)
+        return cell_of(x, self.masses, self.cell)
 
     def snap(self, x: FloatArray) -> FloatArray:
         """Move the values that are in the cell of a heap to it."""
         if not self.heaps.size:
             return x
-        heap = _cell_of(x, self.heaps, self.cell)
+        heap = cell_of(x, self.heaps, self.cell)
         return np.where(heap < len(self.heaps), self.heaps.take(heap, mode="clip"), x)
 
     def cut(self, x: FloatArray) -> FloatArray:
@@ -142,8 +160,10 @@ class NumberMap(NamedTuple):
             link = ColumnMap(*self.link)
             limit = _FARTHEST * link.scale
             x = np.clip(x, link.shift - limit, link.shift + limit)
-            y = np.clip(link.forward(x), -_FARTHEST, _FARTHEST)
-            log_slope += np.maximum(link.log_slope(x), -1e4)
+            within = np.clip(x, *self.curve)
+            of_link = np.maximum(link.log_slope(within), -1e4)
+            y = link.forward(within) + (x - within) * np.exp(of_link)
+            y, log_slope = np.clip(y, -_FARTHEST, _FARTHEST), log_slope + of_link
         return (y - self.centre) / self.spread, log_slope
 
     def forward(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -159,7 +179,15 @@ class NumberMap(NamedTuple):
         """Map values back."""
         if self.knots.size:
             y = _broken_line(y, self.targets, self.knots)
-        x = ColumnMap(*self.link).inverse(y * self.spread + self.centre)
+        link, y = ColumnMap(*self.link), y * self.spread + self.centre
+        if self.curve == EVERYWHERE:
+            x = link.inverse(y)
+        else:
+            within = np.clip(y, *link.forward(np.array(self.curve)))
+            before, after = np.exp(-link.log_slope(np.array(self.curve)))
+            x = link.inverse(within) + (y - within) * np.where(
+                y < within, before, after
+            )
         if self.softness:
             (low, high), s = self.ends, self.softness
             bend = np.logaddexp(0, -abs(x - low) / s)
@@ -175,7 +203,7 @@ def _broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatA
     return np.interp(x, knots, values) + (x - np.clip(x, knots[0], knots[-1]))
 
 
-def _cell_of(x: FloatArray, centres: FloatArray, width: float) -> IndexArray:
+def cell_of(x: FloatArray, centres: FloatArray, width: float) -> IndexArray:
     """Return the centre within half a width of each value, or ``len(centres)``."""
     nearest = (centres[:-1] / 2 + centres[1:] / 2).searchsorted(x)
     with np.errstate(over="ignore"):

@@ -19,6 +19,7 @@ from .._native.gaps import MixtureLoops
 from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
+from ._batches import choose
 from ._table_columns import Column, NumberMap
 
 FULL_TURN = 2 * math.pi
@@ -81,7 +82,7 @@ class View:
                     typical = width[usual].mean() if usual.any() else 0
                     squares.append(np.where(usual, width, typical) ** 2)
             if place := self.levels.get(j):
-                known = seen & (level < place.stop - place.start)
+                known = seen & (level >= 0) & (level < place.stop - place.start)
                 level = np.where(known, level + place.start, self.n_levels)
                 indices.append(level + n_features)
         rows = np.array(numbers + features + squares + indices, dtype=np.float64)
@@ -94,7 +95,7 @@ class View:
         constants += parameters["log_weights"] - len(self.numbers) * LOG_ROOT_TURN
         first, n_features = 3 * len(self.angles), 3 * len(self.angles) + n_widths
         terms = np.zeros((len(constants), n_features + self.n_levels + 1))
-        terms[:, n_features:-1] = np.log(parameters["tables"])
+        np.log(parameters["tables"], out=terms[:, n_features:-1])
         if self.angles:
             log_scaled = bessel_functions(kappa).log_scaled
             terms[:, 0:first:3] = kappa * np.cos(parameters["directions"])
@@ -129,6 +130,14 @@ class ViewMixture:
         self.view = view
         self.parameters = {name: parameters[name] for name in PARAMETERS}
         self.n_components = len(parameters["log_weights"])
+        d, n_angles = len(view.numbers), len(view.angles)
+        shapes = (), (d,), (d, d), (n_angles,), (n_angles,), (view.n_levels,)
+        for name, shape in zip(PARAMETERS, shapes, strict=True):
+            if np.shape(parameters[name]) != (self.n_components, *shape):
+                raise ValueError(
+                    f"A part's {name!r} must have shape {(self.n_components, *shape)}, "
+                    f"got {np.shape(parameters[name])}."
+                )
 
     @cached_property
     def _covariances(self) -> FloatArray:
@@ -228,7 +237,7 @@ class ViewMixture:
             )
             draws[:, view.angles] = angles / FULL_TURN % 1 * view.periods % view.periods
         for j, place in view.levels.items():
-            level = draw_levels(parameters["tables"][:, place], chosen, rng)
+            level = choose(parameters["tables"][:, place], chosen, rng)
             if j not in view.maps:
                 draws[:, j] = level
                 continue
@@ -236,12 +245,3 @@ class ViewMixture:
             is_mass = level < len(masses)
             draws[is_mass, j] = masses[level[is_mass]]
         return np.where(np.isnan(X), draws, X)
-
-
-def draw_levels(
-    tables: FloatArray, chosen: IndexArray, rng: np.random.Generator
-) -> IndexArray:
-    """Draw a level from each `chosen` row of probabilities, which sum to 1."""
-    size = tables.shape[1]
-    found = tables.cumsum().searchsorted(chosen + rng.random(len(chosen)), "right")
-    return np.clip(found - chosen * size, 0, size - 1)

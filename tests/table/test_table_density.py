@@ -63,7 +63,7 @@ def test_given_conditions_the_draws(penguins, model):
     like = penguins.query("species == 'Gentoo' and 13.5 < bill_depth_mm < 14.5")
     assert abs(draws["body_mass_g"].mean() - like["body_mass_g"].mean()) < 100
     assert np.mean(draws["sex"] == "female") > 0.8
-    with pytest.raises(ValueError, match="'species' has no label 'Emperor'"):
+    with pytest.raises(ValueError, match="'species' has no such label"):
         model.sample(given={"species": "Emperor"})
     with pytest.raises(ValueError, match="no column 'colour'"):
         model.sample(given={"colour": "black"})
