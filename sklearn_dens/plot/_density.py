@@ -10,15 +10,22 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from .._checks import check_integer
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from . import _style
-from ._grid import enclosing_levels, fit_grid, period_start
-from ._view import View
+from ._axis import Axis
+from ._contours import draw_contours, label_contours
+from ._foreign import on_a_grid
+from ._marginal import Marginal
+from ._panel import CURVE_MASS, Panel, Rows, check_scales, rows_on
+from ._rows import draw_rows, note_hidden_rows
+from ._spikes import cut_spikes
+from ._view import Features, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PROBABILITIES = (0.25, 0.5, 0.75, 0.95)
+CLASS_PROBABILITIES = (0.5, 0.95)
 
 
 class DensityDisplay:
@@ -30,24 +37,27 @@ class DensityDisplay:
     Parameters
     ----------
     grid : list of one or two ndarrays
-        The increasing nodes of each axis.
+        The increasing nodes of each axis, from one end of the frame to the other.
     density : ndarray of shape (len(grid[0]),) or (len(grid[0]), len(grid[1]))
-        The density at the nodes.
+        The density at the nodes. For a classifier, that of all classes together.
     labels : list of str
         The name of each axis.
     X : ndarray of shape (n_samples, len(grid)), default=None
         Rows to draw.
     sample_weight : ndarray of shape (n_samples,), default=None
-        Their weights in the histogram.
+        Their weights.
 
     Attributes
     ----------
     line_ : matplotlib Line2D
         The curve, in one dimension.
-    contours_, surface_ : matplotlib QuadContourSet
+    contours_, surface_ : matplotlib ContourSet
         The contour lines and the shading between them, in two dimensions.
     probabilities_ : ndarray
         The probability inside each of ``contours_.levels``.
+    classes_ : list of str or None
+        The classes of a classifier. Each attribute above is then a list, with an
+        entry for each.
     data_ : matplotlib Artist or None
         The histogram, or the markers of at most 5,000 rows.
     ax_ : matplotlib Axes
@@ -58,11 +68,16 @@ class DensityDisplay:
     >>> from sklearn.datasets import load_iris
     >>> from sklearn_dens import GaussianDensity
     >>> from sklearn_dens.plot import DensityDisplay
-    >>> X = load_iris().data[:, :2]
-    >>> display = DensityDisplay.from_estimator(GaussianDensity().fit(X), X)
+    >>> X = load_iris().data
+    >>> model = GaussianDensity().fit(X)
+    >>> display = DensityDisplay.from_estimator(model, X, features=[0, 2])
     >>> display.probabilities_
     array([0.95, 0.75, 0.5 , 0.25])
     """
+
+    # `from_estimator` sets these, so that contours follow the model and not the grid.
+    _panel: Panel | None = None
+    _codes: IndexArray | None = None
 
     def __init__(
         self,
@@ -83,33 +98,46 @@ class DensityDisplay:
     def from_estimator(
         cls,
         estimator: Any,
-        X: ArrayLike,
+        X: ArrayLike | None = None,
+        y: ArrayLike | None = None,
         *,
+        features: Features = None,
+        scale: str | Sequence[str] = "linear",
         sample_weight: ArrayLike | None = None,
-        probabilities: ArrayLike = PROBABILITIES,
+        probabilities: ArrayLike | None = None,
         grid_resolution: int | None = None,
         show_data: bool = True,
         ax: Axes | None = None,
         **kwargs: Any,
     ) -> Self:
-        """Draw a fitted density over its data, within its bounds or one period.
+        """Draw a fitted density over its data, in a frame around its mass.
 
         Parameters
         ----------
         estimator : estimator
-            Any continuous density of one or two columns with ``score_samples``, alone
-            or in a pipeline or a search. Steps that only shift and scale columns
-            are undone, so that the axes are those of `X`; after other steps, the
-            axes are the columns that the density sees. A `KNNDensity` is drawn in
-            the version that integrates to 1, which its ``score`` uses.
-        X : array-like of shape (n_samples, n_features)
-            Rows, which set the range. A frame's column names label the axes.
+            Any continuous density with ``score_samples``, or a `DensityClassifier`,
+            alone or in a pipeline or a search. Given `X`, steps that only shift and
+            scale columns are undone; after other steps, the axes are the columns
+            that the density sees. A `KNNDensity` is drawn in the version that
+            integrates to 1, which its ``score`` uses.
+        X : array-like of shape (n_samples, n_features), default=None
+            Rows to draw. A frame's column names label the axes.
+        y : array-like of shape (n_samples,), default=None
+            Their classes, which colour them for a classifier.
+        features : int, str or a pair of these, default=None
+            The columns to draw, by position or name. The rest are integrated out.
+            None is every column of numbers or times.
+        scale : {"linear", "log"} or a pair of these, default="linear"
+            That of the columns. On a log scale the density is per decade, so that
+            area on the page is still probability.
         sample_weight : array-like of shape (n_samples,), default=None
             How often each row was seen.
-        probabilities : array-like, default=(0.25, 0.5, 0.75, 0.95)
-            What the contours enclose.
+        probabilities : array-like, default=None
+            What the contours enclose. None is 0.25, 0.5, 0.75 and 0.95, or for the
+            classes of a classifier 0.5 and 0.95.
         grid_resolution : int, default=None
-            The nodes along each axis: 1,000 in one dimension, and 200 in two.
+            The even nodes along each axis of `grid`: 1,000 in one dimension, and 200
+            in two. Curves and contours are finer wherever they need to be.
         show_data : bool, default=True
             Whether to draw `X`.
         ax : matplotlib Axes, default=None
@@ -121,39 +149,36 @@ class DensityDisplay:
         -------
         display : DensityDisplay
         """
-        outermost = _style.check_probabilities(probabilities)[-1]
-        view = View(estimator, X, sample_weight)
-        rows = view.rows
-        if rows is None or rows.shape[1] > 2:
+        outermost = _check_probabilities(probabilities, False)[-1]
+        view = View(estimator, X, y, sample_weight)
+        columns = view.columns(features)
+        if len(columns) > 2:
             raise ValueError(
-                "X must give the density one or two columns, got "
-                f"{None if rows is None else rows.shape[1]}. Fit it on two columns, or "
-                "after PCA(2) in a pipeline."
+                f"DensityDisplay draws one or two columns, got {len(columns)}. Choose "
+                "them with features=, or draw them all with CornerDisplay."
             )
+        is_curve = len(columns) == 1
         if grid_resolution is None:
-            grid_resolution = 1000 if rows.shape[1] == 1 else 200
-        most = 10**6 if rows.shape[1] == 1 else 2000
+            grid_resolution = 1000 if is_curve else 200
+        most = 10**6 if is_curve else 2000
         n_nodes = check_integer("grid_resolution", grid_resolution, 10, most)
-        periods = view.periods()
-        for column, period in zip(rows.T, periods, strict=True):
-            if period:
-                start = period_start(column, period)
-                column[:] = start + (column - start) % period
-        grid, density = fit_grid(view, rows, periods, n_nodes, outermost)
-        display = cls(
-            grid=grid,
-            density=density,
-            labels=view.labels,
-            X=rows if show_data else None,
-            sample_weight=view.weights,
+        scales = check_scales(scale, len(columns))
+        panel = Panel.framed(
+            view, columns, scales, CURVE_MASS if is_curve else outermost
         )
+        grid, density = panel.tabulate(n_nodes)
+        rows = rows_on(view, columns, panel.axes) if show_data else None
+        display = cls(grid=grid, density=density, labels=[a.label for a in panel.axes])
+        display._panel = panel
+        if rows is not None:
+            display.X, display.sample_weight, display._codes = rows
         return display.plot(ax, probabilities=probabilities, **kwargs)
 
     def plot(
         self,
         ax: Axes | None = None,
         *,
-        probabilities: ArrayLike = PROBABILITIES,
+        probabilities: ArrayLike | None = None,
         **kwargs: Any,
     ) -> Self:
         """Draw the stored values.
@@ -162,8 +187,8 @@ class DensityDisplay:
         ----------
         ax : matplotlib Axes, default=None
             Where to draw. None makes a new figure.
-        probabilities : array-like, default=(0.25, 0.5, 0.75, 0.95)
-            What the contours enclose.
+        probabilities : array-like, default=None
+            What the contours enclose, as in :meth:`from_estimator`.
         **kwargs
             Passed to matplotlib's ``plot`` or ``contour``.
 
@@ -171,49 +196,63 @@ class DensityDisplay:
         -------
         display : DensityDisplay
         """
-        enclosed = _style.check_probabilities(probabilities)
+        panel = self._panel or self._panel_of_the_grid()
+        self.classes_ = panel.classes
+        enclosed = _check_probabilities(probabilities, self.classes_ is not None)
         self.ax_ = ax = _style.axes_or_new(ax)
         self.figure_ = ax.figure
+        panel.set_up(ax)
         self.data_: Any = None
+        if self.X is not None:
+            rows = Rows(np.asarray(self.X), self.sample_weight, self._codes)
+            self.data_ = draw_rows(ax, panel, rows)
+            note_hidden_rows(ax, panel, rows)
         if len(self.grid) == 1:
-            self._draw_curve(ax, kwargs)
+            handles = self._draw_curves(ax, panel, kwargs)
         else:
-            self._draw_contours(ax, enclosed, kwargs)
-        _style.label_axes(ax, [*self.labels, "Density"])
+            handles = self._draw_contours(ax, panel, enclosed, kwargs)
+        if self.classes_ is not None:
+            _style.legend(ax, handles, self.classes_, loc=panel.emptiest_corner())
+        _style.label_axes(ax, [*self.labels, panel.density_label])
         return self
 
-    def _draw_curve(self, ax: Axes, kwargs: dict[str, Any]) -> None:
-        if self.X is not None:
-            heights, edges = _style.histogram(self.X[:, 0], self.sample_weight)
-            self.data_ = ax.bar(
-                edges[:-1], heights, np.diff(edges), align="edge", **_style.BAR_STYLE
-            )
-        style = _style.with_defaults(kwargs, linewidth=2)
-        (self.line_,) = ax.plot(self.grid[0], self.density, **style)
-        self.line_.sticky_edges.y.append(0)
-        ax.set_xmargin(0)
+    def _panel_of_the_grid(self) -> Panel:
+        ends = [(nodes[0], nodes[-1]) for nodes in self.grid]
+        marginal = Marginal(on_a_grid(self.grid, self.density), range(len(ends)))
+        return Panel([Axis("", bounds=pair, limits=pair) for pair in ends], [marginal])
+
+    def _each(self, items: Sequence[Any]) -> Any:
+        return items[0] if self.classes_ is None else list(items)
+
+    def _draw_curves(self, ax: Axes, panel: Panel, kwargs: dict[str, Any]) -> list[Any]:
+        (x,), (axis,) = self.grid, panel.axes
+        positions = np.log10(x) if axis.is_log else np.asarray(x)
+        curves = np.array([self.density])
+        looks: list[dict[str, Any]] = [{}]
+        if self.classes_ is not None:
+            curves = panel.densities([positions])
+            looks = [{"color": color} for color in _style.colors(len(curves))]
+        lines = [
+            ax.plot(x, y, **_style.with_defaults(kwargs, linewidth=2, **look))[0]
+            for y, look in zip(curves, looks, strict=True)
+        ]
+        cut_spikes(ax, axis, positions, curves)
+        lines[0].sticky_edges.y.append(0)
+        ax.update_datalim([(x[0], 0)])
+        self.line_ = self._each(lines)
+        return lines
 
     def _draw_contours(
-        self, ax: Axes, probabilities: FloatArray, kwargs: dict[str, Any]
-    ) -> None:
-        from matplotlib.colors import to_rgba
-        from matplotlib.patheffects import withStroke
+        self, ax: Axes, panel: Panel, probabilities: FloatArray, kwargs: dict[str, Any]
+    ) -> list[Any]:
+        sets = draw_contours(ax, panel, probabilities, kwargs)
+        label_contours(ax, panel.axes, sets)
+        self.contours_ = self._each([each.lines for each in sets])
+        self.surface_ = self._each([each.surface for each in sets])
+        self.probabilities_ = self._each([each.probabilities for each in sets])
+        return [each.lines.legend_elements()[0][-1] for each in sets]
 
-        enclosed = enclosing_levels(self.grid, self.density, probabilities)
-        levels, field = list(enclosed), (*self.grid, self.density.T)
-        self.probabilities_ = np.array(list(enclosed.values()))
-        colors = None if "cmap" in kwargs else "C0"
-        style: dict[str, Any] = {"linewidths": 1.2, "colors": colors, **kwargs}
-        self.contours_ = ax.contour(*field, levels, zorder=2, **style)
-        color = np.asarray(self.contours_.get_edgecolor())[-1]
-        shades = [
-            to_rgba(color, alpha) for alpha in np.linspace(0.08, 0.45, len(levels))
-        ]
-        top = 2 * self.density.max()
-        self.surface_ = ax.contourf(*field, [*levels, top], colors=shades, zorder=0.5)
-        if self.X is not None:
-            self.data_ = _style.scatter_rows(ax, self.X)
-        names = {level: _style.percent(mass) for level, mass in enclosed.items()}
-        texts = ax.clabel(self.contours_, fmt=names, fontsize="small", colors="0.1")
-        for text in texts:  # a halo keeps a label legible among the markers
-            text.set_path_effects([withStroke(linewidth=2.5, foreground="white")])
+
+def _check_probabilities(given: ArrayLike | None, has_classes: bool) -> FloatArray:
+    default = CLASS_PROBABILITIES if has_classes else PROBABILITIES
+    return _style.check_probabilities(default if given is None else given)

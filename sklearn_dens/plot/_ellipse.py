@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from typing_extensions import Self
 
-from .._checks import check_integer
 from .._typing import FloatArray, IndexArray
-from ..distributions._gaussian import Gaussian
-from ..distributions._mixture import Mixture
+from ..distributions import Gaussian, Mixture
 from . import _style
+from ._axis import Axis, offsets_and_scales
+from ._rows import scatter_rows
 from ._view import View
 
 if TYPE_CHECKING:
@@ -60,6 +59,8 @@ class EllipseDisplay:
     >>> len(display.ellipses_)
     3
     """
+
+    _axes: Sequence[Axis] = ()  # from `from_estimator`, for the ticks of dates
 
     def __init__(
         self,
@@ -110,17 +111,23 @@ class EllipseDisplay:
         display : EllipseDisplay
         """
         view = View(estimator, X)
-        mixture = _gaussian_mixture(view.model)
-        pair = _positions(features, view.labels)
-        to_axes = np.diag(view.scale[pair]), view.offset[pair]
+        mixture, pair = _gaussian_mixture(view), view.columns(features)
+        if len(pair) != 2:
+            raise ValueError(f"features must be two columns, got {features!r}.")
+        axes = [view.axis(j, "linear", mixture.mean[[j]]) for j in pair]
+        offset, scale = offsets_and_scales(axes)
         marginal = _gaussians(mixture.marginal(pair))
-        drawn = Mixture(mixture.weights, [each.affine(*to_axes) for each in marginal])
+        drawn = Mixture(
+            mixture.weights, [each.affine(np.diag(scale), offset) for each in marginal]
+        )
         rows = assignments = None
         if view.rows is not None:
-            shares = mixture.responsibilities((view.rows - view.offset) / view.scale)
-            rows, assignments = view.rows[:, pair], shares.argmax(axis=1)
-        labels = [view.labels[j] for j in pair]
+            seen = view.rows[~np.isnan(view.rows[:, pair]).any(axis=1)]
+            assignments = mixture.responsibilities(seen).argmax(axis=1)
+            rows = offset + scale * seen[:, pair]
+        labels = [axis.label for axis in axes]
         display = cls(mixture=drawn, labels=labels, X=rows, assignments=assignments)
+        display._axes = axes
         return display.plot(ax, probabilities=probabilities, **kwargs)
 
     def plot(
@@ -161,7 +168,7 @@ class EllipseDisplay:
         self.data_ = None
         if self.X is not None:
             shades = "0.2" if self.assignments is None else colors[self.assignments]
-            self.data_ = _style.scatter_rows(ax, self.X, shades)
+            self.data_ = scatter_rows(ax, self.X, shades)
         if len(components) <= _LONGEST_LEGEND:
             weights = enumerate(self.mixture.weights)
             ax.legend(
@@ -171,6 +178,8 @@ class EllipseDisplay:
                 fontsize="small",
                 title_fontsize="small",
             )
+        for axis, ticks in zip(self._axes, [ax.xaxis, ax.yaxis], strict=False):
+            axis.set_ticks(ticks)
         _style.label_axes(ax, self.labels)
         return self
 
@@ -181,35 +190,14 @@ def _gaussians(mixture: Mixture) -> list[Gaussian]:
     return cast(list[Gaussian], mixture.components)
 
 
-def _gaussian_mixture(model: Any) -> Mixture:
-    if isinstance(model, GaussianMixture | BayesianGaussianMixture):
-        covariances = model.covariances_
-        if model.covariance_type == "tied":
-            covariances = [covariances] * len(model.means_)
-        return Mixture(model.weights_, map(Gaussian, model.means_, covariances))
-    fitted: Any = getattr(model, "distribution_", None)
+def _gaussian_mixture(view: View) -> Mixture:
+    fitted = view.distributions[0] if view.classes is None else None
     if isinstance(fitted, Gaussian):
         return Mixture([1.0], [fitted])
     if isinstance(fitted, Mixture) and isinstance(fitted.components[0], Gaussian):
         return fitted
+    found = type(view.models[0]).__name__ if view.classes is None else "a classifier"
     raise TypeError(
         "estimator must be a Gaussian or a mixture of Gaussians, got "
-        f"{type(model).__name__}. DensityDisplay draws any density."
+        f"{found}. DensityDisplay draws any density."
     )
-
-
-def _positions(features: Sequence[int | str], labels: list[str]) -> list[int]:
-    message = f"features must be two different columns of {labels}, got {features!r}."
-    if np.shape(features) != (2,) or len(labels) < 2:
-        raise ValueError(message)
-    if any(isinstance(feature, str) and feature not in labels for feature in features):
-        raise ValueError(message)
-    first, second = (
-        labels.index(feature)
-        if isinstance(feature, str)
-        else check_integer("features", feature, 0, len(labels) - 1)
-        for feature in features
-    )
-    if first == second:
-        raise ValueError(message)
-    return [first, second]

@@ -12,7 +12,8 @@ from .._checks import check_number
 from .._typing import FloatArray
 from ..distributions._circular import FULL_TURN
 from . import _style
-from ._grid import fit_grid
+from ._panel import Panel, rows_on
+from ._rows import BAR_STYLE, histogram
 from ._view import View
 
 if TYPE_CHECKING:
@@ -116,29 +117,35 @@ class PolarDensityDisplay:
         -------
         display : PolarDensityDisplay
         """
-        view = View(estimator, X, sample_weight)
-        if len(view.labels) != 1:
+        view = View(estimator, X, None, sample_weight)
+        columns = view.columns(None)
+        if len(columns) != 1:
             raise ValueError(
-                f"estimator must be a density of one column, got {len(view.labels)}. "
+                f"estimator must be a density of one column, got {len(columns)}. "
                 "DensityDisplay draws two."
             )
-        own = float(f"{view.periods()[0]:.14g}")  # undoing a scaler rounds
+        own = view.axes[columns[0]].period
         turn = own if period is None else check_number("period", period, 0, above=True)
         if not turn or (own and not np.isclose(turn, own, atol=0)):
             raise ValueError(
                 f"period must be {own or 'given'} for this "
-                f"{type(view.model).__name__}, got {period!r}."
+                f"{type(view.models[0]).__name__}, got {period!r}."
             )
-        rows = None if view.rows is None else view.rows % turn
-        landmarks = np.array([[0.0], [turn]]) if rows is None else rows
-        (angles,), density = fit_grid(view, landmarks, np.array([turn]), _NODES, 0.99)
+        axis = view.axes[columns[0]]._replace(period=turn)
+        if axis.kind in ("date", "duration"):
+            axis = axis.in_time_units(np.array([turn]))
+        rows = rows_on(view, columns, [axis])
+        if rows is None and None in view.distributions:
+            view.rows = np.linspace(0, turn, _NODES)[:, None]  # where to look for mass
+        axis = axis._replace(limits=(0, axis.period))
+        (angles,), density = Panel([axis], view.marginals(columns)).tabulate(_NODES)
         display = cls(
             angles=angles,
             density=density,
-            period=turn,
-            label=view.labels[0],
-            X=rows,
-            sample_weight=view.weights,
+            period=axis.period,
+            label=axis.label,
+            X=None if rows is None else rows.values % axis.period,
+            sample_weight=None if rows is None else rows.weights,
         )
         return display.plot(ax, clockwise=clockwise, **kwargs)
 
@@ -173,12 +180,10 @@ class PolarDensityDisplay:
         to_radians = FULL_TURN / self.period
         self.data_ = None
         if self.X is not None:
-            heights, edges = _style.histogram(
-                self.X[:, 0], self.sample_weight, self.period
-            )
+            heights, edges = histogram(self.X[:, 0], self.sample_weight, self.period)
             starts, widths = edges[:-1] * to_radians, np.diff(edges) * to_radians
             self.data_ = ax.bar(
-                starts, np.sqrt(heights), widths, align="edge", **_style.BAR_STYLE
+                starts, np.sqrt(heights), widths, align="edge", **BAR_STYLE
             )
         outline = self.angles * to_radians, np.sqrt(self.density)
         (self.line_,) = ax.plot(*outline, **_style.with_defaults(kwargs, linewidth=2))

@@ -7,11 +7,9 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import clone
 from typing_extensions import Self
 
 from .._checks import check_option
-from .._data.weights import drop_weightless, total_weight
 from .._typing import FloatArray
 from . import _style
 from ._view import fitted_chain
@@ -98,9 +96,9 @@ class SelectionCurveDisplay:
             - A search such as ``GridSearchCV``: the mean test score of each value,
               at the best setting of the other parameters.
             - A mixture fitted with ``n_components="auto"``: its ``bic_path_``.
-            - A `ParzenKDE`: the mean leave-one-out log density, from a quarter to
-              four times its bandwidth. Tied rows favour the narrow end; the "loo"
-              rule allows for them, and so may choose wider than the peak.
+            - A `ParzenKDE`: the mean leave-one-out log density, with its kernels from
+              a quarter to four times as wide. Tied rows favour the narrow end; "auto"
+              and "loo" allow for them, and so may choose wider than the peak.
         param_name : str, default=None
             Which parameter of a search to draw. None is that with the most values.
         ax : matplotlib Axes, default=None
@@ -128,7 +126,7 @@ class SelectionCurveDisplay:
                 "param_name": "Number of components",
                 "score_name": "BIC (lower is better)",
             }
-        elif hasattr(model, "bandwidth_") and hasattr(model, "distribution_"):
+        elif hasattr(model, "leave_one_out_curve"):
             curve = _bandwidth_curve(model)
         else:
             raise TypeError(
@@ -262,23 +260,10 @@ def _search_curve(search: Any, param_name: str | None) -> dict[str, Any]:
 
 
 def _bandwidth_curve(kde: Any) -> dict[str, Any]:
-    rows, weights = drop_weightless(kde.distribution_.points, kde.distribution_.weights)
-    if total_weight(weights, len(rows)) <= 1:
-        raise ValueError("estimator must be fitted on two or more observations, got 1.")
-    scores, removed = [], 1 if weights is None else np.minimum(weights, 1)
-    for factor in _BANDWIDTH_FACTORS:
-        # A matrix is a covariance, which scales as a square.
-        bandwidth = kde.bandwidth_ * factor**kde.bandwidth_.ndim
-        trial = (
-            clone(kde).set_params(bandwidth=bandwidth).fit(rows, sample_weight=weights)
-        )
-        scores.append(
-            np.average(trial.held_out_log_likelihood(rows, removed), weights=weights)
-        )
     single = kde.bandwidth_.shape == (1,)
     return {
         "values": _BANDWIDTH_FACTORS * (kde.bandwidth_[0] if single else 1),
-        "scores": np.array(scores),
+        "scores": kde.leave_one_out_curve(_BANDWIDTH_FACTORS),
         "chosen": len(_BANDWIDTH_FACTORS) // 2,
         "param_name": "Bandwidth" if single else "Multiple of the fitted bandwidth",
         "score_name": "Mean leave-one-out log density",

@@ -8,20 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.robust import quantiles
 from .._typing import FloatArray
 from ..distributions._arrays import check_vector
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.collections import PathCollection
 
 # Column names are text, even with a "$" in them.
 PLAIN_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}
-BAR_STYLE: dict[str, Any] = {"color": "0.84", "edgecolor": "white", "linewidth": 0.6}
-
-_MAX_MARKERS = 5000
-_MAX_BARS = 80
 
 
 def axes_or_new(ax: Axes | None, projection: str | None = None) -> Axes:
@@ -62,38 +56,20 @@ def check_probabilities(probabilities: ArrayLike) -> FloatArray:
     return values
 
 
-def scatter_rows(ax: Axes, rows: FloatArray, colors: Any = "0.2") -> PathCollection:
-    """Mark the rows, or a sample of many, more faintly the more there are."""
-    if len(rows) > _MAX_MARKERS:
-        kept = np.random.default_rng(0).choice(len(rows), _MAX_MARKERS, replace=False)
-        rows, colors = rows[kept], colors if isinstance(colors, str) else colors[kept]
-    weight = min(1.0, (200 / len(rows)) ** 0.35)
-    x, y = rows.T
-    return ax.scatter(x, y, 12 * weight, colors, alpha=0.6 * weight, linewidths=0)
+def colors(n_classes: int) -> list[Any]:
+    """Return the style's colours, or others if it has too few to tell classes apart."""
+    from matplotlib import colormaps, rcParams
+
+    if n_classes <= len(rcParams["axes.prop_cycle"]):
+        return [f"C{k}" for k in range(n_classes)]
+    return list(colormaps["turbo"](np.linspace(0.05, 0.95, n_classes)))
 
 
-def histogram(
-    values: FloatArray, weights: FloatArray | None, period: float = 0.0
-) -> tuple[FloatArray, FloatArray]:
-    """Return heights and edges. Bars are whole rounding steps wide, or they alias."""
-    distinct = np.unique(values)
-    span = period or distinct[-1] - distinct[0] or max(1.0, 1e-9 * abs(distinct[0]))
-    step = max(np.diff(distinct).min(initial=span), 1e-9 * span)
-    lower, upper = quantiles(values[:, None], weights, (0.25, 0.75))[:, 0]
-    # Half Freedman and Diaconis's width, so that the bars show what the curve hides.
-    width = np.clip(
-        (upper - lower) / len(values) ** (1 / 3), span / _MAX_BARS, span / 8
-    )
-    width = max(1, round(width / step)) * step
-    first = distinct[0] - step / 2
-    if period:
-        n_steps = round(period / step)
-        counts = np.arange(1, _MAX_BARS + 1)
-        if n_steps < 10 * _MAX_BARS:
-            counts = counts[n_steps % counts == 0]
-        n_bars = counts[np.abs(counts - period / width).argmin()]
-        edges = np.linspace(first, first + period, n_bars + 1)
-        values = first + (values - first) % period
-    else:
-        edges = first + width * np.arange((distinct[-1] - first) // width + 2)
-    return np.histogram(values, edges, weights=weights, density=True)
+def legend(
+    owner: Any, handles: Sequence[Any], names: Sequence[str], **style: Any
+) -> Any:
+    """Give axes or a figure a legend of plain text, whatever the names begin with."""
+    result = owner.legend(handles, [" "] * len(names), fontsize="small", **style)
+    for text, name in zip(result.get_texts(), names, strict=True):
+        text.set(text=name, **PLAIN_TEXT)
+    return result

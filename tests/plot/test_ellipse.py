@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.dates import date2num
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_iris
@@ -38,6 +39,16 @@ def test_rows_take_the_colour_of_their_component(ax, mixture, kind):
         display.data_.get_facecolors()[:, :3], colors[model.predict(IRIS)]
     )
     assert EllipseDisplay.from_estimator(model, ax=ax).labels == list(IRIS.columns[:2])
+
+
+def test_dates_are_drawn_as_dates(ax):
+    frame = IRIS.assign(when=np.datetime64("2020-01-01") + np.arange(150))
+    model = GaussianDensity().fit(frame)
+    display = EllipseDisplay.from_estimator(model, frame, features=[4, 0], ax=ax)
+    assert_allclose(display.data_.get_offsets()[:, 0], date2num(frame["when"]))
+    assert_allclose(display.mixture.mean[0], date2num(frame["when"]).mean())
+    ax.figure.draw_without_rendering()
+    assert "Mar" in [text.get_text() for text in ax.get_xticklabels()]
 
 
 @pytest.mark.parametrize("features", [(0, 0), (0, 4), (0, "stem"), (0, 1, 2), 1])

@@ -69,3 +69,13 @@ def test_the_legend_is_framed_in_any_style(ax):
     with matplotlib.rc_context({"legend.frameon": False}):
         SelectionCurveDisplay.from_estimator(mixture, ax=ax)
     assert ax.get_legend().get_frame_on()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"bounds": (0, None)}, {"metric": "haversine", "period": 360}]
+)
+def test_the_default_estimate_is_on_its_own_curve(ax, options):
+    kde = ParzenKDE(**options).fit(np.exp(X / 3))
+    display = SelectionCurveDisplay.from_estimator(kde, ax=ax)
+    assert_allclose(display.marker_.get_ydata(), kde.score_leave_one_out().mean())
+    assert abs(display.scores.argmax() - display.chosen) <= 2

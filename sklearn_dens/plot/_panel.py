@@ -1,0 +1,161 @@
+"""The densities on one pair of matplotlib axes, and the frame around them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .._typing import FloatArray, IndexArray
+from ._axis import Axis, offsets_and_scales, positions_of
+from ._marginal import Marginal
+from ._view import View
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CURVE_MASS = 0.995  # that a curve's frame is made for
+_MOST_LEFT_OUT = 0.01  # of the mass, at each end of an axis
+_LIGHT_ROWS = 0.001  # of the weight, at each end of an axis
+# By the number of axes, the share of a circle below which only that arc is shown.
+_ZOOM = {1: 0.2, 2: 0.5}
+_CORNERS = {
+    "upper right": (3, 3),
+    "upper left": (0, 3),
+    "lower right": (3, 0),
+    "lower left": (0, 0),
+}
+
+
+class Rows(NamedTuple):
+    """Values on some axes, with their weights and the position of their class."""
+
+    values: FloatArray
+    weights: FloatArray | None = None
+    codes: IndexArray | None = None
+
+    def take(self, kept: Any) -> Rows:
+        """Return some of the rows."""
+        return Rows(self.values[kept], *(x if x is None else x[kept] for x in self[1:]))
+
+
+class Panel(NamedTuple):
+    """One or two axes, and the density of each class on them, or just one."""
+
+    axes: Sequence[Axis]
+    marginals: Sequence[Marginal]
+
+    @classmethod
+    def framed(
+        cls, view: View, columns: list[int], scales: Sequence[str], outermost: float
+    ) -> Panel:
+        """Frame the region of probability `outermost`, and the rows near it."""
+        marginals = view.marginals(columns)
+        own = _draws(marginals, [Axis("")] * len(columns))
+        axes = list(map(view.axis, columns, scales, own.T))
+        draws = _draws(marginals, axes)
+        inside = np.vstack([each.draws_within(axes, outermost) for each in marginals])
+        tail = min(_MOST_LEFT_OUT, 1 - outermost) / len(marginals)
+        for j, (axis, column) in enumerate(zip(axes, columns, strict=True)):
+            wanted, rows = inside[:, j], rows_on(view, [column], [axis])
+            if rows is not None:
+                wanted = np.append(wanted, _values_that_count(rows))
+            axes[j] = axis.framed(draws[:, j], wanted, tail, _ZOOM[len(axes)])
+        return cls(axes, marginals)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The names of the classes, if the densities are a classifier's."""
+        return [each.name for each in self.marginals if each.name is not None] or None
+
+    @property
+    def density_label(self) -> str:
+        """The name of a curve's height."""
+        unit = "decade" if self.axes[0].is_log else self.axes[0].unit
+        name = f"Density per {unit}" if unit else "Density"
+        return name if self.classes is None else f"{name}, times the prior"
+
+    def grid(self, n_nodes: int) -> list[FloatArray]:
+        """Return even positions along each axis, and any more that a curve needs."""
+        if len(self.axes) == 2:
+            return [axis.nodes(n_nodes) for axis in self.axes]
+        nodes = (each.nodes(self.axes[0], n_nodes) for each in self.marginals)
+        return [reduce(np.union1d, nodes)]
+
+    def tabulate(self, n_nodes: int) -> tuple[list[FloatArray], FloatArray]:
+        """Return the values of a `grid`, and the density of all classes there."""
+        grid = self.grid(n_nodes)
+        return list(map(Axis.values, self.axes, grid)), self.densities(grid).sum(axis=0)
+
+    def densities(self, grid: Sequence[FloatArray]) -> FloatArray:
+        """Return each density, times its share, on a grid of positions."""
+        nodes = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
+        flat = nodes.reshape(-1, len(grid))
+        each = [
+            m.share * np.exp(m.log_density(self.axes, flat)) for m in self.marginals
+        ]
+        return np.reshape(each, (-1, *nodes.shape[:-1]))
+
+    def set_up(self, ax: Axes) -> None:
+        """Give `ax` the scales, the ticks and the limits."""
+        for axis, which in zip(self.axes, "xy", strict=False):
+            axis.set_up(ax, which)
+        if [axis.kind for axis in self.axes] == ["longitude", "latitude"]:
+            # Shapes are true at the middle latitude, or as near it as a map allows.
+            ax.set_aspect(
+                1 / max(np.cos(np.radians(np.mean(self.axes[1].limits))), 0.2)
+            )
+
+    def emptiest_corner(self) -> str:
+        """Return the place for a legend, since matplotlib does not look at contours."""
+        if len(self.axes) == 1:
+            return "best"
+        low, high = np.array([axis.limits for axis in self.axes]).T
+        positions = positions_of(self.axes, _draws(self.marginals, self.axes))
+        quarters = np.floor(4 * (positions - low) / (high - low))
+        return min(_CORNERS, key=lambda at: np.all(quarters == _CORNERS[at], 1).sum())
+
+    def shows(self, rows: Rows) -> np.ndarray:
+        """Return which rows lie within the limits."""
+        inside = np.ones(len(rows.values), dtype=bool)
+        for axis, column in zip(self.axes, rows.values.T, strict=True):
+            positions = axis.positions(column)
+            inside &= (axis.limits[0] <= positions) & (positions <= axis.limits[1])
+        return inside
+
+
+def rows_on(view: View, columns: list[int], axes: Sequence[Axis]) -> Rows | None:
+    """Return the rows that have no gap in these columns, if there are any."""
+    if view.rows is None:
+        return None
+    offset, scale = offsets_and_scales(axes)
+    rows = Rows(offset + scale * view.rows[:, columns], view.weights, view.codes)
+    is_complete = ~np.isnan(rows.values).any(axis=1)
+    return rows.take(is_complete) if is_complete.any() else None
+
+
+def check_scales(scale: str | Sequence[str], n_axes: int) -> list[str]:
+    """Return the name of a scale for each axis."""
+    scales = np.ravel(np.array(scale, dtype=object)).tolist()
+    if len(scales) not in (1, n_axes):
+        raise ValueError(
+            f"scale must be 'linear', 'log' or {n_axes} of these, got {scale!r}."
+        )
+    return scales * (n_axes // len(scales))
+
+
+def _draws(marginals: Sequence[Marginal], axes: Sequence[Axis]) -> FloatArray:
+    return np.vstack([marginal.draws(axes) for marginal in marginals])
+
+
+def _values_that_count(rows: Rows) -> FloatArray:
+    """Leave out the ends that together weigh less than half of an average row."""
+    values = rows.values[:, 0]
+    if rows.weights is None:
+        return values
+    order = values.argsort()
+    shares = rows.weights[order] / rows.weights.sum()
+    beyond = np.minimum(shares.cumsum(), shares[::-1].cumsum()[::-1])
+    return values[order[beyond > min(_LIGHT_ROWS, 0.5 / len(values))]]
