@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,9 +16,10 @@ from .._typing import IndexArray
 from .dispatch import compiled
 from .neighbors import Consumer, Neighbors
 
-_ENTRY_BYTES = 16  # an index and a distance
+_ENTRY_BYTES = 20  # an index, a distance, and a graph's shorter index
 _MAX_KEPT = 2**22  # entries; a larger result is counted first, and then found again
-_N_PROBES = 256  # queries whose lists foretell the size of a result
+_N_PROBES = 8, 64, 512
+_N_ERRORS = 4  # standard errors by which a sample must show that a result is too large
 
 # Finds the neighbours of some of the queries, and hands them over.
 Search: TypeAlias = Callable[[slice, Consumer], None]
@@ -79,10 +81,9 @@ def list_within(
     parts: list[Neighbors] = []
     sizes: list[int] = []
 
-    def count(found: Neighbors, own: IndexArray | None) -> int:
-        return compiled("listing").count_rows(
-            *found[:3], members.starts, own, counts[1:]
-        )
+    def count(found: Neighbors, own: IndexArray | None = None) -> int:
+        kernel = compiled("listing").count_rows
+        return kernel(*found[:3], members.starts, own, counts[1:])
 
     def count_and_keep(found: Neighbors) -> None:
         sizes.append(count(found, own_points))
@@ -90,10 +91,14 @@ def list_within(
         if total <= _MAX_KEPT:
             parts.append(found)
 
-    if n_queries * n_rows * _ENTRY_BYTES > _memory() and n_queries > 16 * _N_PROBES:
-        step = n_queries // _N_PROBES
-        search(slice(None, None, step), lambda found: count(found, None))
-        _check_room(int(counts.sum()) * step // 2, "radius")  # half, to be sure
+    # Samples of the queries refuse a hopeless search long before a count could.
+    for n_probes in _N_PROBES:
+        if n_queries > 4 * n_probes and n_queries * n_rows * _ENTRY_BYTES > _memory():
+            step = n_queries // n_probes
+            search(slice(None, step * n_probes, step), count)
+            probed = counts[1 : n_probes + 1]
+            least = probed.mean() - _N_ERRORS * probed.std(ddof=1) / math.sqrt(n_probes)
+            _check_room(int(least * n_queries), "radius")
     search(slice(None), count_and_keep)
     lists = RowLists(counts.cumsum(), members, own_points is not None)
     if len(parts) < len(sizes):

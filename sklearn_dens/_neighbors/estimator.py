@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, csr_matrix, issparse
+from scipy.sparse import csr_array, csr_matrix
 from sklearn import get_config
 from sklearn.utils import Tags, check_array
 
@@ -19,7 +19,7 @@ from .._checks import (
     check_number,
     check_option,
 )
-from .._data.frames import Table
+from .._data.frames import read_numbers
 from .._data.source import Source
 from .._gaussian.floor import floor_covariance
 from .._gaussian.moments import column_variances, merge, summarize
@@ -81,12 +81,10 @@ class NeighborsEstimator(SourceEstimator):
         """Return checked rows, or a checked table of distances, which may be sparse."""
         if metric != PRECOMPUTED:
             return self._check_rows(X, reset=reset)
-        if issparse(X):
-            table = check_array(X, accept_sparse="csr", dtype=np.float64)
-            self._match_columns(X, Table(table), reset)
-        else:
-            table = self._check_rows(X, reset=reset)
-        return check_table(table, square=reset)
+        table = read_numbers(X)
+        values = check_array(table.values, "csr", dtype=np.float64, order="C")
+        self._match_columns(X, table._replace(values=values), reset)
+        return check_table(values, square=reset)
 
     def _queries(self, X: Any) -> Any:
         """Return queries as the search takes them; None means the training rows."""

@@ -152,6 +152,8 @@ class NeighborsTransformer(
             The entries of each row are in order of distance; 0 is stored too.
         """
         self._check_fitted()
+        if X is None:  # the graph methods would take it for the training rows
+            raise ValueError("X must be rows to transform, got None.")
         if self.radius_ is not None:
             return self.radius_neighbors_graph(X, mode=self.mode_)
         return self.kneighbors_graph(X, self._n_listed, self.mode_)

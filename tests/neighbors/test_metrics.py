@@ -276,6 +276,6 @@ def test_a_distribution_checks_its_scale(scale):
 
 
 @pytest.mark.filterwarnings("ignore:The median sample_weight")
-@pytest.mark.parametrize("metric", ["manhattan", "seuclidean"])
+@pytest.mark.parametrize("metric", ["manhattan", "seuclidean", "precomputed"])
 def test_check_estimator(metric):
     check_estimator(KNNClassifier(metric=metric), on_skip=None)

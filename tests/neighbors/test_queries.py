@@ -73,9 +73,10 @@ def test_a_result_beyond_memory_is_refused(monkeypatch):
         model.radius_neighbors(radius=np.inf)
     with pytest.raises(ValueError, match=r"GB of memory\. Use a smaller n_neighbors"):
         model.kneighbors(n_neighbors=900_000)
-    monkeypatch.setattr(listing, "_memory", lambda: 10**8)  # too few queries to probe
-    with pytest.raises(ValueError, match=r"200,000,000 neighbours.*only 0\.1 GB"):
-        model.radius_neighbors(X, 99)
+    monkeypatch.setattr(listing, "_memory", lambda: 10**8)
+    queries = np.where(np.arange(200)[:, None] % 25, X, 1000)  # a sample finds none
+    with pytest.raises(ValueError, match=r"only 0\.1 GB"):
+        model.radius_neighbors(queries, 99)
 
 
 @pytest.mark.parametrize("radius", [None, -1, np.nan, "1"])

@@ -213,21 +213,20 @@ cdef class Searcher:
         """Return the fields of `Neighbors` for the first few of `rows`."""
         cdef Goal goal = read_goal(wanted, self.slack)
         cdef Py_ssize_t q, ahead, work = 0, d = self.space.n_features
-        cdef Py_ssize_t size = LANES, n_rows = rows.shape[0]
+        cdef Py_ssize_t size, usual = goal.expected, n_rows = rows.shape[0]
         cdef const double* query
         cdef Lists found = Lists(n_rows)
-        if self.filter.panels != NULL:
-            size = min(<Py_ssize_t>BATCH, 1 + MAX_FOUND // (goal.expected + 1))
+        cdef bint filtered = self.filter.panels != NULL
         cdef Batch batch
         memset(&batch, 0, sizeof(Batch))
-        cdef Py_ssize_t n_values = (LANES + size + GROUP) * d
+        cdef Py_ssize_t n_values = (LANES + BATCH + GROUP) * d
         cdef void* room = malloc(sizeof(Packet) + 8 * n_values + 2 * CACHE_LINE)
         if room == NULL:
             raise MemoryError("Cannot allocate a search.")
         cdef Packet* packet = <Packet*>align(room)
         packet.queries, packet.nearest = <double*>align(packet + 1), batch.nearest
         batch.queries = packet.queries + LANES * d
-        batch.framed = <float*>(batch.queries + size * d)
+        batch.framed = <float*>(batch.queries + BATCH * d)
         memset(batch.framed, 0, GROUP * d * sizeof(float))
         try:
             with nogil:
@@ -235,6 +234,9 @@ cdef class Searcher:
                 while found.count < n_rows and (
                     work < MAX_WORK and found.all.size < MAX_FOUND
                 ):
+                    size = LANES
+                    if filtered and usual:  # long lists make short batches
+                        size = min(<Py_ssize_t>BATCH, 1 + MAX_FOUND // usual)
                     batch.size = min(size, n_rows - found.count)
                     for q in range(batch.size):
                         ahead = min(found.count + size + q, n_rows - 1)
@@ -245,10 +247,10 @@ cdef class Searcher:
                             batch.queries + q * d,
                             &batch.nearest[q],
                         )
-                    if self.filter.panels == NULL:
-                        work += gather_packet(&self.space, &goal, &batch, packet)
-                    else:
+                    if filtered:
                         work += gather_batch(&self.space, &self.filter, &goal, &batch)
+                    else:
+                        work += gather_packet(&self.space, &goal, &batch, packet)
                     for q in range(batch.size):
                         query = &queries[rows[found.count], 0]
                         if not self.finish(
@@ -257,6 +259,7 @@ cdef class Searcher:
                             self.scan_all(&goal, query, &batch.nearest[q])
                             work += self.points.shape[0] * (20 + 2 * d)
                         found.add(&goal, &batch.nearest[q])
+                    usual = 1 + found.all.size // found.count
             return found.fields()
         finally:
             free(room)
