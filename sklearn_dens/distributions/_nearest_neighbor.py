@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_number
+from .._data.domain import Domain, check_domain
 from .._data.schema import Schema
+from .._data.sphere import TURN
 from .._data.weights import check_sample_weight, drop_weightless, total_weight
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_array, check_rows
-from ._base import Distribution, read_only
+from ._base import Distribution
+from ._density import read_only
 from ._metrics import make_metric
 from ._neighborhood import Neighborhood, check_n_neighbors
 from ._tapered import TaperedDensity
@@ -51,7 +54,9 @@ class NearestNeighbor(Distribution):
     Attributes
     ----------
     on_sphere : bool
-        Whether the density is per unit area of a sphere.
+        Whether the columns are latitude and longitude, as for "haversine".
+    period : float or None
+        A full turn, if they are.
 
     Examples
     --------
@@ -83,7 +88,8 @@ class NearestNeighbor(Distribution):
         self.center = None if center is None else check_array("center", center)
         self.scale = None if scale is None else check_array("scale", scale)
         self._metric = make_metric(metric, self.n_features, p, self.center, self.scale)
-        self.on_sphere = self._metric.on_sphere
+        self.on_sphere = metric == "haversine"
+        self.period = TURN if self.on_sphere else None
         if not self._metric.dimension:
             raise ValueError(
                 "A density of directions, with metric='cosine', needs at least two "
@@ -100,6 +106,21 @@ class NearestNeighbor(Distribution):
         return read_only(
             Schema(rows, weights, resolution=self._given_resolution).resolution
         )
+
+    @property
+    def domain(self) -> Domain:
+        """Where the columns lie; on the globe, longitude has a period."""
+        if self.on_sphere:
+            return check_domain([(-TURN / 4, TURN / 4), None], [None, TURN], 2)
+        return super().domain
+
+    def _modes(self) -> FloatArray:
+        if self.metric == "cosine":
+            raise NotImplementedError(
+                "A density of directions is level along each ray, so it has no modes "
+                "to climb to. Use the draws of sample whose logpdf is highest."
+            )
+        return super()._modes()
 
     @derived
     def _neighborhood(self) -> Neighborhood:

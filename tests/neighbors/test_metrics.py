@@ -230,6 +230,23 @@ def test_proper_version_of_directions(d):
     assert_allclose(np.linalg.norm(model.sample(9), axis=1), 1)
 
 
+def test_questions_at_the_date_line_near_a_pole():
+    X = (
+        np.random.default_rng(0)
+        .normal([1.2, np.pi], 0.15, (300, 2))
+        .clip(None, [1.57, 9])
+    )
+    places = KNNDensity(60, metric="haversine").fit(X).distribution_
+    assert_allclose(places.mean % (2 * np.pi), [1.2, np.pi], atol=0.03)
+    assert haversine_distances(places.modes()[:1], [[1.2, np.pi]]) < 0.15
+    everywhere = globe(np.random.default_rng(1), 50_000)
+    region = places.region(0.9)
+    area = 4 * np.pi * region.contains(everywhere).mean()
+    assert region.volume == pytest.approx(area, rel=0.1)
+    with pytest.raises(NotImplementedError, match="Use the draws"):
+        KNNDensity(metric="cosine").fit(X).distribution_.modes()
+
+
 def test_multiples_of_a_row_and_longitudes_of_a_pole_are_copies():
     X = np.outer([1, 3, 7, 2.0**-900, 2.0**900], [1, 2, 5])
     assert not KNNDensity(1, metric="cosine").fit(X).kneighbors(X, 5)[0].any()
