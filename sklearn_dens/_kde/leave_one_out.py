@@ -50,6 +50,9 @@ class Kernel(NamedTuple):
         Of the distance to a row's neighbours, which gave the `scales`.
     scales : ndarray of shape (n_rows,) or None
         What multiplies the widths at each row.
+    optimism : callable or None
+        Takes the mean log width. Returns what the criterion gains because the held-out
+        rows helped to set the scales, and the derivative of that.
     score : float
         The criterion, a mean log density in the units of the data.
     """
@@ -59,6 +62,7 @@ class Kernel(NamedTuple):
     axes: FloatArray | None = None
     power: float = 0.0
     scales: FloatArray | None = None
+    optimism: Callable[[float], tuple[float, float]] | None = None
     score: float = -math.inf
 
     @property
@@ -185,6 +189,9 @@ class LeaveOneOut:
                 return evaluate(log_widths)
             gradient = np.einsum("i,ij->j", trust, squares)
             gradient -= trust.sum() * space.n_dimensions / len(log_widths)
+            if kernel.optimism is not None:
+                gain, rate = kernel.optimism(log_widths.mean())
+                value, gradient = value - gain, gradient - rate / len(gradient)
             prior, slope = _log_prior(log_widths, axes_volume, kernel.axes is None)
             prior -= _SCALES_PRIOR * (kernel.power > 0)
             return value + prior / self.n_scored, gradient + slope / self.n_scored

@@ -11,7 +11,7 @@ from .leave_one_out import Kernel, LeaveOneOut
 from .shape import refit_shape, with_factor
 from .space import Space
 from .tail import fit_student
-from .widths import log_radii, with_power
+from .widths import find_radii, with_power
 
 _POWERS = 0.0, 0.5, 1.0
 # In nats for the whole sample, for each correlation that was fitted to the held-out
@@ -33,7 +33,7 @@ def fixed_kernel(criterion: LeaveOneOut) -> Kernel:
 def adaptive_kernel(criterion: LeaveOneOut) -> Kernel:
     """Return the best kernel of any form."""
     fixed = fixed_kernel(criterion)
-    radii = log_radii(criterion, fixed)
+    radii = find_radii(criterion, fixed)
     varied = with_power(criterion, fixed, radii, 0.5)
     best = max(
         fixed, criterion.climb(varied, keep_shape=criterion.space.on_sphere), key=_score
@@ -46,7 +46,7 @@ def adaptive_kernel(criterion: LeaveOneOut) -> Kernel:
         else:
             charge = 0.0
     if d > 1:
-        radii = log_radii(criterion, best)
+        radii = find_radii(criterion, best)
     for power in _POWERS:
         if power not in tried:
             start = with_power(criterion, best, radii, power)
@@ -75,7 +75,7 @@ def resized(criterion: LeaveOneOut, kernel: Kernel) -> Kernel:
     """Return a kernel of the same form, with new scales and the best widths."""
     if kernel.power:
         kernel = with_power(
-            criterion, kernel, log_radii(criterion, kernel), kernel.power
+            criterion, kernel, find_radii(criterion, kernel), kernel.power
         )
     keep_shape = kernel.axes is not None or criterion.space.on_sphere
     return criterion.climb(kernel, keep_shape=keep_shape)
@@ -84,12 +84,7 @@ def resized(criterion: LeaveOneOut, kernel: Kernel) -> Kernel:
 def on_all_rows(criterion: LeaveOneOut, kernel: Kernel, share: float) -> Kernel:
     """Return the best kernel of the form that was found on a share of the rows."""
     start = narrowed(kernel._replace(scales=None), share, criterion.space)
-    best = resized(criterion, start)
-    if kernel.power and criterion.space.n_dimensions <= 2:
-        # Scales are noisy, which in few dimensions shows only among many rows.
-        fixed = resized(criterion, best._replace(power=0.0, scales=None))
-        return max(best, fixed, key=_score)
-    return best
+    return resized(criterion, start)
 
 
 def narrowed(kernel: Kernel, share: float, space: Space) -> Kernel:

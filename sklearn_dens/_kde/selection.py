@@ -127,6 +127,8 @@ class Selection:
 
 def _n_held_out(space: Space) -> tuple[int, int]:
     """Return how many rows to score among the sample, and among all the rows."""
+    if space.rows.shape[1] == len(space.domain.folded) == 2:  # each has many images
+        return 512, 4096
     if space.rows.shape[1] <= 2:  # the criterion is flattest here, and grids are quick
         return 8192, 2**15
     if space.on_sphere:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from .._data.robust import quantiles
 from .._data.weights import thin_out
@@ -25,8 +28,16 @@ _RUNGS_PER_OCTAVE = 2
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-def log_radii(criterion: LeaveOneOut, kernel: Kernel) -> FloatArray:
-    """Return the log of each row's mean distance to its neighbours, less the median."""
+class Radii(NamedTuple):
+    """Each row's mean distance to its `n_neighbors`: ``exp(log_median + logs)``."""
+
+    logs: FloatArray
+    log_median: float
+    n_neighbors: float
+
+
+def find_radii(criterion: LeaveOneOut, kernel: Kernel) -> Radii:
+    """Measure distances in the shape of the kernel, and in the units of its widths."""
     space, (_, weights, counts, _) = criterion.space, criterion.observations
     rows = space.unrolled(kernel.along_axes(criterion.rows), kernel.widths)
     workers = criterion.workers
@@ -34,10 +45,6 @@ def log_radii(criterion: LeaveOneOut, kernel: Kernel) -> FloatArray:
     wanted = n ** (_NEIGHBOR_POWER / (space.n_dimensions + 3))
     size = min(round(n * min(_NEIGHBORS / wanted, 1)), len(rows))
     order = _in_strips(criterion.rows, math.isqrt(size))
-    if len(rows) >= 3 * len(criterion.held_out):  # else they flatter their own scores
-        is_spare = np.ones(len(rows), dtype=bool)
-        is_spare[criterion.held_out] = counts[criterion.held_out] > 1
-        order = order[is_spare[order]]
     chosen, shares = thin_out(counts[order], size)
     repeats = np.clip(shares * size, 1, _NEIGHBORS + 1).round().astype(np.intp)
     reference = rows[order[chosen].repeat(repeats)]
@@ -52,7 +59,9 @@ def log_radii(criterion: LeaveOneOut, kernel: Kernel) -> FloatArray:
     NeighborIndex(reference, workers).search(rows, Goal(count + 1), store, workers)
     logs = np.log(np.maximum(radii, (kernel.floors / kernel.widths).max()))
     typical, shares = thin_out(weights, _LADDER_FROM)
-    return logs - quantiles(logs[typical, None], shares, [0.5]).item()
+    median = quantiles(logs[typical, None], shares, [0.5]).item()
+    log_unit = np.log(kernel.widths).mean()
+    return Radii(logs - median, median + log_unit, count * n / len(reference))
 
 
 def _in_strips(rows: FloatArray, n_strips: int) -> IndexArray:
@@ -67,11 +76,11 @@ def _in_strips(rows: FloatArray, n_strips: int) -> IndexArray:
 
 
 def with_power(
-    criterion: LeaveOneOut, kernel: Kernel, radii: FloatArray, power: float
+    criterion: LeaveOneOut, kernel: Kernel, radii: Radii, power: float
 ) -> Kernel:
-    """Return the kernel with scales that are this power of the `log_radii`."""
+    """Return the kernel with scales that are this power of the radii."""
     if not power:
-        return kernel._replace(power=0.0, scales=None)
+        return kernel._replace(power=0.0, scales=None, optimism=None)
     space, deviations = criterion.space, kernel.deviations
     # Half of the room above the rounding goes to the scales, and half to the climb.
     least = math.sqrt(np.clip((space.smooth / deviations).max(), _MOST_SCALE**-2, 1))
@@ -79,10 +88,36 @@ def with_power(
         space.widest if space.on_sphere else (space.domain.high - space.domain.low) / 2
     )
     most = np.clip(_MOST_FOLDED * (spans / deviations).min(), 1, _MOST_SCALE)
-    octaves = np.clip(power * radii, math.log(least), math.log(most)) / math.log(2)
-    if len(deviations) <= 2 and len(radii) > _LADDER_FROM:
+    octaves = np.clip(power * radii.logs, math.log(least), math.log(most)) / math.log(2)
+    own = criterion.held_out
+    log_scales = power * radii.logs[own]
+    is_free = (math.log(least) < log_scales) & (log_scales < math.log(most))
+    optimism = partial(
+        _optimism,
+        criterion.shares * is_free * (power / radii.n_neighbors),
+        radii.log_median + radii.logs[own] - log_scales,
+        space.n_dimensions,
+    )
+    if len(deviations) <= 2 and len(octaves) > _LADDER_FROM:
         octaves = _onto_ladder(octaves * _RUNGS_PER_OCTAVE) / _RUNGS_PER_OCTAVE
-    return kernel._replace(power=power, scales=np.exp2(octaves))
+    return kernel._replace(power=power, scales=np.exp2(octaves), optimism=optimism)
+
+
+def _optimism(
+    pulls: FloatArray, log_radii: FloatArray, d: int, log_width: float
+) -> tuple[float, float]:
+    """Return by how much the held-out rows flatter the criterion, and its derivative.
+
+    A row shortens its neighbours' radii, so their kernels stand higher on it than on a
+    new row. That gain is as large as the price of noise, and would buy wiggles. This is
+    its first-order term where the density is smooth. A row's effect on the radii falls
+    off as a cone, which is taken for the Gaussian of the same height and volume.
+    """
+    log_ball = -math.lgamma(d / 2 + 1) - d / 2 * math.log(2)  # over a Gaussian's volume
+    log_reaches = log_radii + math.log(1 + 1 / d) + (log_ball - math.log(d + 1)) / d
+    overlaps = expit(2 * (log_width - log_reaches))
+    gains = (d + 1) * pulls * overlaps * (1 - overlaps) ** (d / 2)
+    return float(gains.sum()), float(np.sum(gains * (2 - (d + 2) * overlaps)))
 
 
 def point_mass_scale(kernel: Kernel, space: Space) -> float:

@@ -70,7 +70,9 @@ def plan_grid(
     best_saving, best_plan = float(_GRID_OVERHEAD), None
     with np.errstate(over="ignore", invalid="ignore"):
         tree_costs = _tree_costs(points, sample, bandwidth, rtol) * n_queries
-        reach = choices[0].cutoff if has_floors else choices[0].reach
+        reach = choices[0].reach
+        if has_floors:  # a grid that is kept for a search must serve wider kernels too
+            reach = choices[0].cutoff * (1.5 if with_gradient else 1)
         answerable = _overlap(bounding_box(queries), points_box + reach * outward)
         for wanted, saved in _cores(sample, tree_costs / len(sample), bandwidth):
             if saved <= best_saving:

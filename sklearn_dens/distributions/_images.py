@@ -50,8 +50,8 @@ def folded_sums(
     known = sums.logs
     if queries.log_floors is not None:
         known = np.maximum(known, queries.log_floors)
-    floors = known - math.log(2 * MAX_IMAGES)
     finder = _ImageFinder(source, domain, bandwidth, rtol)
+    floors = known - math.log(2 * finder.most_images)
     crowded = finder.crowded(queries.rows, floors)
     if len(crowded):
         images_of, nats = finder.images_by_column, finder.column_nats
@@ -103,6 +103,14 @@ class _ImageFinder:
         self.bandwidth = bandwidth * source.scale_range[1]  # of the widest kernel
         self.kernel = KERNELS[source.kernel]
         self.nats = -math.log(max(rtol / 2, 2.0**-54))
+
+    @property
+    def most_images(self) -> float:
+        """A bound on the number of a row's images that count."""
+        if self.source.kernel != "gaussian":
+            return MAX_IMAGES
+        counts = [1 + 2 * self._turns(j, math.inf) for j in self.domain.folded]
+        return min(math.prod(counts), MAX_IMAGES)
 
     def crowded(self, rows: FloatArray, floors: FloatArray) -> IndexArray:
         """Return the rows with so many images that a product of sums is faster."""
