@@ -1,4 +1,4 @@
-"""Climb from 0 to the nearest maximum of a costly function of log bandwidths."""
+"""Climb from 0 to the nearest maximum of a costly log-likelihood in log widths."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from .._typing import FloatArray
 
 _FIRST_MOVE, _TOLERANCE, _FARTHEST = 0.3, 0.04, 30.0
 _MOST_GROWTH = 2  # of one move over the last, so that none leaps a valley
+_LEAST_GAIN = 0.5  # nats; less is noise
 _MAX_PASSES = 30
 
 
@@ -19,7 +20,7 @@ def climb_each(
     function: Callable[[FloatArray], tuple[float, FloatArray]], limits: FloatArray
 ) -> tuple[FloatArray, float]:
     """Move each coordinate within its limits, by L-BFGS; return the place and value."""
-    previous = np.zeros(limits.shape[1])
+    previous, losses = np.zeros(limits.shape[1]), [0.0]
     first = first_value, first_gradient = function(previous)
     is_free = np.where(first_gradient > 0, limits[1] > 0, limits[0] < 0)
     # In these units L-BFGS first tries the same move, at any sample size.
@@ -33,9 +34,12 @@ def climb_each(
         return (first_value - value) / size, -gradient * unit / size
 
     def stop_when_still(intermediate_result: OptimizeResult) -> None:
-        if unit * np.abs(intermediate_result.x - previous).max() < _TOLERANCE:
+        place, now = intermediate_result.x, intermediate_result.fun * size
+        moved = unit * np.abs(place - previous).max()
+        if moved < _TOLERANCE or losses[-1] - now < _LEAST_GAIN:
             raise StopIteration
-        previous[:] = intermediate_result.x
+        previous[:] = place
+        losses.append(now)
 
     best = minimize(
         loss,

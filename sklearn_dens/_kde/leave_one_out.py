@@ -135,9 +135,13 @@ class LeaveOneOut:
         evaluate = self._objective(kernel)
         if keep_shape and not kernel.is_floored.all():
             limits[:, kernel.is_floored] = 0
-        climb = climb_together if keep_shape else climb_each
-        move, score = climb(lambda move: evaluate(start + move), limits)
-        return kernel._replace(widths=np.exp(start + move), score=score)
+
+        def total(move: FloatArray) -> tuple[float, FloatArray]:
+            value, gradient = evaluate(start + move)
+            return value * self.n_scored, gradient * self.n_scored
+
+        move, score = (climb_together if keep_shape else climb_each)(total, limits)
+        return kernel._replace(widths=np.exp(start + move), score=score / self.n_scored)
 
     def log_volume(self, kernel: Kernel) -> float:
         """Return the log of the product of the typical kernel's deviations."""

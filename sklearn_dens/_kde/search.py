@@ -45,10 +45,10 @@ def adaptive_kernel(criterion: LeaveOneOut) -> Kernel:
             best, tried = tilted, {best.power}
         else:
             charge = 0.0
-    if d > 1:
+    if d > 1 and len(tried) + (not best.power) < len(_POWERS):
         radii = find_radii(criterion, best)
-    for power in _POWERS:
-        if power not in tried:
+    for power in sorted(set(_POWERS) - tried, reverse=bool(best.power)):
+        if abs(power - best.power) <= 0.5:  # the criterion has one peak in the power
             start = with_power(criterion, best, radii, power)
             best = max(best, criterion.climb(start, keep_shape=True), key=_score)
     return best._replace(score=best.score - charge)
