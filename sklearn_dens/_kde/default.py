@@ -14,8 +14,7 @@ from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._maps import ColumnMap
 from .recipe import Recipe
 from .rules import center_angles
-from .search import adaptive_kernel, fixed_kernel
-from .selection import ADAPTIVE_SAMPLE, FIXED_SAMPLE, Sample, Selection
+from .selection import Sample, Selection
 from .space import Frame, Space, apply_maps, map_domain, standardize, through
 from .tail import fit_tail
 
@@ -24,22 +23,22 @@ _LEAST_MARGIN = 2.0**-40  # of a bound's size; rounding would swallow less
 
 def choose_fixed(data: Sample) -> FloatArray:
     """Return the deviation along each column of the best kernel of fixed width."""
-    selection, space, frame, tail = _prepare(data, FIXED_SAMPLE)
-    kernel = selection.search([space], tail._log_density, fixed_kernel)[1]
+    selection, space, frame, tail = _prepare(data, adapts=False)
+    kernel = selection.search([space], tail._log_density)[1]
     with np.errstate(over="ignore"):
         return kernel.widths * frame.scale
 
 
 def choose_default(data: Sample, rtol: float) -> Recipe:
     """Return the best estimate of any form, with its tail."""
-    selection, space, frame, tail = _prepare(data, ADAPTIVE_SAMPLE)
+    selection, space, frame, tail = _prepare(data, adapts=True)
     candidates = [(space, frame)]
     if maps := _maps_from_bounds(selection.rows, data.schema):
         candidates.append(
             standardize(selection.rows, selection.sample, data.schema, maps)
         )
     spaces, frames = zip(*candidates, strict=True)
-    best, kernel = selection.search(spaces, tail._log_density, adaptive_kernel)
+    best, kernel = selection.search(spaces, tail._log_density)
     maps, centre, scale = frames[best].moderated()
     bandwidth = kernel.widths * scale
     if kernel.axes is not None:
@@ -95,12 +94,12 @@ def widened(estimate: Any, factor: float) -> Distribution:
 
 
 def _prepare(
-    data: Sample, n_sampled: int
+    data: Sample, *, adapts: bool
 ) -> tuple[Selection, Space, Frame, Distribution]:
     """Return the evidence, its unmapped space and frame, and its tail."""
     X, weights, schema = data[:3]
     selection = Selection(
-        data._replace(X=center_angles(X, weights, schema.domain)), n_sampled
+        data._replace(X=center_angles(X, weights, schema.domain)), adapts=adapts
     )
     maps = [ColumnMap()] * X.shape[1]
     space, frame = standardize(selection.rows, selection.sample, schema, maps)

@@ -210,7 +210,7 @@ class LeaveOneOut:
         """
 
         def excess(drop: float) -> float:
-            return float(self.shares @ expit(-leads - drop)) - self._forgiven
+            return float(np.sum(self.shares * expit(-leads - drop))) - self._forgiven
 
         if excess(0) <= 0:
             return 0.0

@@ -71,20 +71,14 @@ def _tilted_kernel(criterion: LeaveOneOut, upright: Kernel) -> tuple[Kernel, flo
     return max(charged, key=lambda pair: pair[0].score - pair[1])
 
 
-def resized(criterion: LeaveOneOut, kernel: Kernel) -> Kernel:
+def resized(criterion: LeaveOneOut, kernel: Kernel, keep_shape: bool = True) -> Kernel:
     """Return a kernel of the same form, with new scales and the best widths."""
     if kernel.power:
         kernel = with_power(
             criterion, kernel, find_radii(criterion, kernel), kernel.power
         )
-    keep_shape = kernel.axes is not None or criterion.space.on_sphere
+    keep_shape |= kernel.axes is not None or criterion.space.on_sphere
     return criterion.climb(kernel, keep_shape=keep_shape)
-
-
-def on_all_rows(criterion: LeaveOneOut, kernel: Kernel, share: float) -> Kernel:
-    """Return the best kernel of the form that was found on a share of the rows."""
-    start = narrowed(kernel._replace(scales=None), share, criterion.space)
-    return resized(criterion, start)
 
 
 def narrowed(kernel: Kernel, share: float, space: Space) -> Kernel:

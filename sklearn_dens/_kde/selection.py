@@ -7,19 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._data.domain import Domain
 from .._data.schema import Schema
 from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
 from .observations import Observations, group_near_copies
-from .search import narrowed, on_all_rows
+from .search import adaptive_kernel, fixed_kernel, narrowed, resized
 from .space import Space
 from .widths import point_mass_scale
-
-# So many rows choose the kernel's form, and all of them its size. A kernel of fixed
-# width has one form to try, and so can afford more.
-ADAPTIVE_SAMPLE, FIXED_SAMPLE = 2048, 8192
 
 
 class Sample(NamedTuple):
@@ -45,16 +42,20 @@ class Selection:
         The effective number of observations in all the training rows.
     """
 
-    def __init__(self, data: Sample, n_sampled: int) -> None:
+    def __init__(self, data: Sample, *, adapts: bool, on_sphere: bool = False) -> None:
         X, weights, schema, share, workers = data
         self.rows, totals, self._places = merge_duplicates(X, weights)
-        self._resolution, self._n_sampled = schema.resolution, n_sampled
+        self._resolution = schema.resolution
+        self._budget = _Budget.of(schema.domain, on_sphere)
+        self._find = adaptive_kernel if adapts else fixed_kernel
+        # A kernel of fixed width has one form to try, and so can afford more rows.
+        self._n_sampled = self._budget.sampled * (1 if adapts or on_sphere else 4)
         everything = Observations.of(self.rows, totals, self._resolution)
         if share < 1:  # distinct rows grow as a power: the part of them seen once
             share **= np.mean(np.bincount(self._places) == 1)
         self.size, self._share = everything.size / share, share
         self._smoothed = self._observations = everything.without_point_masses()
-        self.sample = self._observations.sample(n_sampled)
+        self.sample = self._observations.sample(self._n_sampled)
         self._groups: IndexArray | None = None
         self._workers = workers
 
@@ -65,12 +66,9 @@ class Selection:
         rows = space.rows_of(self._smoothed)
         self._groups = group_near_copies(rows, self._workers.silent())
         if self._groups is not None:
-            firsts = self._smoothed.places[
-                np.unique(self._groups, return_index=True)[1]
-            ]
-            totals = np.bincount(self._groups, self._smoothed.weights).astype(
-                np.float64
-            )
+            places, weights = self._smoothed[:2]
+            firsts = places[np.unique(self._groups, return_index=True)[1]]
+            totals = np.bincount(self._groups, weights).astype(np.float64)
             merged = Observations.of(self.rows[firsts], totals, self._resolution)
             self._observations = merged._replace(places=firsts)
             self.sample = self._observations.sample(self._n_sampled)
@@ -79,14 +77,10 @@ class Selection:
         self,
         spaces: Sequence[Space],
         log_tail: Callable[[FloatArray, Workers], FloatArray],
-        find: Callable[[LeaveOneOut], Kernel],
     ) -> tuple[int, Kernel]:
-        """Return which of the spaces has the best kernel that is found, and that."""
-        quiet, observations, sample = (
-            self._workers.silent(),
-            self._observations,
-            self.sample,
-        )
+        """Return which of the spaces has the best kernel, and that kernel."""
+        observations, sample = self._observations, self.sample
+        quiet = self._workers.silent()
 
         def criterion(space: Space, rows: Observations, n_held_out: int) -> LeaveOneOut:
             return LeaveOneOut(
@@ -99,15 +93,16 @@ class Selection:
         with bar, quiet.held():
             kernels = []
             for space in spaces:
-                kernels.append(
-                    find(criterion(space, sample, _n_held_out(spaces[0])[0]))
-                )
+                sampled = criterion(space, sample, self._budget.held_out_of_sample)
+                kernels.append(self._find(sampled))
                 bar.update()
             best = int(np.argmax([kernel.score for kernel in kernels]))
             space, kernel = spaces[best], kernels[best]
             if (share := len(sample.places) / len(observations.places)) < 1:
-                whole = criterion(space, observations, _n_held_out(space)[1])
-                kernel = on_all_rows(whole, kernel, share)
+                whole = criterion(space, observations, self._budget.held_out_of_all)
+                start = narrowed(kernel._replace(scales=None), share, space)
+                # Fewer held-out rows than chose the shape cannot improve on it.
+                kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
             bar.update()
         return best, narrowed(kernel, self._share, space)
 
@@ -125,12 +120,22 @@ class Selection:
         return scales[self._places]
 
 
-def _n_held_out(space: Space) -> tuple[int, int]:
-    """Return how many rows to score among the sample, and among all the rows."""
-    if space.rows.shape[1] == len(space.domain.folded) == 2:  # each has many images
-        return 512, 4096
-    if space.rows.shape[1] <= 2:  # the criterion is flattest here, and grids are quick
-        return 8192, 2**15
-    if space.on_sphere:
-        return 2048, 4096
-    return (1024, 1024) if len(space.domain.folded) < 3 else (256, 128)
+class _Budget(NamedTuple):
+    """How many rows choose a kernel's form, and how many are scored at each stage."""
+
+    sampled: int
+    held_out_of_sample: int
+    held_out_of_all: int
+
+    @classmethod
+    def of(cls, domain: Domain, on_sphere: bool = False) -> _Budget:
+        """Return the budget for rows in this domain."""
+        n_features, n_folded = len(domain.low), len(domain.folded)
+        if on_sphere:
+            return cls(2048, 2048, 4096)
+        if n_folded > 2:  # a pair of rows costs ten times as much
+            return cls(1024, 256, 128)
+        if n_features > 2:
+            return cls(2048, 1024, 1024)
+        # The criterion is flattest here, and grids are quick, if images are few.
+        return cls(2048, 512, 4096) if n_folded == 2 else cls(2048, 8192, 2**15)

@@ -27,6 +27,8 @@ MOST_TILTED = 512  # columns; with more, a matrix costs more time than it is wor
 _GRAIN = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
+_BROADEST_FOLDED = 1.5  # of a column's span; a wider kernel only has more images
+_BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
 _FEW_ROWS = 20
 _MODERATE = 400  # the power of two of a scale whose square is safe
 
@@ -42,6 +44,8 @@ class Space(NamedTuple):
         The limits for the typical row.
     smooth : ndarray of shape (n_features,)
         The least for any row: a narrower kernel shows a peak on each rounded value.
+    broadest : ndarray of shape (n_features,)
+        The most for any row.
     log_jacobian : ndarray of shape (n_rows,)
         What turns a log density here into one in the units of the data.
     on_sphere : bool
@@ -53,6 +57,7 @@ class Space(NamedTuple):
     narrowest: FloatArray
     widest: FloatArray
     smooth: FloatArray
+    broadest: FloatArray
     log_jacobian: FloatArray
     on_sphere: bool = False
 
@@ -171,12 +176,14 @@ def standardize(
     is_indicator = (schema.n_values == 2) & (rounding > 0)
     narrowest[is_indicator] = rounding[is_indicator]
     widest = np.clip((domain.high - domain.low) / 2, narrowest, _FARTHEST)
+    is_log = [each.link.endswith("log") for each in maps]
     space = Space(
         standard,
         domain,
         narrowest,
         np.where(is_constant | is_indicator, narrowest, widest),
         np.where(schema.n_values > 2, rounding, 0),
+        np.where(is_log, _BROADEST_LOG, _BROADEST_FOLDED * (high - low)) / scale,
         np.broadcast_to(log_jacobian - np.log(scale).sum(), len(X)),
     )
     return space, frame

@@ -14,14 +14,16 @@ from .._data.robust import median_and_scale
 from .._data.sphere import TURN, from_unit_vectors, log_sphere_area, to_unit_vectors
 from .._native.threads import Workers
 from .._typing import FloatArray
-from ..distributions._spherical import SphericalKernelMixture
+from ..distributions import SphericalKernelMixture
 from .recipe import Recipe
-from .search import adaptive_kernel, fixed_kernel
-from .selection import ADAPTIVE_SAMPLE, Sample, Selection
+from .selection import Sample, Selection
 from .space import Space, floor_for_few_rows
 
 # In radians. Up to this width the kernel has a Gaussian's height, to 0.04%.
 _WIDEST = 0.5
+_WIDEST_ANYWHERE = (
+    1.5  # at any row; the search takes such a kernel for lower than it is
+)
 _NARROWEST = 1e-12  # unit vectors have no more digits
 _LONE_WIDTH = 0.01  # about 60 km on the Earth, for rows that are all one place
 
@@ -55,7 +57,7 @@ def choose_on_sphere(data: Sample, adapts: bool, period: float, rtol: float) -> 
     """Return the best estimate; if it `adapts`, with scales and a uniform tail."""
     # One place has many names: at a pole, and a turn apart.
     places = from_unit_vectors(to_unit_vectors(data.X, period), period)
-    selection = Selection(data._replace(X=places), ADAPTIVE_SAMPLE)
+    selection = Selection(data._replace(X=places), adapts=adapts, on_sphere=True)
     vectors, sample = to_unit_vectors(selection.rows, period), selection.sample
     centre, scales = median_and_scale(vectors[sample.places], sample.counts)
     scale = float(scales.max()) or _LONE_WIDTH
@@ -70,12 +72,12 @@ def choose_on_sphere(data: Sample, adapts: bool, period: float, rtol: float) -> 
         least * unit,
         max(least, _WIDEST) * unit,
         rounding * unit,
+        _WIDEST_ANYWHERE * unit,
         np.broadcast_to(-2 * math.log(scale), len(vectors)),
         on_sphere=True,
     )
     selection.merge_near_copies(space)
-    find = adaptive_kernel if adapts else fixed_kernel
-    kernel = selection.search([space], _log_uniform, find)[1]
+    kernel = selection.search([space], _log_uniform)[1]
     bandwidth = kernel.widths[0] * scale * (period / TURN)
     if not adapts:
         return on_sphere(bandwidth, period, rtol)

@@ -21,7 +21,6 @@ _NEIGHBORS = 8  # where more are wanted, these are found among fewer rows
 # column, and more miss the fine structure of several.
 _NEIGHBOR_POWER = 2.75
 _MOST_SCALE = 1e6
-_MOST_FOLDED = 3  # times the typical row's limit; a wider kernel only has more images
 _SPIKE = 1 / 8  # of the narrowest other kernel
 _LADDER_FROM = 4096  # rows
 _RUNGS_PER_OCTAVE = 2
@@ -84,10 +83,7 @@ def with_power(
     space, deviations = criterion.space, kernel.deviations
     # Half of the room above the rounding goes to the scales, and half to the climb.
     least = math.sqrt(np.clip((space.smooth / deviations).max(), _MOST_SCALE**-2, 1))
-    spans = (
-        space.widest if space.on_sphere else (space.domain.high - space.domain.low) / 2
-    )
-    most = np.clip(_MOST_FOLDED * (spans / deviations).min(), 1, _MOST_SCALE)
+    most = np.clip((space.broadest / deviations).min(), 1, _MOST_SCALE)
     octaves = np.clip(power * radii.logs, math.log(least), math.log(most)) / math.log(2)
     own = criterion.held_out
     log_scales = power * radii.logs[own]

@@ -15,6 +15,8 @@ from .grid import MAX_NODES, MIN_RTOL, Recipe, has_exact_nodes, recipes
 from .histogram import column_extremes
 from .threads import Workers
 
+SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
+
 # Costs are rough nanoseconds; only their ratios matter.
 _PAIR_COST = 0.9
 _QUERY_COST = 500
@@ -30,10 +32,6 @@ class Plan(NamedTuple):
     recipe: Recipe
     box: FloatArray
     core: FloatArray
-
-    def holds(self, box: FloatArray) -> bool:
-        """Return whether the grid covers another box."""
-        return np.array_equal(_overlap(self.box, box), box)
 
 
 def bounding_box(X: FloatArray) -> FloatArray:
@@ -67,12 +65,12 @@ def plan_grid(
         return None
     sample = _sample(queries, _SAMPLED_QUERIES)
     outward = np.array([[-1.0], [1.0]]) * bandwidth
+    # A grid for gradients is kept, and must serve the wider kernels of a search too.
+    cutoff = choices[0].cutoff * (SHARED_RANGE if with_gradient else 1)
     best_saving, best_plan = float(_GRID_OVERHEAD), None
     with np.errstate(over="ignore", invalid="ignore"):
         tree_costs = _tree_costs(points, sample, bandwidth, rtol) * n_queries
-        reach = choices[0].reach
-        if has_floors:  # a grid that is kept for a search must serve wider kernels too
-            reach = choices[0].cutoff * (1.5 if with_gradient else 1)
+        reach = cutoff if has_floors else choices[0].reach
         answerable = _overlap(bounding_box(queries), points_box + reach * outward)
         for wanted, saved in _cores(sample, tree_costs / len(sample), bandwidth):
             if saved <= best_saving:
@@ -80,7 +78,7 @@ def plan_grid(
             core = _overlap(wanted, answerable)
             if not np.all(core[0] <= core[1]):
                 continue
-            near = _overlap(core + choices[0].cutoff * outward, points_box)
+            near = _overlap(core + cutoff * outward, points_box)
             box = np.array([np.minimum(core[0], near[0]), np.maximum(core[1], near[1])])
             sides = ((box[1] - box[0]) / bandwidth).tolist()
             for recipe in choices:

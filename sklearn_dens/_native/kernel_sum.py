@@ -10,13 +10,12 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .grid import MARGINS, Grid
-from .grid_plan import bounding_box, could_pay, plan_grid
+from .grid_plan import SHARED_RANGE, bounding_box, could_pay, plan_grid
 from .threads import Workers
 from .weighted_tree import WeightedTree
 
 _BLOCK = 2**16  # queries whose temporaries stay in the cache
 _MAX_GRIDS = 4  # far clusters each get their own
-_SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
 _MAX_LEVELS = 96
 _POINTS_PER_LEVEL = 400  # on average; with fewer, one tree beats a grid for each
 
@@ -62,7 +61,7 @@ class Sums(NamedTuple):
 
 
 class _KeptGrid(NamedTuple):
-    """A grid of all the points, kept for other bandwidths at the same queries."""
+    """A grid that is kept for other bandwidths at the same queries."""
 
     grid: Grid
     core: FloatArray
@@ -72,7 +71,7 @@ class _KeptGrid(NamedTuple):
     def suits(self, rows: FloatArray, bandwidth: FloatArray, rtol: float) -> bool:
         """Return whether the grid can answer this call."""
         ratios = bandwidth / self.grid.bandwidth
-        in_range = 1 <= ratios.min() <= ratios.max() <= _SHARED_RANGE
+        in_range = 1 <= ratios.min() <= ratios.max() <= SHARED_RANGE
         return in_range and rows is self.rows and rtol == self.rtol
 
 
@@ -266,17 +265,13 @@ class KernelSum:
         if self._kept is not None and self._kept.suits(rows, bandwidth, rtol):
             return self._kept.grid, self._kept.core
         # Only a search wants gradients, and it will soon try bandwidths near this one.
-        finest = bandwidth / _SHARED_RANGE**0.5 if with_gradient else bandwidth
+        finest = bandwidth / SHARED_RANGE**0.5 if with_gradient else bandwidth
         plan = plan_grid(self.points, self.box, rows, finest, rtol, *needs)
-        is_whole = plan is not None and plan.holds(self.box)
-        if with_gradient and not is_whole:  # a wider kernel would reach other points
-            finest = bandwidth
-            plan = plan_grid(self.points, self.box, rows, finest, rtol, *needs)
         if plan is None:
             return None
         weights = None if self.weights is None else self.weights / self.total_weight
         grid = Grid(self.points, weights, plan.recipe, finest, plan.box, workers)
-        if with_gradient and is_whole:
+        if with_gradient and (self._kept is None or len(rows) >= len(self._kept.rows)):
             self._kept = _KeptGrid(grid, plan.core, rows, rtol)
         return grid, plan.core
 

@@ -13,6 +13,7 @@ from .._typing import FloatArray
 from ._images import check_image_count, folded_sums
 from ._kernels import KERNELS
 
+_CENTRAL = 1024  # points, whose median is near enough to the rest to keep their digits
 _FLAT = 3  # a Gaussian this many widths wide is uniform once folded, to rounding
 
 
@@ -44,7 +45,9 @@ class KernelSums:
         if bandwidth.ndim == 2:
             self.widths = np.full(d, 1 / KERNELS[kernel].axis_deviation(d))
             self.factor = cholesky(bandwidth, lower=True)
-            self._centre = quantiles(points, weights, [0.5])[0]
+            self._centre = quantiles(
+                points[:: len(points) // _CENTRAL + 1], None, [0.5]
+            )[0]
             self._log_volume += np.log(np.diag(self.factor)).sum()
         elif kernel == "gaussian" and self._is_folded:  # the same, with fewer images
             flat = _FLAT * (domain.high - domain.low)

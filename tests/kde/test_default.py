@@ -275,3 +275,8 @@ def test_the_curve_of_a_matrix_squares_the_factor(rng):
     X, matrix = rng.normal(size=(50, 2)), np.array([[1, 0.5], [0.5, 1]])
     expected = ParzenKDE(9 * matrix).fit(X).score_leave_one_out().mean()
     assert_allclose(ParzenKDE(matrix).fit(X).leave_one_out_curve([3]), expected)
+
+
+def test_wide_kernels_on_a_logarithm_do_not_inflate_the_mean(rng):
+    X = rng.lognormal(0, 2, (500, 1))
+    assert ParzenKDE(bounds=(0, None)).fit(X).distribution_.mean < 1.7 * X.mean()

@@ -24,7 +24,9 @@ def observations_of(rows, weights=None):
 def criterion_of(rows, weights=None, bounds=None, log_tail=-6.0, narrowest=1e-3):
     ones = np.ones(rows.shape[1])
     domain = check_domain(bounds, None, len(ones))
-    space = Space(rows, domain, narrowest * ones, 99 * ones, 0 * ones, 0 * rows[:, 0])
+    space = Space(
+        rows, domain, narrowest * ones, 99 * ones, 0 * ones, 99 * ones, 0 * rows[:, 0]
+    )
     return LeaveOneOut(
         space,
         observations_of(rows, weights),

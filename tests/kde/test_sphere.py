@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from sklearn_dens import ParzenKDE
 from sklearn_dens._data.sphere import from_unit_vectors, to_unit_vectors
-from sklearn_dens.distributions._spherical import SphericalKernelMixture
+from sklearn_dens.distributions import SphericalKernelMixture
 
 POLES_AND_DATE_LINE = [[np.pi / 2, 0], [-np.pi / 2, 2], [0, np.pi], [0.3, -np.pi]]
 
@@ -124,3 +124,13 @@ def test_a_single_place(X):
 def test_what_has_no_meaning_on_the_sphere_is_refused(parameters, X, message):
     with pytest.raises(ValueError, match=message):
         on_globe(**parameters).fit(X)
+
+
+@pytest.mark.parametrize("period", [2 * np.pi, 360])
+def test_a_region_on_the_date_line_is_a_cap(period):
+    place, concentration = np.array([[0.1, 0.5]]) * period, 25
+    kernel = SphericalKernelMixture(place, period / (2 * np.pi) / 5, period=period)
+    region = kernel.region(0.9)
+    assert_allclose(region.volume, -2 * np.pi * np.log(0.1) / concentration, rtol=0.03)
+    assert_allclose(region.contains(kernel.sample(20000, 1)).mean(), 0.9, atol=0.01)
+    assert_allclose(kernel.mean[1] % period, period / 2, rtol=0.01)
