@@ -63,7 +63,8 @@ class Votes:
         own: tuple[IndexArray, FloatArray] | None = None,
     ) -> None:
         self.weight = k + (own is not None)  # to search for
-        self._k, self._weights, self._rule = k, ballots.weights, rule
+        self._k, self._rule = k, rule
+        self._amounts = ballots.weights, own and own[1]
         self._shares, self._to_distances = np.empty(shape), to_distances
         self._parts: list[Neighbors] = []
         self._count = partial(
@@ -100,7 +101,7 @@ class Votes:
     def _distances(self) -> FloatArray:
         """Return the distance of each vote; a short row repeats its last."""
         width = self._k
-        if self._weights is not None and (self._weights % 1).any():
+        if any(each is not None and (each % 1).any() for each in self._amounts):
             width += max(np.diff(found.starts).max() for found in self._parts)
         table = np.zeros((len(self._shares), width))
         width = max(self._count(*found, out_distances=table) for found in self._parts)

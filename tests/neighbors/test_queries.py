@@ -241,6 +241,19 @@ def test_no_rows_means_each_training_row_without_itself(kind, k, rule):
         assert_allclose(found[[i]], expected, atol=1e-12)
 
 
+def test_a_callable_when_a_part_of_a_whole_weight_is_left_out():
+    rows, y, weights = (
+        np.repeat(X, 2, axis=0),
+        np.repeat(Y, 2),
+        np.resize([0.5, 1.5], 400),
+    )
+    found, expected = (
+        KNNClassifier(4, rule).fit(rows, y, weights).predict_proba(None)
+        for rule in (np.ones_like, "uniform")
+    )
+    assert_allclose(found, expected)
+
+
 def test_no_row_can_be_left_out_of_exactly_k():
     with pytest.raises(ValueError, match="got 3 with n_samples = 2"):
         KNNClassifier(3).fit(X[:3], Y[:3]).predict(None)
