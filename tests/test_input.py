@@ -201,7 +201,7 @@ def test_metadata_are_routed(wrapper):
     y, groups, weights = X[:, 0] > 0, np.arange(300) % 5, 1.0 + (X[:, 1] > 0)
 
     def scores(density, **metadata):
-        return wrapper(density).fit(X, y, **metadata).score_samples(X)
+        return wrapper(density).fit(X, y, **metadata).score_samples(X + 0.1)
 
     def piped():
         return make_pipeline(StandardScaler(), GaussianDensity("spherical"))
@@ -298,5 +298,5 @@ def test_a_wrapper_in_a_dask_task_uses_one_thread(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr("sklearn_dens._native.threads._machine", lambda: (8, []))
     model = DensityOutlierDetector(ThreadCounter()).fit(X)
-    assert model.score_samples(X)[0] == 8
-    assert sklearn_dens.dask.score_samples(model, X).compute().max() == 1
+    assert model.score_samples(X + 1)[0] == 8
+    assert sklearn_dens.dask.score_samples(model, X + 1).compute().max() == 1
