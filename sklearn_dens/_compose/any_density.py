@@ -20,7 +20,6 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.density import DensityEstimator
 from .._base.estimator import overrides
 from .._data.frames import Table
-from .._table.estimator import TableDensity, describe_columns
 from .._typing import FloatArray
 from .chain import Chain, Step
 
@@ -57,15 +56,10 @@ def check_density(estimator: Any) -> Any:
     return clone(estimator)
 
 
-def share_description(model: Any, X: Any, weights: FloatArray | None) -> bool:
-    """Have a `TableDensity` describe its columns by all rows, whichever it fits.
-
-    Return whether `model` is one that had left this to the data.
-    """
-    if not isinstance(model, TableDensity) or not isinstance(model.resolution, str):
-        return False
-    model.set_params(**describe_columns(X, weights, model.columns))
-    return True
+def share_params(model: Any, X: Any, weights: FloatArray | None) -> None:
+    """Tell a density what all rows say of the columns, before it is fitted to some."""
+    if hasattr(model, "shared_params") and not overrides(model, "fit"):
+        model.set_params(**model.shared_params(X, weights))
 
 
 def given_to(density: Any, table: Any) -> Any:

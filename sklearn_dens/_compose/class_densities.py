@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import check_array, get_tags
+from sklearn.utils import check_array
 
 from .._base.density import DensityEstimator
 from .._base.estimator import overrides
 from .._data.frames import read_numbers
-from .._data.labels import count_labels, read_labels
 from .._data.resolution import CELL_DEVIATION
 from .._data.robust import standard_deviation
-from .._data.schema import Schema
+from .._data.schema import Schema, is_auto
 from .._native.distinct import find_distinct
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -25,7 +24,7 @@ from .any_density import (
     fit_density,
     fit_transformer,
     given_to,
-    share_description,
+    share_params,
 )
 from .chain import Chain
 
@@ -52,37 +51,16 @@ class ClassDensities:
         for search in chain.searches:
             _refuse_frozen_candidates(search)
         self._density, self._model, self._scales = density, chain.model, None
-        if not isinstance(chain.model, DensityEstimator) or overrides(
-            chain.model, "fit"
-        ):
+        model = chain.model
+        share_params(model, X, data.weights)
+        if not isinstance(model, DensityEstimator) or overrides(model, "fit"):
             return
-        if share_description(chain.model, X, data.weights):
-            return
-        given = chain.model.get_params()
-        automatic = {
-            name
-            for name, value in given.items()
-            if isinstance(value, str) and value == "auto"
-        }
-        if (
-            get_tags(chain.model).input_tags.string
-            and given.get("n_categories", 0) is None
-        ):
-            rows = check_array(
-                read_labels(X).values, dtype=None, ensure_all_finite=False
-            )
-            sizes = [len(count_labels(column, None)[0]) for column in rows.T]
-            chain.model.set_params(n_categories=sizes)
-        elif "constant_scale" in automatic:
-            rows = check_array(
-                read_numbers(X).values,
-                dtype=np.float64,
-                order="C",
-                ensure_all_finite=False,
-            )
+        if is_auto(getattr(model, "constant_scale", None)):
+            rows = read_numbers(X).values
+            rows = check_array(rows, dtype=float, order="C", ensure_all_finite=False)
             self._scales, steps = _constant_scales(rows, codes, data.weights)
-            if "resolution" in automatic:
-                chain.model.set_params(resolution=steps)
+            if is_auto(getattr(model, "resolution", None)):
+                model.set_params(resolution=steps)
 
     def fit(self, code: int, rows: Training) -> Any:
         """Return the density of some rows of one class."""

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import ClassifierMixin
+from sklearn.utils import get_tags
 from typing_extensions import Self
 
 from .._base.estimator import atomic
 from .._checks import as_generator, check_flag, check_integer, check_option
 from .._data.frames import Table, concatenate_rows
-from .._kde.estimator import ParzenKDE
 from .._native.threads import blocks
 from .._typing import FloatArray, IndexArray, RandomStateLike
 from ..distributions import KernelMixture
@@ -201,7 +201,8 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         tested, evidence = np.concatenate(places), [np.hstack(scores)]
         # A row that recurs is shared between folds.
         weights = folds.weights[tested] / np.bincount(tested)[tested]
-        if self.estimator is None and isinstance(self._any_estimator(), ParzenKDE):
+        takes_labels = get_tags(self._any_estimator()).input_tags.string
+        if self.estimator is None and not takes_labels:
             X, removed = data.table.values[folds.rows], folds.weights / folds.n_parts
             if found := fit_pooled_kernel(
                 X, classes, folds.weights, tested, removed[tested]

@@ -12,7 +12,7 @@ from sklearn.utils import get_tags
 from .._data.frames import Table
 from .._data.hashing import Digests, hash_rows
 from .._typing import FloatArray
-from .any_density import Training, fit_density, given_to, share_description
+from .any_density import Training, fit_density, given_to, share_params
 from .chain import Chain
 from .folds import N_FOLDS, Folds
 
@@ -98,7 +98,7 @@ def _cross_validate(
 ) -> FloatArray:
     """Return each distinct row's score: the mean over the folds that hold it."""
     scores, density = np.zeros(len(folds.rows)), clone(density)
-    share_description(density, data.table, data.weights)
+    share_params(density, data.table, data.weights)
     n_folds = _n_folds(density, len(scores), data.table.values.shape[1])
     for training, held_out in folds.deal(n_folds):
         part = folds.training(data, training)[0]

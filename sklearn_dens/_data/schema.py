@@ -46,13 +46,14 @@ def by_position(
 def check_constant_scale(value: Any, n_features: int) -> FloatArray:
     """Return the standard deviation that each column has if it is constant."""
     entries = value if isinstance(value, list | tuple) else [value]
-    scales = [1.0 if _is_auto(entry) else entry for entry in entries]
+    scales = [1.0 if is_auto(entry) else entry for entry in entries]
     return check_per_column(
         "constant_scale", scales if entries is value else scales[0], n_features
     )
 
 
-def _is_auto(value: Any) -> bool:
+def is_auto(value: Any) -> bool:
+    """Return whether a parameter, which may be an array, is left to the data."""
     return isinstance(value, str) and value == "auto"
 
 
@@ -93,7 +94,7 @@ class Schema:
                 f"got {resolution!r}."
             )
         self._given_steps = [
-            None if _is_auto(step) else check_number("resolution", step, 0, 1e300)
+            None if is_auto(step) else check_number("resolution", step, 0, 1e300)
             for step in steps
         ]
 

@@ -173,6 +173,28 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         self._match_columns(X, Table(rows, names), reset)
         return rows
 
+    def shared_params(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> dict[str, Any]:
+        """Find the parameters under which fits to parts of a table score alike.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            All the rows, of every class or fold.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row was seen.
+
+        Returns
+        -------
+        params : dict
+            For ``set_params``: the numbers of categories, if they were left open.
+        """
+        if self.family != "categorical" or self.n_categories is not None:
+            return {}
+        batch = DiscreteDensity()._check_batch(X, None, sample_weight, reset=True)
+        return {"n_categories": [len(count_labels(x, None)[0]) for x in batch.X.T]}
+
     def _summarize(self, batch: Batch) -> Summary:
         X, weights = batch.X, batch.weights.given
         summary: Summary = {

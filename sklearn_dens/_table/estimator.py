@@ -223,6 +223,34 @@ class TableDensity(DensityEstimator):
         self.rounding_ = [each.rounding._asdict() for each in table.columns]
         return table
 
+    def shared_params(
+        self, X: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> dict[str, Any]:
+        """Find the parameters under which fits to parts of a table score alike.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            All the rows, of every class or fold.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How often each row was seen.
+
+        Returns
+        -------
+        params : dict
+            For ``set_params``: every column's kind, values and resolution.
+        """
+        model = TableDensity(self.columns, resolution=self.resolution)
+        model._check_parameters()
+        table = model._describe(model._check_batch(X, None, sample_weight, reset=True))
+        columns = {}
+        for (key, entry), each in zip(
+            model.columns_.items(), table.columns, strict=True
+        ):
+            declared = entry if isinstance(entry, dict) else {"kind": entry}
+            columns[key] = declared | {"values": each.examples}
+        return {"columns": columns, "resolution": model.resolution_}
+
     def sample(
         self,
         n_samples: int = 1,
@@ -272,23 +300,6 @@ class TableDensity(DensityEstimator):
                 x = x % column.period if column.period else x
             cells.append(x if kinds[j] == "number" else as_times(x, kinds[j]))
         return build_table(cells, self.template_)
-
-
-def describe_columns(
-    X: Any, sample_weight: ArrayLike | None = None, columns: Any = None
-) -> dict[str, Any]:
-    """Return the arguments under which fits to parts of `X` have comparable scores."""
-    model = TableDensity(columns)
-    model._check_parameters()
-    table = model._describe(model._check_batch(X, None, sample_weight, reset=True))
-    columns = {
-        key: (entry if isinstance(entry, dict) else {"kind": entry})
-        | {"values": each.examples}
-        for (key, entry), each in zip(
-            model.columns_.items(), table.columns, strict=True
-        )
-    }
-    return {"columns": columns, "resolution": model.resolution_}
 
 
 def _is_numeric_array(values: Any) -> bool:

@@ -87,7 +87,7 @@ def test_draws_keep_the_spread_and_follow_the_seed():
 
 def mixed_frame():
     frame = PENGUINS.astype({"sex": "category", "body_mass_g": "Int64"})
-    frame["seen"] = pd.to_datetime(frame.pop("year"), format="%Y", utc=True)
+    frame["seen"] = pd.to_datetime(frame.pop("year").astype(str), format="%Y", utc=True)
     frame["seen"] += pd.to_timedelta(RNG.integers(300, size=len(frame)), "D")
     frame["heavy"] = (frame["body_mass_g"] > 4500).astype("boolean")
     frame.iloc[:20:2, 0], frame.iloc[1:20:4, -2] = None, pd.NaT

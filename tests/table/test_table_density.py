@@ -16,7 +16,6 @@ from scipy import stats
 import sklearn_dens.dask
 from sklearn_dens import TableDensity
 from sklearn_dens._table import fit
-from sklearn_dens._table.estimator import describe_columns
 
 
 def fitted(X, columns=None, **arguments):
@@ -91,7 +90,7 @@ def test_columns_can_be_handed_back(penguins, model):
 @pytest.mark.parametrize("n_rows", [1, 30])
 def test_a_part_of_a_table_is_fitted_on_the_terms_of_the_whole(penguins, n_rows):
     part = penguins[:n_rows].assign(sex=None, body_mass_g=np.nan)
-    terms = describe_columns(penguins, None, {"body_mass_g": {"bounds": (0, None)}})
+    terms = TableDensity({"body_mass_g": {"bounds": (0, None)}}).shared_params(penguins)
     model = TableDensity(random_state=0, **terms).fit(part)
     assert model.columns_["body_mass_g"]["bounds"] == (0, None)
     assert np.isfinite(model.score_samples(penguins)).all()
