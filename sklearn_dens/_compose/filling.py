@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,51 +12,57 @@ from .._data.frames import as_frame, cells_of
 from .._table.frames import as_times, build_table
 
 
-def fill_table(X: Any, missing: np.ndarray, found: Mapping[int, np.ndarray]) -> Any:
-    """Return a copy of `X` with the values `found` for the gaps of each column."""
+def fill_table(
+    X: Any, missing: np.ndarray, completed: np.ndarray, kinds: Sequence[str] | None
+) -> Any:
+    """Return a copy of `X`, given its incomplete rows as a distribution filled them."""
+    gaps = missing[missing.any(axis=1)]
+    found = {
+        j: _typed(completed[gaps[:, j], j], kinds[j] if kinds else "number")
+        for j in np.flatnonzero(gaps.any(axis=0))
+    }
     if (frame := as_frame(X)) is None:
         filled = np.array(X)
         for j, values in found.items():
-            filled[missing[:, j], j] = _like(values, filled)
+            filled[missing[:, j], j] = values
         return filled
     columns = list(frame.iter_columns())
     changed = [_fill(columns[j], missing[:, j], each) for j, each in found.items()]
     return (frame.with_columns(changed) if changed else frame.clone()).to_native()
 
 
-def _like(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Turn seconds back into times, if that is what the cells hold."""
-    if cells.dtype.kind in "mM" and values.dtype.kind == "f":
-        return as_times(values, "date" if cells.dtype.kind == "M" else "duration")
-    return values
+def _typed(values: np.ndarray, kind: str) -> np.ndarray:
+    """Return labels as they are, numbers as floats, and seconds as times."""
+    if not all(isinstance(value, float) for value in values):
+        return values
+    numbers = values.astype(np.float64)
+    return numbers if kind == "number" else as_times(numbers, kind)
 
 
 def _fill(series: Any, gaps: np.ndarray, values: np.ndarray) -> Any:
-    cells = cells_of(series)
-    values = _like(values, cells)
-    if _holds(series, gaps, values):
-        cells = cells.copy()
-        cells[gaps] = values
+    cells = cells_of(series).copy()
+    if (held := _in_dtype(series, gaps, values)) is not None:
+        cells[gaps] = held
         empty = series.to_frame()[np.empty(0, np.intp), :].to_native()
         return next(nw.from_native(build_table([cells], empty)).iter_columns())
-    if not gaps.all():
+    if gaps.all():
+        cells = values
+    else:
         cells = cells.astype(np.float64 if values.dtype.kind == "f" else object)
         cells[gaps] = values
-        values = cells
-    given: Any = values.tolist() if values.dtype.kind in "OU" else values
+    given: Any = cells.tolist() if cells.dtype == object else cells
     return nw.new_series(series.name, given, backend=series.implementation)
 
 
-def _holds(series: nw.Series[Any], gaps: np.ndarray, values: np.ndarray) -> bool:
-    """Return whether the dtype of a column can hold these values."""
+def _in_dtype(series: Any, gaps: np.ndarray, values: np.ndarray) -> np.ndarray | None:
+    """Return the values as a column holds them, or None if its dtype cannot."""
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):
-        return set(values.tolist()) <= set(series.cat.get_categories().to_list())
+        labels = set(series.cat.get_categories().to_list())
+        return values if labels.issuperset(values.tolist()) else None
+    if gaps.all() and not dtype.is_temporal():
+        return None  # its library guessed the dtype
     if dtype.is_integer() or dtype == nw.Boolean:
-        if values.dtype.kind not in "biuf":
-            return False
-        return bool(
-            np.all(values == values.astype(int if dtype.is_integer() else bool))
-        )
-    # A column of nothing but gaps has whatever dtype its library guessed.
-    return not gaps.all() or dtype.is_temporal()
+        whole = values.astype(np.int64 if dtype.is_integer() else bool)
+        return whole if np.all(whole == values) else None
+    return values

@@ -11,7 +11,7 @@ from typing_extensions import Self
 
 from .._base.estimator import atomic
 from .._checks import check_option
-from .._data.frames import as_frame, columns_of
+from .._data.frames import as_frame
 from .._typing import RandomStateLike
 from .conditioning import ConditioningWrapper
 from .filling import fill_table
@@ -116,12 +116,10 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, ConditioningWrapper
         """
         table = self._queries(X)
         missing = missing_cells(table)
-        rows = np.flatnonzero(missing.any(axis=1))
-        filled = {}
-        if len(rows):
-            given = table.take(rows).values
-            found = self._joint.impute(given, self.strategy, self.random_state)
-            for j, cells in enumerate(columns_of(found)):
-                if missing[:, j].any():
-                    filled[j] = cells[missing[rows, j]]
-        return fill_table(table.values if as_frame(X) is None else X, missing, filled)
+        completed = np.empty((0, missing.shape[1]))
+        if missing.any():
+            rows = table.take(np.flatnonzero(missing.any(axis=1))).values
+            completed = self._joint.impute(rows, self.strategy, self.random_state)
+        kinds = getattr(self.estimator_, "feature_kinds_in_", None)
+        given = table.values if as_frame(X) is None and kinds is None else X
+        return fill_table(given, missing, completed, kinds)

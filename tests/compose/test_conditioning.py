@@ -1,5 +1,6 @@
 """The imputer, the regressor and explanations, and the wrappers on mixed frames."""
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -100,7 +101,8 @@ def test_a_mixed_frame_is_filled_in_its_own_kind(hold, strategy):
     frame = mixed_frame().reset_index(drop=True)
     filled = DensityImputer(None, strategy, 0).fit_transform(hold(frame))
     assert type(filled) is type(hold(frame))
-    filled = filled if isinstance(filled, pd.DataFrame) else filled.to_pandas()
+    if not isinstance(filled, pd.DataFrame):
+        filled = filled.to_pandas(ignore_metadata=True)
     assert filled.notna().all(axis=None)
     for name in frame:
         known = frame[name].notna()
@@ -118,6 +120,17 @@ def test_a_pandas_frame_keeps_its_index_and_dtypes():
     others = frame.columns.drop("body_mass_g")
     assert filled[others].dtypes.equals(frame[others].dtypes)
     assert frame["sex"].isna().any()
+
+
+@pytest.mark.parametrize("hold", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_one_row_is_filled_whatever_dtypes_its_gaps_were_given(hold):
+    frame = mixed_frame()[["species", "sex", "seen", "heavy", "flipper_length_mm"]]
+    imputer = DensityImputer(random_state=0).fit(frame)
+    row = {name: [None] for name in frame} | {"flipper_length_mm": [225]}
+    filled = nw.from_native(imputer.transform(hold(row))).row(0)
+    assert filled[:2] == ("Gentoo", "male")
+    assert 2007 <= filled[2].year <= 2009
+    assert filled[3:] == (True, 225)
 
 
 def test_a_gaussian_regressor_is_least_squares():
