@@ -16,7 +16,6 @@ from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray
 from ._arrays import check_vector
-from ._base import read_only
 from ._covariance import (
     COVARIANCE_TYPES,
     Covariance,
@@ -24,6 +23,7 @@ from ._covariance import (
     diagonal_of,
     restore_covariance,
 )
+from ._density import read_only
 from ._exponential_family import ExponentialFamily
 from ._gaussian_scorer import GaussianScorer
 

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array, csgraph
 
 from .._native.histogram import BinGrid, CellTable
+from .._native.masses import gauss_legendre
 from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from ._arrays import check_rows, check_vector, check_weights
-from ._base import Distribution, read_only
+from ._arrays import check_rows, check_vector, check_weights, patterns
+from ._base import Distribution
+from ._batches import Batch, Function, normalise
+from ._density import read_only
 from ._quadrature import tail_sums
 from ._region import TIE, LevelSet, highest_pieces
 from ._summaries import spread
@@ -123,10 +127,40 @@ class Histogram(Distribution):
     ) -> Histogram | None:
         matches = np.ones(len(self.cells), dtype=bool)
         for j, value in zip(given, values, strict=True):
-            edges = self.edges[j]
-            place = edges.searchsorted(value, "right") - 1 - (value == edges[-1])
-            matches &= self.cells[:, j] == place
+            matches &= self.cells[:, j] == self._bins(j, value)
         return self._part(rest, matches) if matches.any() else None
+
+    @property
+    def _n_terms(self) -> int:
+        return max(map(len, self.edges))
+
+    def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
+        edges = self.edges[column]
+        masses, log_volumes = np.empty((len(X), len(edges) - 1)), np.zeros(len(X))
+        for rows, known in patterns(~np.isnan(X)):
+            # Number the distinct bins of the known columns, in the cells and the rows.
+            keys = np.zeros(len(self.cells) + len(rows), dtype=np.intp)
+            for j in known:
+                bins = self._bins(j, X[rows, j])
+                log_volumes[rows] += np.log(np.diff(self.edges[j])).take(
+                    bins, mode="clip"
+                )
+                keys = (
+                    keys * (len(self.edges[j]) + 1)
+                    + np.append(self.cells[:, j], bins)
+                    + 1
+                )
+                keys = np.unique(keys, return_inverse=True)[1]
+            places = keys[: len(self.cells)], self.cells[:, column]
+            table = coo_array((self.weights, places), (keys.max() + 1, len(edges) - 1))
+            masses[rows] = table.tocsr()[keys[len(self.cells) :]].toarray()
+        with np.errstate(divide="ignore"):
+            logs, shares = normalise(np.log(masses))
+        return BinBatch(logs - log_volumes, shares, edges)
+
+    def _bins(self, j: int, x: Any) -> Any:
+        """Return the bin of each value, which beyond the edges is out of range."""
+        return self.edges[j].searchsorted(x, "right") - 1 - (x == self.edges[j][-1])
 
     def _knots(self) -> FloatArray:
         return np.unique([*self._ends, self._ends.mean(axis=0)])
@@ -197,3 +231,32 @@ class Histogram(Distribution):
         tops = csgraph.connected_components(graph, directed=False)[1]
         firsts = np.unique(tops, return_index=True)[1]
         return firsts[np.bincount(tops, is_lower) == 0]
+
+
+class BinBatch(Batch):
+    """A histogram in each row, whose `shares` are of the bins between the `edges`."""
+
+    def __init__(
+        self, log_marginal: FloatArray, shares: FloatArray, edges: FloatArray
+    ) -> None:
+        self.log_marginal, self._shares, self._edges = log_marginal, shares, edges
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        edges, shares = self._edges, self._shares
+        if upper:
+            edges, shares, y = -edges[::-1], shares[:, ::-1], -y
+        y = y.clip(edges[0], edges[-1])
+        i = np.minimum(edges.searchsorted(y, "right"), len(edges) - 1) - 1
+        before = np.where(i > 0, shares.cumsum(axis=1)[rows, i - 1], 0)
+        return before + shares[rows, i] * (y - edges[i]) / np.diff(edges)[i]
+
+    def mean(self) -> FloatArray:
+        return self.expect(np.positive)
+
+    def expect(self, function: Function) -> FloatArray:
+        nodes, weights = gauss_legendre(16)
+        x = self._edges[:-1, None] + np.diff(self._edges)[:, None] * nodes
+        return self._shares @ (function(x.ravel()).reshape(x.shape) @ weights)
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        return self.mean(), self._shares @ np.diff(self._edges)

@@ -16,12 +16,13 @@ from ._base import Distribution, Normals
 from ._batches import Batch, NormalBatch, normalise
 from ._covariance import FullCovariance
 from ._density import ends_of
-from ._kernel_masses import KernelMasses
+from ._kernel_masses import FoldedBatch, KernelMasses
 from ._kernels import KERNELS
 from ._quadrature import rule_terms
 from ._summaries import spread
 
 _NARROW = 1e-3  # bandwidths; a difference of masses over less has lost digits
+_MOST_STARTS = 2**11
 _N_RIVALS = (
     16  # the nearby points, of which one that is higher spares a point its climb
 )
@@ -158,7 +159,7 @@ class KernelQuestions(Distribution):
         return self._on(rest, centres[kept] + shifts, shares[kept], scales, root)
 
     def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
-        if self.kernel != "gaussian" or column in self.domain.folded:
+        if self.kernel != "gaussian":
             return super()._batch(X, column, workers)
         logs, means, deviations = np.empty((3, len(X), self._n_terms))
         for rows, known in patterns(~np.isnan(X)):
@@ -169,7 +170,12 @@ class KernelQuestions(Distribution):
                 centres.T + shifts,
                 root.item() * self._terms[1],
             )
-        return NormalBatch(*normalise(logs), means, deviations, workers)
+        batch = NormalBatch(*normalise(logs), means, deviations, workers)
+        return (
+            FoldedBatch(batch, self._masses, column)
+            if column in self.domain.folded
+            else batch
+        )
 
     def _knots(self) -> FloatArray:
         return self._masses.knots()
@@ -205,12 +211,27 @@ class KernelQuestions(Distribution):
         return Normals(*self._terms, self._full_root)
 
     def _moments(self) -> tuple[FloatArray, FloatArray]:
-        if self.domain.folded.size:
-            return super()._moments()
-        points, scales, shares = self._terms
+        (points, scales, shares), domain = self._terms, self.domain
+        if domain.folded.size:
+            if (
+                self.kernel != "gaussian"
+                or self.n_features == 1
+                or domain.periodic.any()
+            ):
+                return super()._moments()
+            # Within one kernel the columns are independent.
+            means = [
+                self._masses.expectations(j, np.positive) for j in self._all_columns
+            ]
+            mean, covariance = spread(np.column_stack(means), shares)
+            np.fill_diagonal(
+                covariance, [self._column_moments(j)[1] for j in self._all_columns]
+            )
+            return mean, covariance
         mean, between = spread(points, shares)
         root = self._full_root * KERNELS[self.kernel].axis_deviation(self.n_features)
-        return mean, between + shares @ scales**2 * root @ root.T
+        with np.errstate(over="ignore"):
+            return mean, between + shares @ scales**2 * root @ root.T
 
     def _starts(self) -> tuple[FloatArray, FloatArray]:
         if self.kernel in ("box", "tophat"):
@@ -234,6 +255,7 @@ class KernelQuestions(Distribution):
         rivals = rivals.clip(max=len(kept) - 1)
         is_near = distances < np.minimum(scales[:, None], scales[rivals])
         kept = ~(is_near & (logs[rivals] > logs[:, None])).any(axis=1)
+        kept = np.flatnonzero(kept)[np.argsort(-logs[kept])[:_MOST_STARTS]]
         starts = points[kept], scales[kept, None, None] * root
         if self.kernel == "gaussian":
             return starts

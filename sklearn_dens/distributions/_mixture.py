@@ -20,7 +20,6 @@ from ._base import (
     MixtureScorer,
     check_distributions,
     draw_in_blocks,
-    read_only,
 )
 from ._batches import Batch, MixedBatch, NormalBatch, normalise
 from ._covariance import RowMap
@@ -31,7 +30,7 @@ from ._scorer_in_turn import ScorerInTurn
 from ._summaries import spread
 
 _BLOCK_VALUES = 2**18
-_MOST_PAIRED = 64  # starts of the search for modes, that are also tried in pairs
+_MOST_PAIRED = 2**10  # coordinates of the starts for modes, if pairs are to be tried
 
 
 class Mixture(Distribution):
@@ -195,21 +194,26 @@ class Mixture(Distribution):
     def _typical(self) -> Any:
         return self._without_tail if self.has_tail else self
 
-    @derived
-    def variance(self) -> FloatArray:
-        """The variance of each column: that within the components plus that between."""
-        if self.has_tail or self.domain.periodic.any():
-            return self._stored_moments[1].diagonal()
-        shares, means, within = self._gather("variance")
-        gaps = (means - self.mean) * np.sqrt(shares)[:, None]
-        return read_only(within + np.sum(gaps * gaps, axis=0))
-
-    @derived
+    @property
     def mean(self) -> FloatArray:
         """The mean of each column."""
         if self.has_tail or self.domain.periodic.any():
-            return self._stored_moments[0]
-        return read_only(self._gather("mean")[2])
+            return self._stored_moments[0].copy()
+        return self._gather("mean")[2]
+
+    @property
+    def variance(self) -> FloatArray:
+        """The variance of each column: that within the components plus that between."""
+        if self.has_tail or self.domain.periodic.any():
+            return self._stored_moments[1].diagonal().copy()
+        shares, means, within = self._gather("variance")
+        gaps = (means - shares @ means) * np.sqrt(shares)[:, None]
+        return within + np.sum(gaps * gaps, axis=0)
+
+    @property
+    def covariance(self) -> FloatArray:
+        """The covariance matrix of the columns."""
+        return self._stored_moments[1].copy()
 
     def _gather(self, name: str) -> tuple[FloatArray, FloatArray, FloatArray]:
         """Return the components' weights and means, and the average of an attribute."""
@@ -256,7 +260,8 @@ class Mixture(Distribution):
         return np.where(np.isnan(X).all(axis=1), 0, normalise(np.column_stack(logs))[0])
 
     def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
-        if self.domain.periodic[column]:  # directions do not average
+        is_lone = len(self.components) - self.has_tail == 1
+        if self.domain.periodic[column] and not is_lone:  # directions do not average
             return super()._batch(X, column, workers)
         if isinstance(self._scorer, GaussianScorer) and not self.has_tail:
             return self._scorer.batch(X, column, workers)
@@ -314,7 +319,7 @@ class Mixture(Distribution):
             return self._typical._starts()
         starts = zip(*(each._starts() for _, each in self._parts), strict=True)
         points, roots = map(np.concatenate, starts)
-        if len(points) > _MOST_PAIRED or self._atoms.any():
+        if len(points) * max(self.n_features, 16) > _MOST_PAIRED or self._atoms.any():
             return points, roots
         return with_crossings(points, roots, self.domain)
 

@@ -112,7 +112,12 @@ def climb(
     for rows in blocks(len(points), 8 * d * d):
         _ascend(lambda X: log_density(domain.fold(X)), points[rows], roots[rows])
     logs = log_density(domain.fold(points))
-    order = np.argsort(-logs)[: np.count_nonzero(logs > -np.inf)]
+    # A start on a flat background stays there, but has found nothing.
+    aside = log_density(domain.fold(points + 10 * (roots @ nudges)[..., 0]))
+    is_flat = np.isclose(aside, logs, rtol=0, atol=_PROMINENCE) & roots.any(axis=(1, 2))
+    is_flat[logs.argmax()] = False
+    order = np.argsort(-logs)
+    order = order[((logs > -np.inf) & ~is_flat)[order]]
     points, spreads = points[order], np.hypot.reduce(roots[order], axis=2, initial=0)
     modes = []
     while len(points):

@@ -169,7 +169,8 @@ class Poisson(Independent, DiscreteFamily):
         return Poisson(self.rate[kept])
 
     def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
-        return (gammainc if upper else gammaincc)(np.floor(x) + 1, self.rate)
+        counts = np.minimum(np.floor(x), 4 * self.rate + 1e4)  # no mass lies beyond
+        return (gammainc if upper else gammaincc)(counts + 1, self.rate)
 
     def _modes(self) -> FloatArray:
         return np.floor(self.rate)[None]

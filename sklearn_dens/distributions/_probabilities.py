@@ -211,7 +211,7 @@ class Probabilities(Density):
         levels = check_levels("q", as_real("q", q))
         flat, (low, high) = levels.ravel(), self._support[:, 0]
         values, inner = np.where(flat > 0, high, low), (flat > 0) & (flat < 1)
-        values[inner] = self._quantiles(flat[inner], Workers()).clip(low, high)
+        values[inner] = self._quantiles(flat[inner], Workers()).clip(low, high) + 0.0
         return self._decode_column(values, 0).reshape(levels.shape)[()]
 
     def interval(self, probability: float) -> tuple[Any, Any]:

@@ -58,8 +58,9 @@ def search(
     rows = np.arange(len(start))
     a, fa = start.copy(), function(start, rows)
     b, fb, growth = a.copy(), fa.copy(), 2.0
-    least = np.maximum(width * np.abs(fa).clip(1e-6, 2), np.abs(a) * 1e-15)
-    steps = np.where(fa < 0, 1.25, -1.25) * np.maximum(least, 1e-305)
+    least = np.maximum(np.abs(a) * 1e-15, 1e-305)
+    steps = np.maximum(width.clip(0, 1e307) * np.abs(fa).clip(1e-6, 2), least)
+    steps *= np.where(fa < 0, 1.25, -1.25)
     while len(rows):
         a[rows], fa[rows] = b[rows], fb[rows]
         with np.errstate(over="ignore"):

@@ -180,8 +180,9 @@ class Summaries(Probabilities):
 
 def spread(points: FloatArray, shares: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the mean and the covariance of points, whose shares sum to 1."""
-    origin = points[shares.argmax()]
-    mean = origin + shares @ (points - origin)
+    origin = points[shares.argmax()] / 2
+    mean = 2 * (origin + shares @ (points / 2 - origin))
     # Weighted before they are squared: a far, light point must not overflow.
-    gaps = (points - mean) * np.sqrt(shares)[:, None]
-    return mean, gaps.T @ gaps
+    gaps = (points / 2 - mean / 2) * np.sqrt(shares)[:, None]
+    with np.errstate(over="ignore"):
+        return mean, 4 * (gaps.T @ gaps)

@@ -1,7 +1,6 @@
 """Sums of kernels' masses, below a value or within a box.
 
-Points lie along the last axis, and are padded to whole vectors or blocks with weightless
-ones.
+Points lie along the last axis. Weightless ones pad them to whole vectors or blocks.
 """
 
 import numpy as np
