@@ -113,7 +113,6 @@ def _contour_set(
 def label_contours(ax: Axes, axes: Sequence[Axis], sets: Sequence[Contours]) -> None:
     """Write each level's probability once, where its line has the most room."""
     from matplotlib import rcParams
-    from matplotlib.patheffects import withStroke
 
     low, high = np.array([axis.limits for axis in axes]).T
     frame = np.array(ax.bbox.size) * 72 / ax.figure.dpi  # lengths are in points
@@ -155,10 +154,7 @@ def label_contours(ax: Axes, axes: Sequence[Axis], sets: Sequence[Contours]) -> 
             va="center",
             fontsize="small",
             color="0.1" if len(sets) == 1 else tuple(0.7 * color),
-            # A halo keeps it legible among the markers.
-            path_effects=[withStroke(linewidth=3.5, foreground="white")],
-            in_layout=False,
-            **_style.PLAIN_TEXT,
+            **_style.halo(),
         )
         sets[k].lines.labelTexts.append(text)
 

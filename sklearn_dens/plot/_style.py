@@ -41,6 +41,14 @@ def label_axes(ax: Axes, labels: Sequence[str]) -> None:
     ax.set_ylabel(labels[1], **PLAIN_TEXT)
 
 
+def halo() -> dict[str, Any]:
+    """Return the style of a text that stays legible among lines and markers."""
+    from matplotlib.patheffects import withStroke
+
+    effects = [withStroke(linewidth=3.5, foreground="white")]
+    return {"path_effects": effects, "in_layout": False, **PLAIN_TEXT}
+
+
 def percent(probability: float) -> str:
     """Return "95%" or "99.9%"."""
     return f"{100 * probability:.6g}%"

@@ -18,6 +18,7 @@ from sklearn_dens import (
     TransformedDensity,
     VonMisesFit,
 )
+from sklearn_dens.distributions import Gaussian, KernelMixture, Mixture
 from sklearn_dens.plot import DensityDisplay
 
 ROWS = np.random.default_rng(0).normal(size=(400, 2))
@@ -127,6 +128,18 @@ def test_a_point_mass_does_not_flatten_the_curve(ax):
     assert_allclose(integrate.trapezoid(y, x), 1, atol=0.005)
     assert 1 < ax.get_ylim()[1] / y[x > 100].max() < 2
     assert [text.get_text() for text in ax.texts] == ["70%"]
+
+
+def test_the_labels_of_many_spikes_keep_apart(ax):
+    X = np.vstack([ROWS[:, :1], np.linspace(-2, 2, 20).repeat(20)[:, None]])
+    model = ParzenKDE().fit(X)
+    spikes = KernelMixture(X[400:], 1e-4)
+    model.distribution_ = Mixture([1, 1], [Gaussian(0, 1), spikes])
+    DensityDisplay.from_estimator(model, ax=ax)
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.texts]
+    assert len(boxes) > 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_the_curves_of_classes_add_up_to_the_evidence(ax):
