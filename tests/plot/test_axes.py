@@ -15,6 +15,7 @@ from sklearn_dens import (
     GaussianDensity,
     GradientGMM,
     ParzenKDE,
+    TableDensity,
     TransformedDensity,
     VonMisesFit,
 )
@@ -140,6 +141,22 @@ def test_the_labels_of_many_spikes_keep_apart(ax):
     boxes = [text.get_window_extent() for text in ax.texts]
     assert len(boxes) > 2
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+
+
+def test_the_numbers_of_a_table_with_labels_and_gaps(ax):
+    frame = pd.DataFrame({"kind": np.where(ROWS[:, 0] > 0, "a", "b"), "u": ROWS[:, 0]})
+    frame = frame.assign(flag=ROWS[:, 1] > 0, v=np.where(ROWS[:, 1] > 2, np.nan, 5.0))
+    frame["v"] += ROWS[::-1, 0]
+    model = TableDensity(random_state=0)
+    display = draw(model, frame, ax)
+    assert display.labels == ["u", "v"]
+    assert_allclose(display.data_.get_offsets(), frame[["u", "v"]].dropna())
+    logs = model.distribution_.marginal(["u", "v"]).logpdf
+    draws = model.sample(4000, random_state=1)[["u", "v"]]
+    held = [np.mean(logs(draws) > np.log(level)) for level in display.contours_.levels]
+    assert_allclose(held, display.probabilities_, atol=0.025)
+    with pytest.raises(ValueError, match=r"numbers or times, of \['u', 'v'\]"):
+        DensityDisplay.from_estimator(model, frame, features="kind", ax=ax)
 
 
 def test_the_curves_of_classes_add_up_to_the_evidence(ax):
