@@ -125,6 +125,8 @@ class Axis(NamedTuple):
         near = near[(low - reach <= near) & (near <= high + reach)]
         low, high = near.min(initial=low), near.max(initial=high)
         margin = _MARGIN * (high - low or max(1, abs(low)))
+        if not self.is_log:  # a draw of a count stands for half a step on each side
+            margin = max(margin, 0.6 * typical_step(np.unique(bulk)))
         limits = np.array([low - margin, high + margin])
         # A bound that is almost in sight is shown.
         low, high = np.where((limits - axis.ends) * [1, -1] < margin, axis.ends, limits)
@@ -208,6 +210,12 @@ class Axis(NamedTuple):
             return f"{angle:.8g}".replace("-", _MINUS)
         sides = "SN" if self.kind == "latitude" else "WE"
         return f"{abs(angle):.8g}°{sides[int(angle > 0)] if angle % 180 else ''}"
+
+
+def typical_step(distinct: FloatArray) -> float:
+    """Return the median gap of increasing values: whole steps, if they are rounded."""
+    gaps = np.diff(distinct)
+    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 0.0
 
 
 def offsets_and_scales(axes: Sequence[Axis]) -> FloatArray:

@@ -159,6 +159,12 @@ def test_the_numbers_of_a_table_with_labels_and_gaps(ax):
         DensityDisplay.from_estimator(model, frame, features="kind", ax=ax)
 
 
+def test_the_frame_of_a_count_holds_its_first_and_last_cells(ax):
+    years = pd.DataFrame({"year": np.resize([2007, 2008, 2009], 300)})
+    x, y = draw(TableDensity(random_state=0), years, ax).line_.get_data()
+    assert_allclose(integrate.trapezoid(y, x), 1, atol=0.05)
+
+
 def test_the_curves_of_classes_add_up_to_the_evidence(ax):
     y = ROWS[:, 1] > 0.5
     X = 50 * ROWS[:, :1] + 100 * y[:, None]
