@@ -166,6 +166,10 @@ class View:
         numeric = [j for j, axis in enumerate(self.axes) if axis.kind != "category"]
         if features is None and numeric:
             return [1, 0] if self.axes[0].kind == "latitude" else numeric
+        if not numeric:
+            raise ValueError(
+                "estimator must have a column of numbers or times to draw."
+            )
         given = np.ravel(np.array(features, dtype=object)).tolist()
         names = [self.labels[j] for j in numeric]
         columns = [
@@ -239,7 +243,7 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
             Axis("", "latitude", scale=scale, bounds=(-90, 90)),
             Axis("", "longitude", scale=scale, period=360, is_signed=True),
         ]
-    if getattr(distribution, "on_sphere", False):
+    if getattr(model, "metric", None) == "cosine":
         raise TypeError(
             "estimator must be a density of rows or of places, got a "
             f"{type(model).__name__} of directions. Give them as latitude and "
@@ -248,7 +252,8 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
     if distribution is None:
         d = getattr(model, "n_features_in_", None) or np.shape(X)[-1]  # type: ignore[arg-type]
         return [Axis("", kind) for kind in _kinds(model, d)]
-    if distribution.is_discrete:
+    # A table's counts have a density, of one step around each value.
+    if distribution.is_discrete and not hasattr(model, "columns_"):
         raise TypeError(
             "estimator must be a continuous density, got a "
             f"{type(model).__name__} of discrete values. Draw "

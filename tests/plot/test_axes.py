@@ -161,7 +161,7 @@ def test_the_numbers_of_a_table_with_labels_and_gaps(ax):
 
 def test_the_frame_of_a_count_holds_its_first_and_last_cells(ax):
     years = pd.DataFrame({"year": np.resize([2007, 2008, 2009], 300)})
-    x, y = draw(TableDensity(random_state=0), years, ax).line_.get_data()
+    x, y = draw(TableDensity({"year": "count"}, 0), years, ax).line_.get_data()
     assert_allclose(integrate.trapezoid(y, x), 1, atol=0.05)
 
 
