@@ -20,3 +20,15 @@ def three_peaks():
         return rng.normal(means[peak], deviations[peak])[:, None]
 
     return draw(100), draw(2000), lambda X: norm.pdf(X, means, deviations) @ shares
+
+
+class Asinh:
+    """A transformer whose pickle, unlike scikit-learn's, records no version."""
+
+    def fit(self, X, y=None):
+        return self
+
+    def get_params(self, deep=True):
+        return {}
+
+    transform, inverse_transform = staticmethod(np.arcsinh), staticmethod(np.sinh)

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+from problems import Asinh
 from scipy.sparse import issparse
 
 import sklearn_dens as dens
@@ -27,7 +28,9 @@ def answers(model, X):
     found = {name: getattr(model, name)(X) for name in METHODS if hasattr(model, name)}
     if issparse(found.get("transform")):
         found["transform"] = found["transform"].toarray()
-    if hasattr(model, "sample"):
+    if hasattr(model, "predict_quantiles"):
+        found["predict_quantiles"] = model.predict_quantiles(X, [0.1, 0.9])
+    elif hasattr(model, "sample"):
         draws = model.sample(3, random_state=0)
         found["sample shape"] = np.shape(draws[0] if type(draws) is tuple else draws)
     if hasattr(model, "score_leave_one_out"):
@@ -51,6 +54,12 @@ def examples():
         dens.ParzenKDE(),
         dens.ParzenKDE([[1, 0.5], [0.5, 2]], "epanechnikov"),
         dens.ParzenKDE(1, "box", bounds=[(0, 6), None], period=[None, 6]),
+        dens.ParzenKDE("loo"),
+        dens.ParzenKDE(bounds=(0, None)),
+        dens.TransformedDensity(),
+        dens.TransformedDensity(dens.GaussianDensity(), "log"),
+        dens.TransformedDensity(dens.GaussianDensity(), Asinh()),
+        dens.GradientGMM(2, "VEV", random_state=0),
         dens.KNNDensity(),
         dens.HistogramDensity(),
         *(dens.GaussianDensity(kind) for kind in ("full", "diag", "spherical")),
@@ -63,6 +72,8 @@ def examples():
         dens.VonMisesFit(2, period=6, random_state=0),
     ]:
         yield model.fit(X, sample_weight=weights), X[:4] + 0.01
+    globe = dens.ParzenKDE(metric="haversine", period=360).fit(10 * X)
+    yield globe, 10 * X[:4] + 0.1
     yield dens.KNNClassifier().fit(X, y), X[:4] + 1.4
     yield dens.KNNClassifier(metric="mahalanobis").fit(X, y), X[:4] + 1.4
     yield dens.NeighborsTransformer(metric="cosine").fit(X), X[:4]
@@ -71,6 +82,16 @@ def examples():
     yield dens.CircularEncoder(6).fit(X), X[:4]
     labels = np.array(["a", "b", "c", "d", "e"])[counts]
     yield dens.DiscreteDensity().fit(labels), labels[:4]
+    table = np.hstack([X.round(1), counts[:, :1], labels[:, :1]], dtype=object)
+    table[::7, 0], table[1::9, 3] = np.nan, None
+    mixed = dens.TableDensity({1: {"period": 6}}, 0).fit(table)
+    yield mixed, table[:4]
+    yield mixed.distribution_, table[:4]
+    gaps = table[:, :3].astype(float)
+    yield dens.GradientGMM(2, random_state=0).fit(gaps[:, :2]), gaps[:4, :2]
+    yield dens.DensityImputer(dens.GaussianDensity()).fit(gaps), gaps[:8]
+    yield dens.DensityRegressor(random_state=0).fit(table, y + X[:, 0]), table[:4]
+    yield dens.DensityOutlierDetector().fit(table), table[:4]
     yield dens.DiscreteDensity("bernoulli").fit(counts > 1), counts[:4] > 1
     for family in ("binomial", "multinomial"):
         yield dens.DiscreteDensity(family, 4).fit(counts), counts[:4]
@@ -92,6 +113,8 @@ def examples():
         distributions.StudentT([0, 1], [[2, 1], [1, 2]], 3),
         distributions.Product([gaussian, distributions.Poisson(2)], [[2, 0], [1]]),
         distributions.Transformed(gaussian, ["log", ("asinh", 1, 2)]).with_names("ab"),
+        distributions.ChangeOfVariables(gaussian, [Asinh()], X[:4]),
+        globe.distribution_,
     ]:
         yield distribution, distribution.sample(4, random_state=0)
 

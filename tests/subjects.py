@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.preprocessing import StandardScaler
 
 import sklearn_dens
 from sklearn_dens import (
@@ -12,6 +13,7 @@ from sklearn_dens import (
     KNNDensity,
     ParzenKDE,
     TableDensity,
+    TransformedDensity,
     VonMisesFit,
 )
 from sklearn_dens.distributions._kernels import KERNELS
@@ -39,6 +41,8 @@ CONTINUOUS = [
     *(ParzenKDE(kernel=kernel, bounds=(0, PERIOD)) for kernel in KERNELS),
     *(ParzenKDE(kernel=kernel, period=PERIOD) for kernel in KERNELS),
     ParzenKDE(bounds=(0, None)),
+    TransformedDensity(),
+    TransformedDensity(GaussianDensity(), StandardScaler()),
     GradientGMM(2, "VEV", random_state=0),
     VonMisesFit(period=PERIOD),
     VonMisesFit(2, period=PERIOD, random_state=0),

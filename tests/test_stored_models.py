@@ -64,7 +64,11 @@ def test_the_current_format_covers_every_class_and_attribute():
     names = [*sklearn_dens.__all__, *distributions.__all__]
     missing = {name for name in names if name[0].isupper()}
     missing -= {type(model).__name__ for model in stored}
-    assert missing == {"Distribution", "ExponentialFamily"}
+    assert missing == {
+        *("Distribution", "ExponentialFamily"),  # abstract
+        *("Conditionals", "Region"),  # answers, not models
+        "TransformerColumn",  # stored within a TransformedDensity
+    }
     for old, (new, _) in zip(stored, examples(), strict=True):
         assert layout(old) == layout(new), "Raise the format."
 
@@ -72,7 +76,7 @@ def test_the_current_format_covers_every_class_and_attribute():
 def test_no_private_name_is_stored():
     migrated = [record[0] for record in [*load(1), *load_settings()]]
     keys = set(keys_in([migrated, [model for model, _ in examples()]]))
-    assert {key for key in keys if key.startswith("_")} == {"_format_version"}
+    assert {key for key in keys if str(key).startswith("_")} == {"_format_version"}
     assert {"stream_", "parameters", "points"} < keys
 
 
@@ -97,7 +101,10 @@ def test_pickles_name_only_public_classes():
     used = [(model, answers(model, X)) for model, X in examples()]
     Spy(io.BytesIO(pickle.dumps(used))).load()
     foreign = {module for module in modules if not module.startswith("numpy")}
-    assert foreign == {"sklearn_dens"}
+    assert foreign == {
+        "sklearn_dens",
+        "problems",
+    }  # the latter for a user's transformer
 
 
 def test_a_newer_format_is_refused(monkeypatch):

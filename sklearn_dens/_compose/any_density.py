@@ -13,7 +13,7 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import _safe_indexing
+from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -54,6 +54,12 @@ def check_density(estimator: Any) -> Any:
             f"{estimator!r}."
         )
     return clone(estimator)
+
+
+def takes_gaps(density: Any) -> bool:
+    """Return whether a density says that it takes missing values."""
+    has_tags = hasattr(density, "__sklearn_tags__")
+    return has_tags and get_tags(Chain(density).model).input_tags.allow_nan
 
 
 def share_params(model: Any, X: Any, weights: FloatArray | None) -> None:

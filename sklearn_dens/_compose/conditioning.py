@@ -5,14 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from .._persistence import derived
 from .._table.estimator import TableDensity
 from .._typing import RandomStateLike
 from ..distributions import Distribution
-from .any_density import Training, fit_density
-from .chain import Chain
+from .any_density import Training, fit_density, takes_gaps
 from .gaps import missing_cells
 from .units import conditionable
 from .wrapper import DensityWrapper
@@ -33,7 +32,7 @@ class ConditioningWrapper(DensityWrapper):
         return TableDensity(random_state=self.random_state)
 
     def _fit_joint(self, density: Any, data: Training) -> None:
-        if not get_tags(Chain(density).model).input_tags.allow_nan:
+        if not takes_gaps(density):
             complete = np.flatnonzero(~missing_cells(data.table).any(axis=1))
             if not len(complete):
                 raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 
 from .._base.density import DensityEstimator
 from .._checks import check_option
@@ -20,7 +20,13 @@ from .._table.maps import best_link
 from .._typing import FloatArray
 from ..distributions import Distribution, Transformed
 from ..distributions._maps import ColumnMap
-from .any_density import Training, check_density, fit_density, fit_transformer
+from .any_density import (
+    Training,
+    check_density,
+    fit_density,
+    fit_transformer,
+    takes_gaps,
+)
 from .chain import Chain
 from .units import EstimatorDensity, distribution_of, through_transformers
 
@@ -97,8 +103,7 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags.allow_nan = get_tags(self.estimator).input_tags.allow_nan
+        tags.input_tags.allow_nan = takes_gaps(self.estimator)
         return tags
 
     def _fit(self, source: Source) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -16,7 +17,7 @@ from .._typing import FloatArray
 from ..distributions import ChangeOfVariables, Distribution, Transformed
 from ..distributions._change_of_variables import Transformer, TransformerColumn
 from ..distributions._jacobian import Function, Jacobian
-from .any_density import draw_rows, log_likelihoods
+from .any_density import draw_rows, log_likelihoods, takes_gaps
 from .chain import Chain
 
 _N_EXAMPLES = 16
@@ -86,6 +87,10 @@ class EstimatorDensity(Distribution):
     def __init__(self, estimator: Any, n_features: int) -> None:
         self.estimator, self.n_features = estimator, n_features
 
+    @property
+    def _takes_gaps(self) -> bool:
+        return takes_gaps(self.estimator)
+
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         names = getattr(self.estimator, "feature_names_in_", None)
         table = Table(X, None if names is None else tuple(names))
@@ -151,9 +156,8 @@ def through_transformers(
     if not (jacobian.is_columnwise and slopes.min() > 0):
         return ChangeOfVariables(base, steps, transformer.examples)
     if not jacobian.is_affine:
-        return Transformed(
-            base, [TransformerColumn(transformer, j) for j in range(len(slopes))]
-        )
+        column = partial(TransformerColumn, steps, transformer.examples)
+        return Transformed(base, list(map(column, range(len(slopes)))))
     shifts = transformer.inverse_transform(np.zeros((1, len(slopes))))[0]
     return Transformed(
         base, [("identity", *pair) for pair in zip(shifts, 1 / slopes, strict=True)]

@@ -22,7 +22,7 @@ from .._data.weights import as_frequencies, check_sample_weight
 from .._kde.estimator import ParzenKDE
 from .._table.estimator import TableDensity
 from .._typing import FloatArray
-from .any_density import Training, check_density, log_likelihoods
+from .any_density import Training, check_density, log_likelihoods, takes_gaps
 from .chain import Chain
 from .units import chain_log_jacobians, keeps_information, own_distribution
 
@@ -75,13 +75,13 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
             chain.transformers and not self.includes_jacobian_
         ):
             return False
-        return self.estimator is None or get_tags(chain.model).input_tags.allow_nan
+        return self.estimator is None or takes_gaps(density)
 
     def _log_likelihoods(self, density: Any, table: Table) -> FloatArray:
         """Return each row's log density, in its own units where they can be kept."""
         if (
             self.estimator is None
-            and not get_tags(density).input_tags.allow_nan
+            and not takes_gaps(density)
             and np.isnan(table.values.min())
         ):
             return density.distribution_.marginal_logpdf(table.values)

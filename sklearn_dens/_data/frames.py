@@ -113,8 +113,8 @@ def concatenate_rows(parts: list[Any], order: IndexArray) -> Any:
 
 def cells_of(column: Any) -> np.ndarray:
     """Return a series or an array as a plain array, whose gaps are NaN, NaT or None."""
-    if type(column) is np.ndarray:
-        return column
+    if type(column) is np.ndarray or isinstance(column, list | tuple | float | int):
+        return np.asarray(column)
     column = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(column, nw.Series):
         missing = column.is_null().to_numpy()

@@ -4,7 +4,7 @@ from ._base import Distribution
 from ._bernoulli import Bernoulli
 from ._binomial import Binomial
 from ._categorical import Categorical
-from ._change_of_variables import ChangeOfVariables
+from ._change_of_variables import ChangeOfVariables, TransformerColumn
 from ._circular import circular_mean, resultant_length
 from ._conditionals import Conditionals
 from ._exponential_family import ExponentialFamily
@@ -52,6 +52,7 @@ __all__ = [
     "StudentT",
     "TableMixture",
     "Transformed",
+    "TransformerColumn",
     "VonMises",
     "binary_cross_entropy",
     "binary_cross_entropy_gradient",

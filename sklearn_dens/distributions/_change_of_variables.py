@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ _REACH = 2.0**40  # in spans of the examples; as good as infinite
 _BISECTIONS = 52
 
 
-class Transformer(Persistent):
+class Transformer:
     """Fitted steps with `transform` and `inverse_transform`, and some rows they take.
 
     Where they are undefined or lose information, both ways give NaN.
@@ -42,7 +43,7 @@ class Transformer(Persistent):
             Z = np.asarray(step.inverse_transform(Z), dtype=np.float64)
         return Z
 
-    @derived
+    @cached_property
     def jacobian(self) -> Jacobian:
         """The derivatives of `transform`."""
         return Jacobian(self.transform, self.examples)
@@ -53,10 +54,11 @@ class Transformer(Persistent):
 
     def inverse(self, Z: FloatArray) -> FloatArray:
         """Return the rows that have these images, or NaN where none has."""
-        return self._checked(Z, self.inverse_transform, self.transform, self._images)
+        return self._checked(Z, self.inverse_transform, self.transform, self.images)
 
-    @derived
-    def _images(self) -> FloatArray:
+    @cached_property
+    def images(self) -> FloatArray:
+        """The transforms of the examples."""
         return self.transform(self.examples)
 
     @staticmethod
@@ -76,22 +78,46 @@ class Transformer(Persistent):
 
 
 class TransformerColumn(Persistent):
-    """The increasing map of one column of a `Transformer`, for `Transformed`."""
+    """One column of transformers that treat each alone, as a map for `Transformed`.
 
-    def __init__(self, transformer: Transformer, column: int) -> None:
-        self.transformer, self.column = transformer, column
+    Parameters
+    ----------
+    steps : sequence of transformers
+        Fitted objects with ``transform`` and ``inverse_transform``, in order.
+    examples : array-like of shape (n_examples, n_features)
+        A few typical rows, which give the derivatives their scale.
+    column : int
+        The position of the column, whose transform must be increasing.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.preprocessing import FunctionTransformer
+    >>> from sklearn_dens.distributions import Gaussian, Transformed, TransformerColumn
+    >>> log = TransformerColumn([FunctionTransformer(np.log, np.exp)], [[1], [2]], 0)
+    >>> Transformed(Gaussian(0, 1), [log]).logpdf([1]).round(4)
+    array([-0.9189])
+    """
+
+    def __init__(self, steps: Sequence[Any], examples: ArrayLike, column: int) -> None:
+        self.steps, self.column = tuple(steps), column
+        self.examples = np.asarray(examples, dtype=np.float64)
+
+    @derived
+    def _transformer(self) -> Transformer:
+        return Transformer(self.steps, self.examples)
 
     def forward(self, x: FloatArray) -> FloatArray:
         """Map values; those beyond the transformer's reach go to an infinity."""
         low, high = self._ends[0]
         mapped = self._along(
-            self.transformer.transform, self._row, np.clip(x, low, high)
+            self._transformer.transform, self._row, np.clip(x, low, high)
         )
         return np.where(x < low, -np.inf, np.where(x > high, np.inf, mapped))
 
     def inverse(self, z: FloatArray) -> FloatArray:
         """Map values back; those that none maps to go to the ends of its reach."""
-        transformer, row = self.transformer, self.transformer._images[0]
+        transformer, row = self._transformer, self._transformer.images[0]
         return self._along(
             transformer.inverse_transform, row, np.clip(z, *self._ends[1])
         )
@@ -99,12 +125,12 @@ class TransformerColumn(Persistent):
     def log_slope(self, x: FloatArray) -> FloatArray:
         """Return the log derivative, at values that `forward` keeps finite."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            logs = np.log(self._along(self.transformer.jacobian.slopes, self._row, x))
+            logs = np.log(self._along(self._transformer.jacobian.slopes, self._row, x))
         return np.where(np.isnan(logs) & ~np.isnan(x), -np.inf, logs)
 
     @property
     def _row(self) -> FloatArray:
-        return self.transformer.examples[0]
+        return self.examples[0]
 
     def _along(self, function: Any, row: FloatArray, x: FloatArray) -> FloatArray:
         """Apply a function of rows to values of this column; NaN stays NaN."""
@@ -118,7 +144,7 @@ class TransformerColumn(Persistent):
     @derived
     def _ends(self) -> FloatArray:
         """The interval on which the map is one-to-one, and its image."""
-        values = self.transformer.examples[:, self.column]
+        values = self.examples[:, self.column]
         inner, span = np.array([values.min(), values.max()]), np.ptp(values) or 1.0
         outward = span * np.array([-1, 1])
         # Bisect the asinh of the distance beyond the examples.
@@ -126,12 +152,12 @@ class TransformerColumn(Persistent):
         for _ in range(_BISECTIONS):
             middle = (good + bad) / 2
             trial = self._along(
-                self.transformer.forward, self._row, inner + outward * np.sinh(middle)
+                self._transformer.forward, self._row, inner + outward * np.sinh(middle)
             )
             good, bad = np.where(np.isnan(trial), [good, middle], [middle, bad])
         ends = inner + outward * np.sinh(good)
         return np.array(
-            [ends, self._along(self.transformer.transform, self._row, ends)]
+            [ends, self._along(self._transformer.transform, self._row, ends)]
         )
 
 
@@ -172,6 +198,8 @@ class ChangeOfVariables(Distribution):
         self._transformer = Transformer(self.steps, self.examples)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        if np.isnan(X).any():
+            raise ValueError(f"X contains NaN. {self._lacks('marginals')}")
         mapped, logs = self._transformer.forward(X), np.full(len(X), -np.inf)
         if (inside := ~np.isnan(mapped[:, 0])).any():
             log_jacobians = self._transformer.jacobian.log_determinants(X[inside])[1]

@@ -88,7 +88,13 @@ class Transformed(Distribution):
         logs[inside] = evaluate(mapped[inside], inside) + log_jacobian
         return logs
 
+    @property
+    def _takes_gaps(self) -> bool:
+        return self.base._takes_gaps
+
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        if self._takes_gaps:
+            return self._log_marginal(X, workers)
         return self._through(X, lambda Z, _: self.base._log_density(Z, workers))
 
     def _held_out(

@@ -178,3 +178,15 @@ def test_the_wrappers_score_a_pipeline_in_the_original_units(wrapper):
     lossy = wrapper(make_pipeline(PCA(1), GaussianDensity())).fit(X, y)
     assert not lossy.includes_jacobian_
     assert np.isfinite(lossy.score_samples(FRESH)).all()
+
+
+@pytest.mark.parametrize("transformer", ["log", PowerTransformer(), StandardScaler()])
+def test_a_row_with_gaps_scores_its_other_cells(transformer):
+    rows = np.random.default_rng(0).lognormal(size=(200, 2))
+    model = TransformedDensity(GaussianDensity(), transformer).fit(rows)
+    expected = [*model.distribution_.marginal(1).logpdf([2.0]), 0]
+    gaps = [[np.nan, 2], [np.nan, np.nan]]
+    assert_allclose(model.score_samples(gaps), expected, atol=1e-12)
+    assert_allclose(model.log_likelihood(gaps), expected, atol=1e-12)
+    with pytest.raises(ValueError, match="NaN"):
+        model.set_params(transformer=PCA()).fit(rows).score_samples(gaps)
