@@ -1,7 +1,8 @@
 """What to do where the prior, and not its rows, sets a Gaussian component's width.
 
 A real cluster that is narrower than the prior gets a prior of its own. A component on
-tied rows gets limited credit. A component of a few rows is made wide.
+tied rows gets limited credit. A component of a few rows is made wide, and so is one
+that stands for a tail.
 """
 
 from __future__ import annotations
@@ -55,6 +56,27 @@ class AnchoredComponents(GaussianComponents):
         scatter = (algebra.identity + algebra.outer(offsets)) / PSEUDO_COUNT
         anchor = parameters["anchor"].copy()
         anchor[chosen] = algebra.times(root, algebra.factor(scatter)[0])
+        return {**parameters, "anchor": anchor}
+
+    def stretch_tails(self, point: Point, objective: Objective) -> Parameters | None:
+        """Stretch each component that is wider than all the data, and has few rows.
+
+        Their scatter understates that of the next such rows, which then cost dearly.
+        For m Gaussian rows the best factor is (m + 1) / (m - d - 2); this is near it.
+        """
+        algebra, parameters = self.algebra, point.parameters
+        n_rows = counts_of(point.sums) * objective.n_observations
+        widths = algebra.diagonals(parameters["root"])
+        widths = widths / algebra.diagonals(self._overall[0][None])
+        is_tail = np.log(widths).sum(axis=1) > _NOTICEABLE
+        is_tail &= n_rows < _ROWS_FOR_A_SHAPE * (self.n_features + 1)
+        if self.covariance_type == "tied" or len(n_rows) == 1 or not is_tail.any():
+            return None
+        scatter = self._whitened(parameters, parameters["anchor"])
+        scatter += (self.n_features + 3) / PSEUDO_COUNT * algebra.identity
+        wider = algebra.times(parameters["root"], algebra.factor(scatter)[0])
+        anchor = parameters["anchor"].copy()
+        anchor[is_tail] = wider[is_tail]
         return {**parameters, "anchor": anchor}
 
     def relax(self, point: Point, objective: Objective) -> Parameters | None:

@@ -208,7 +208,10 @@ class _Path:
 
     def finish(self, start: Parameters) -> Ascent:
         """Return the converged fit from `start`, and record it."""
-        ascent = self._search.finish(Ascent(self._objective, start))
+        ascent = Ascent(self._objective, start)
+        if stretched := self._family.stretch_tails(ascent.point, self._objective):
+            ascent = Ascent(self._objective, stretched)
+        ascent = self._search.finish(ascent)
         self.fits[len(start["log_weights"])] = self._judge(ascent)
         return ascent
 

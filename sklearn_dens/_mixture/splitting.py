@@ -45,6 +45,10 @@ class SplittableFamily(Family, Protocol):
         None if a component has no width of its own.
         """
 
+    def stretch_tails(self, point: Point, objective: Objective) -> Parameters | None:
+        """Return priors that widen the mixture's tails; None if it has none."""
+        return None
+
 
 def starved(objective: Objective, counts: FloatArray) -> np.ndarray:
     """Return which of these shares of the weight are too few rows for a component."""

@@ -80,7 +80,7 @@ def test_outliers_share_one_wide_component(outliers):
 
 def test_cauchy_draws_get_a_tail():
     divergences = []
-    for seed in range(5):
+    for seed in range(21):
         uniform = np.random.default_rng([200, seed]).random((10_200, 1))
         train, fresh = np.split(stats.cauchy.ppf(uniform), [200])
         divergences.append(stats.cauchy.logpdf(fresh).mean() - auto(train).score(fresh))
