@@ -1,16 +1,18 @@
 # The search in few dimensions, and in any number for norms other than the Euclidean.
 #
 # A packet of nearby queries, one a lane, walks the tree as one. So they share each
-# branch, which is what a walk mostly costs. The distances to a point are held, as one
-# vector, if any lane has it within its bound. For a few neighbours, a sorting network
-# keeps each lane's least distances and so its bound; most held points are then out of
-# bounds before they reach a list. For many, the lists are settled as they grow.
+# branch, which is what a walk mostly costs. If any lane has a point within its bound,
+# the point's distances to all lanes are held, as one vector. For a few neighbours, a
+# sorting network keeps each lane's least distances and so its bound; most held points
+# are then out of bounds before they reach a list. For many, the lists are pruned as
+# they grow.
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 from nearest cimport MAX_WAITING, Goal, Nearest, Space, prune, reserve
 from norms cimport (
-    MINKOWSKI, Kind, Terms, add_term, clear, measure_boxes, reduced, rough_minkowski
+    MINKOWSKI, Kind, Norm, Terms, add_term, clear, measure_boxes, reduced,
+    rough_minkowski,
 )
 from simd cimport (
     LANES, load, lowest_bit, splat, store, vec, vmax, vmin
@@ -21,8 +23,8 @@ cdef extern from "packet.h" nogil:
     int count_bits "__builtin_popcount" (unsigned word)
 
 cdef enum:
-    STEP = 4  # points measured at once, to hide the latency of their sums
-    MAX_LEAST = 80  # the longest network; beyond it, settling lists is quicker
+    STEP = 4  # points that pass through the network at once, to hide its latency
+    MAX_LEAST = 80  # the longest network; beyond it, pruning lists is quicker
     MAX_LEAF = 64  # a bit of a word each
     MAX_HELD = 512
     PER_WORD = 64 // LANES
@@ -32,7 +34,6 @@ cdef struct Packet:
     double floors[LANES]
     double slacks[LANES]
     double least[MAX_LEAST][LANES]  # ascending
-    double measured[MAX_LEAF][LANES]
     double held[MAX_HELD + PER_WORD][LANES]
     double gaps[LANES * MAX_WAITING][LANES]  # the distances to the waiting nodes
     Py_ssize_t positions[MAX_HELD + STEP]  # of the held points, in tree order
@@ -42,41 +43,74 @@ cdef struct Packet:
     Nearest* nearest  # of each lane
 
 
-cdef inline void hold_points(
-    const Space* space, Packet* packet, Py_ssize_t leaf, Py_ssize_t d, Kind kind
+cdef inline uint64_t screen(
+    const Space* space,
+    const Packet* packet,
+    Py_ssize_t leaf,
+    unsigned lanes,
+    Py_ssize_t d,
+    Kind kind,
 ) noexcept nogil:
-    """Hold the points of a leaf that are within some lane's bound."""
-    cdef Py_ssize_t i, j, step, n_held = packet.n_held, stride = space.stride
+    """Return a bit for each point of a leaf that is within the bound of some `lanes`.
+
+    Few lanes want any one leaf, so here a point has a lane, and the queries take turns.
+    """
+    cdef Py_ssize_t i, j, v, lane, first = space.nodes[leaf].start
+    cdef Py_ssize_t size = space.nodes[leaf].stop - first
+    cdef const double* columns
+    cdef vec x, difference
+    cdef Terms terms[2]
+    cdef uint64_t found, within = 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        for i in range((size + 2 * LANES - 1) // (2 * LANES)):
+            columns = space.columns + first + 2 * LANES * i
+            for v in range(2):
+                clear(&terms[v])
+            for j in range(d):
+                x = splat(packet.queries[j * LANES + lane])
+                for v in range(2):
+                    difference = x - load(columns + j * space.stride + v * LANES)
+                    add_term(&terms[v], difference, kind, &space.norm)
+            for v in range(2):
+                x = reduced(&terms[v], kind, &space.norm)
+                found = lanes_within(x, splat(packet.bounds[lane]))
+                within |= found << ((2 * i + v) * LANES)
+    return within
+
+
+cdef inline void hold_points(
+    const Space* space,
+    Packet* packet,
+    Py_ssize_t leaf,
+    uint64_t chosen,
+    Py_ssize_t d,
+    Kind kind,
+) noexcept nogil:
+    """Hold the chosen points of a leaf, with their distances to every lane."""
+    cdef Py_ssize_t i, j, n_held = packet.n_held, stride = space.stride
     cdef Py_ssize_t first = space.nodes[leaf].start
     cdef Py_ssize_t size = space.nodes[leaf].stop - first
-    cdef const double* columns = space.columns + first
     cdef const double* queries = packet.queries
-    cdef vec x, difference, bounds = load(packet.bounds)
-    cdef Terms terms[STEP]
-    cdef uint64_t found, within = 0
-    for step in range((size + STEP - 1) // STEP):
-        for i in range(STEP):
-            clear(&terms[i])
-        for j in range(d):
-            x = load(queries + j * LANES)
-            for i in range(STEP):
-                difference = x - columns[j * stride + step * STEP + i]
-                add_term(&terms[i], difference, kind, &space.norm)
-        found = 0
-        for i in range(STEP):
-            x = reduced(&terms[i], kind, &space.norm)
-            store(packet.measured[step * STEP + i], x)
-            found |= <uint64_t>(lanes_within(x, bounds) != 0) << i
-        within |= found << (step * STEP)
-    within &= ~0ULL >> (64 - size)
-    while within:
-        i = lowest_bit(within)
-        within &= within - 1
-        x = load(packet.measured[i])
+    cdef const double* point
+    cdef vec x
+    cdef Terms terms
+    chosen &= ~0ULL >> (64 - size)
+    while chosen:
+        i = first + lowest_bit(chosen)
+        chosen &= chosen - 1
+        point = space.columns + i
         if kind == MINKOWSKI:
-            x = rough_minkowski(queries, columns + i, stride, d, space.norm.power)
+            x = rough_minkowski(queries, point, stride, d, space.norm.power)
+        else:
+            clear(&terms)
+            for j in range(d):
+                x = load(queries + j * LANES) - point[j * stride]
+                add_term(&terms, x, kind, &space.norm)
+            x = reduced(&terms, kind, &space.norm)
         store(packet.held[n_held], x)
-        packet.positions[n_held] = first + i
+        packet.positions[n_held] = i
         n_held += 1
     packet.n_held, packet.n_scanned = n_held, packet.n_scanned + size
 
@@ -137,12 +171,13 @@ cdef inline int scan(
     const Goal* goal,
     Packet* packet,
     Py_ssize_t leaf,
+    uint64_t chosen,
     Py_ssize_t d,
     Kind kind,
 ) except -1 nogil:
     cdef Py_ssize_t lane, first = packet.n_held
     cdef Nearest* nearest
-    hold_points(space, packet, leaf, d, kind)
+    hold_points(space, packet, leaf, chosen, d, kind)
     if 0 < goal.enough <= MAX_LEAST:
         tighten(packet, goal, first)
     if goal.enough <= MAX_LEAST and packet.n_held <= MAX_HELD - MAX_LEAF:
@@ -178,17 +213,16 @@ cdef inline int visit_homes(
     cdef unsigned nearer[2]
     cdef unsigned chosen
     cdef vec gaps[2]
+    cdef const Norm* norm = &space.norm
     paths[0], followers[0] = 0, lanes
     while n_paths:
         n_paths -= 1
         node, lanes = paths[n_paths], followers[n_paths]
         child = space.nodes[node].child
         if not child:
-            scan(space, goal, packet, node, d, kind)
+            scan(space, goal, packet, node, ~0ULL, d, kind)
             continue
-        measure_boxes(
-            packet.queries, space.boxes + child * 2 * d, d, kind, &space.norm, gaps
-        )
+        measure_boxes(packet.queries, &space.boxes[child * 2 * d], d, kind, norm, gaps)
         nearer[0] = lanes & lanes_within(gaps[0], gaps[1])
         nearer[1] = lanes & ~nearer[0]
         for c in range(2):
@@ -212,9 +246,11 @@ cdef inline Py_ssize_t walk_packet(
     """Gather the candidates of `n_queries` lanes; return the points scanned."""
     cdef Py_ssize_t i, node, child
     cdef unsigned wanted[2]
-    cdef unsigned left_first
+    cdef unsigned lanes, left_first
+    cdef uint64_t chosen
     cdef vec bounds
     cdef vec gaps[2]
+    cdef const Norm* norm = &space.norm
     packet.n_held = packet.n_waiting = packet.n_scanned = 0
     for i in range(LANES):
         packet.bounds[i] = packet.nearest[i].bound if i < n_queries else -1
@@ -230,15 +266,15 @@ cdef inline Py_ssize_t walk_packet(
     while packet.n_waiting:
         packet.n_waiting -= 1
         bounds, node = load(packet.bounds), packet.waiting[packet.n_waiting]
-        if not lanes_within(load(packet.gaps[packet.n_waiting]), bounds):
+        lanes = lanes_within(load(packet.gaps[packet.n_waiting]), bounds)
+        if not lanes:
             continue
         child = space.nodes[node].child
         if not child:
-            scan(space, goal, packet, node, d, kind)
+            chosen = screen(space, packet, node, lanes, d, kind)
+            scan(space, goal, packet, node, chosen, d, kind)
             continue
-        measure_boxes(
-            packet.queries, space.boxes + child * 2 * d, d, kind, &space.norm, gaps
-        )
+        measure_boxes(packet.queries, &space.boxes[child * 2 * d], d, kind, norm, gaps)
         for i in range(2):
             wanted[i] = lanes_within(gaps[i], bounds)
         left_first = lanes_within(gaps[0], gaps[1]) & (wanted[0] | wanted[1])
