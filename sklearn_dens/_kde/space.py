@@ -15,7 +15,7 @@ from .._data.resolution import (
     distinct_values,
     find_point_masses,
 )
-from .._data.robust import median_and_scale, robust_scale
+from .._data.robust import median_and_scale, robust_scale, standard_deviation
 from .._data.schema import Schema
 from .._typing import FloatArray
 from ..distributions import Distribution, Transformed
@@ -29,6 +29,7 @@ _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
 _BROADEST_FOLDED = 1.5  # of a column's span; a wider kernel only has more images
 _BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
+_MOST_BLUR = 1 / 3  # of a column's deviation, which adds a ninth to its variance
 _FEW_ROWS = 20
 _MODERATE = 400  # the power of two of a scale whose square is safe
 
@@ -160,10 +161,7 @@ def standardize(
     with np.errstate(over="ignore"):
         domain = Domain((low - centre) / scale, (high - centre) / scale, periodic)
 
-    rounding = schema.narrowest_kernel
-    for j in np.flatnonzero(rounding).tolist():
-        heaps = _heap_step(*distinct_values(X[sample.places, j], sample.counts))
-        rounding[j] = max(rounding[j], STEP_FLOOR * heaps)
+    rounding = _floor_for_rounding(X[sample.places], sample.counts, schema)
     rounding *= np.exp(log_slopes) / scale
     frame = Frame(maps, centre, scale)
     standard = frame.standard(X)
@@ -192,6 +190,22 @@ def standardize(
 def floor_for_few_rows(size: float, n_dimensions: int) -> float:
     """Return the least width, in scales: of a few rows, some are close by chance."""
     return size ** (-1 / (n_dimensions + 4)) * max(1 - size / _FEW_ROWS, 0)
+
+
+def _floor_for_rounding(
+    X: FloatArray, counts: FloatArray, schema: Schema
+) -> FloatArray:
+    """Return the least deviation that hides each column's rounding, in its units."""
+    floors = schema.narrowest_kernel
+    for j in np.flatnonzero(floors).tolist():
+        heaps = _heap_step(*distinct_values(X[:, j], counts))
+        floors[j] = max(floors[j], STEP_FLOOR * heaps)
+    if X.shape[1] == 1:
+        return floors
+    # A column that spreads over only a step or two holds codes or small counts. Its
+    # peaks are real, and to blur each such column would cost much in all.
+    most = _MOST_BLUR * standard_deviation(X, counts)
+    return np.minimum(floors, np.maximum(most, CELL_DEVIATION * schema.resolution))
 
 
 def _heap_step(values: FloatArray, counts: FloatArray) -> float:

@@ -280,3 +280,13 @@ def test_the_curve_of_a_matrix_squares_the_factor(rng):
 def test_wide_kernels_on_a_logarithm_do_not_inflate_the_mean(rng):
     X = rng.lognormal(0, 2, (500, 1))
     assert ParzenKDE(bounds=(0, None)).fit(X).distribution_.mean < 1.7 * X.mean()
+
+
+def test_small_counts_are_not_blurred_as_if_they_were_rounded(rng):
+    X, fresh = (
+        np.column_stack([rng.poisson(0.4, (n, 4)), rng.normal(size=n)])
+        for n in (500, 2000)
+    )
+    assert (
+        ParzenKDE().fit(X).score(fresh) > stats.gaussian_kde(X.T).logpdf(fresh.T).mean()
+    )
