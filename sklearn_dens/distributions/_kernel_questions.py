@@ -8,7 +8,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from .._native.masses import gauss_legendre
-from .._native.threads import Workers
+from .._native.sorting import lexicographic_runs
+from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._arrays import patterns
@@ -77,8 +78,9 @@ class KernelQuestions(Distribution):
         ends = ends_of(self.domain)
         if not KERNELS[self.kernel].is_compact:
             return ends
-        norm = KERNELS[self.kernel].norm is np.maximum
-        reach = np.linalg.norm(self._full_root, 1 if norm else 2, axis=1) / (1 + norm)
+        reach = np.hypot.reduce(self._full_root, axis=1, initial=0)
+        if self.kernel == "box":
+            reach = np.abs(self._full_root).sum(axis=1) / 2
         points = self._terms[0]
         reached = np.clip(
             [points.min(axis=0) - reach, points.max(axis=0) + reach], *ends
@@ -181,7 +183,7 @@ class KernelQuestions(Distribution):
         return self._masses.knots()
 
     def _guess(self) -> tuple[float, float]:
-        (x,), _, shares = self._terms[0].T, *self._terms[1:]
+        x, shares = self._terms[0][:, 0], self._terms[2]
         x = x % period if (period := self.domain.period[0]) else x
         centre = shares @ x
         return centre, shares @ np.abs(x / 2 - centre / 2) * 2 + self._root[0]
@@ -246,19 +248,29 @@ class KernelQuestions(Distribution):
         # One point stands for those in a cell of half its width.
         octaves = np.floor(np.log2(scales))[:, None]
         cells = np.hstack([octaves, np.round(white * 2 ** (1 - octaves))])
-        kept = np.unique(cells, axis=0, return_index=True)[1]
-        points, scales, white = points[kept], scales[kept], white[kept]
+        order, is_first = lexicographic_runs(cells)
+        points, scales, white = (x[order[is_first]] for x in (points, scales, white))
         logs = self._log_density(points, Workers())
-        distances, rivals = KDTree(white).query(
-            white, [*range(1, _N_RIVALS + 1)], distance_upper_bound=scales.max()
-        )
-        rivals = rivals.clip(max=len(kept) - 1)
-        is_near = distances < np.minimum(scales[:, None], scales[rivals])
-        kept = ~(is_near & (logs[rivals] > logs[:, None])).any(axis=1)
-        kept = np.flatnonzero(kept)[np.argsort(-logs[kept])[:_MOST_STARTS]]
+        kept = np.flatnonzero(~_has_higher_neighbor(white, scales, logs))
+        kept = kept[np.argsort(-logs[kept])[:_MOST_STARTS]]
         starts = points[kept], scales[kept, None, None] * root
         if self.kernel == "gaussian":
             return starts
         # Kinks make bumps that are narrower than the kernel.
         points, roots = map(np.concatenate, zip(starts, super()._starts(), strict=True))
         return points, roots
+
+
+def _has_higher_neighbor(
+    points: FloatArray, radii: FloatArray, logs: FloatArray
+) -> np.ndarray:
+    """Return which points have a higher one nearby, within the radii of both."""
+    tree, found = KDTree(points), np.empty(len(points), dtype=bool)
+    for rows in blocks(len(points), points.shape[1], 2**12):
+        distances, rivals = tree.query(
+            points[rows], _N_RIVALS, distance_upper_bound=radii[rows].max()
+        )
+        rivals = rivals.clip(max=len(points) - 1)
+        is_near = distances < np.minimum(radii[rows, None], radii[rivals])
+        found[rows] = (is_near & (logs[rivals] > logs[rows, None])).any(axis=1)
+    return found

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_number
-from .._native.threads import Workers, blocks
+from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._arrays import as_real, check_levels, patterns
@@ -32,10 +32,10 @@ class Probabilities(Density):
 
         No box is empty. An angle's ends are from 0 to its period, or both infinite.
         """
-        draws, masses = self._seeded_draws.T, np.empty(len(low))
-        for rows in blocks(len(low), draws.size):
-            inside = (low[rows, :, None] < draws) & (draws <= high[rows, :, None])
-            masses[rows] = inside.all(axis=1).mean(axis=1)
+        draws, masses = np.ascontiguousarray(self._seeded_draws.T), np.empty(len(low))
+        for i, (first, last) in enumerate(zip(low, high, strict=True)):
+            inside = (first[:, None] < draws) & (draws <= last[:, None])
+            masses[i] = np.count_nonzero(inside.all(axis=0)) / draws.shape[1]
         return masses
 
     def _knots(self) -> FloatArray:

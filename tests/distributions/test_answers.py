@@ -72,13 +72,14 @@ def test_area_of_an_ellipse():
     assert Gaussian([0, 0], S).region(0.95).volume == pytest.approx(area, rel=1e-12)
 
 
+@pytest.mark.filterwarnings("ignore:An integral in _mvn")  # from an older SciPy
 @pytest.mark.parametrize("d", [1, 2, 3])
 def test_boxes_and_marginals_are_scipys(d):
     X = np.random.default_rng(d).normal(size=(20, d)) @ np.triu(np.ones((d, d)))
     theirs = stats.gaussian_kde(X.T)
     ours = ParzenKDE(theirs.covariance).fit(X).distribution_
     low, high = np.full(d, -1.0), np.arange(1.0, d + 1)
-    expected = theirs.integrate_box(low, high)
+    expected = theirs.integrate_box(low, high, maxpts=50_000)
     assert ours.probability(low, high) == pytest.approx(expected, abs=3e-5)
     x = np.linspace(-9, 9, 7)
     assert_allclose(ours.marginal(d - 1).logpdf(x), theirs.marginal(d - 1).logpdf(x))
