@@ -18,7 +18,6 @@ from .._typing import FloatArray, IndexArray, RandomStateLike
 from ._arrays import check_indices, patterns, split_columns
 from ._batches import Batch, ListedBatch
 from ._conditionals import Conditionals
-from ._density import read_only as read_only
 from ._summaries import Summaries
 
 STRATEGIES = "mean", "median", "draw"

@@ -91,9 +91,7 @@ class KernelMasses:
         turn = (high - low) * (1 if periodic else 2)
         if turn == math.inf:
             return np.zeros(1)
-        reach = self._kernel.radius_of_fall(np.array(_NATS)) * (
-            1 + (self._shape == "tophat")
-        )
+        reach = max(self._kernel.radius_of_fall(np.array(_NATS)).item(), 1)
         count = 1 + math.ceil(reach * self._root[j] * self._terms[1].max() / turn)
         return turn * np.arange(-count, count + 1)
 

@@ -185,7 +185,7 @@ class KernelQuestions(Distribution):
     def _guess(self) -> tuple[float, float]:
         x, shares = self._terms[0][:, 0], self._terms[2]
         x = x % period if (period := self.domain.period[0]) else x
-        centre = shares @ x
+        centre = float(shares @ x)
         return centre, shares @ np.abs(x / 2 - centre / 2) * 2 + self._root[0]
 
     def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
