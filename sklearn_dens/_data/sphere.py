@@ -27,10 +27,12 @@ def to_unit_vectors(X: FloatArray, period: float = TURN) -> FloatArray:
         ("longitude", longitude, _MAX_TURNS * TURN if period == TURN else math.inf),
     ]:
         if len(angles) and max(-angles.min(), angles.max()) > limit:
+            advice = "The poles are at 90 degrees, a quarter of a turn."
+            if period == TURN:
+                advice = "If X is in degrees, convert it with np.radians."
             raise ValueError(
                 f"metric='haversine' takes (latitude, longitude) with {period:g} to a "
-                f"turn, got a {name} of {angles[np.abs(angles).argmax()]:g}. If X is "
-                "in degrees, convert it with np.radians."
+                f"turn, got a {name} of {angles[np.abs(angles).argmax()]:g}. {advice}"
             )
     if period != TURN:
         latitude, longitude = (X % period * (TURN / period)).T
