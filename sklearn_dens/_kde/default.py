@@ -68,7 +68,9 @@ def _with_tail(
     **per_point: Any,
 ) -> Distribution:
     # A row without weight may lie beyond the bounds, which a map carries to infinity.
-    mapped = np.nan_to_num(apply_maps(maps, points))
+    mapped = apply_maps(maps, points)
+    if mapped is not points:
+        np.nan_to_num(mapped, copy=False)
     kernels = KernelMixture(mapped, **settings, **per_point)
     return Mixture([size, 1], [through(kernels, maps), tail], has_tail=True)
 

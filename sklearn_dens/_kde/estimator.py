@@ -16,6 +16,7 @@ from .._data.schema import Schema
 from .._data.source import Batch, PartitionedQuery, Source
 from .._data.sphere import TURN
 from .._data.weights import total_weight
+from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ..distributions import Distribution, KernelMixture, Mixture
@@ -23,6 +24,7 @@ from ..distributions._background import Background
 from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._kernels import KERNELS
 from .default import choose_default, choose_fixed, kernels_of, widened
+from .observations import borrow
 from .recipe import Recipe
 from .rules import RULES, choose_bandwidth
 from .selection import Sample
@@ -292,7 +294,8 @@ def _log_share(
     recipe: Recipe, sample: FloatArray, total: float, batch: Batch, queries: FloatArray
 ) -> FloatArray:
     """Return the log of what one partition adds to the density."""
-    scales = recipe.borrowed_scales(sample, batch.X)
+    if (scales := recipe.scales) is not None:
+        scales = borrow(scales, sample, batch.X, recipe.bandwidth, Workers())
     part = recipe.build(batch.X, weights=batch.weights.frequencies, scales=scales)
     return part.logpdf(queries) + (math.log(batch.weights.total) - math.log(total))
 

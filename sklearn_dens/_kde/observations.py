@@ -6,6 +6,8 @@ That goes for near copies too, but not for rows that tie because they were round
 
 from __future__ import annotations
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +16,8 @@ from scipy.sparse.csgraph import connected_components
 
 from .._data.effective_size import weigh_evidence
 from .._data.resolution import find_point_masses
-from .._native.neighbors import Goal, NeighborIndex, Neighbors
-from .._native.threads import Workers
+from .._native.neighbors import MAX_VALUE, Goal, NeighborIndex, Neighbors
+from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
 
 _MOST_COPIES = 7  # of one row; a larger group is a cluster, which deserves a peak
@@ -24,6 +26,8 @@ _FALSE_DISCOVERIES = 0.45  # a row that is wrongly taken for a copy costs little
 _LEAST_GAP = 0.65  # as a ratio of distances; a lattice has gaps of 0.71
 _FAR = 16  # the neighbour that is well beyond any copies
 _HARMLESS_SHARE = 0.1  # of the rows; so few near copies do not narrow the kernel
+_HEAP_RATIO = 2  # to the weight beside a row, which chance seldom exceeds
+_STEP_SLACK = math.sqrt(2)  # reaches the next value, and ties with no finer grid
 _SCREENED_ROWS = 1024
 
 
@@ -38,7 +42,8 @@ class Observations(NamedTuple):
     counts : ndarray of shape (n_rows,)
         The number of independent observations in each.
     kept : ndarray of shape (n_rows,)
-        The weight that each has left while one of them is held out.
+        The weight that each has left while one of them is held out. A heap, which
+        stands far above the values beside it, leaves only what chance would put there.
     """
 
     places: IndexArray
@@ -55,7 +60,8 @@ class Observations(NamedTuple):
         counts, kept = np.broadcast_to(1.0, len(rows)), np.broadcast_to(0.0, len(rows))
         if recurs.any():
             counts = np.where(recurs, weights / unit, 1).clip(1)
-            kept = weights - weights / counts
+            most = _HEAP_RATIO * _weights_beside(rows, weights, resolution)
+            kept = np.minimum(weights - weights / counts, most)
         return cls(np.arange(len(rows)), weights, counts, kept)
 
     @property
@@ -94,6 +100,24 @@ class Observations(NamedTuple):
         )
 
 
+def _weights_beside(
+    rows: FloatArray, weights: FloatArray, resolution: FloatArray
+) -> FloatArray:
+    """Return the weight within a step, on a row's heavier side in the finest column."""
+    finest = np.argmax([len(np.unique(column)) for column in rows.T])
+    others = np.delete(rows, finest, axis=1)
+    order = np.lexsort([rows[:, finest], *others.T])
+    # Lay the lines of rows end to end, with every gap that is out of reach cut short.
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        gaps = np.fmin(np.diff(rows[order, finest]) / resolution[finest], 2)
+    gaps[(others[order[1:]] != others[order[:-1]]).any(axis=1)] = 2
+    places, totals = np.append(0, gaps.cumsum()), np.append(0, weights[order].cumsum())
+    first, last = places.searchsorted([places - _STEP_SLACK, places + _STEP_SLACK])
+    beside = np.empty(len(rows))
+    beside[order] = np.maximum(totals[:-1] - totals[first], totals[last] - totals[1:])
+    return beside
+
+
 def nearest(
     points: FloatArray, queries: FloatArray, count: int, workers: Workers
 ) -> tuple[IndexArray, FloatArray]:
@@ -108,6 +132,30 @@ def nearest(
 
     NeighborIndex(points, workers).search(queries, Goal(count), store, workers)
     return places, distances
+
+
+def borrow(
+    values: FloatArray,
+    known: FloatArray,
+    X: FloatArray,
+    units: FloatArray,
+    workers: Workers,
+) -> FloatArray:
+    """Return for each row of `X` the value of the nearest `known` row, in `units`."""
+
+    def measured(rows: FloatArray) -> FloatArray:
+        with np.errstate(over="ignore"):
+            return np.clip(rows / units, -MAX_VALUE, MAX_VALUE)
+
+    def store(part: FloatArray, found: Neighbors) -> None:
+        part[found.rows] = values[found.points[found.starts[:-1]]]
+
+    index, borrowed = NeighborIndex(measured(known), workers), np.empty(len(X))
+    for rows in blocks(len(X), X.shape[1], 2**18):
+        index.search(
+            measured(X[rows]), Goal(1), partial(store, borrowed[rows]), workers
+        )
+    return borrowed
 
 
 def group_near_copies(rows: FloatArray, workers: Workers) -> IndexArray | None:

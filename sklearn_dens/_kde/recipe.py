@@ -5,13 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
-from .._native.neighbors import MAX_VALUE
-from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions import Distribution
-from .observations import nearest
 
 
 class Recipe(NamedTuple):
@@ -33,14 +28,3 @@ class Recipe(NamedTuple):
     bandwidth: FloatArray
     scales: FloatArray | None = None
     is_mapped: bool = False
-
-    def borrowed_scales(self, sampled: FloatArray, X: FloatArray) -> FloatArray | None:
-        """Return for each row of `X` the scale of the nearest `sampled` row."""
-        if self.scales is None:
-            return None
-        with np.errstate(over="ignore"):
-            known, rows = (
-                np.clip(each / self.bandwidth, -MAX_VALUE, MAX_VALUE)
-                for each in (sampled, X)
-            )
-        return self.scales[nearest(known, rows, 1, Workers())[0][:, 0]]

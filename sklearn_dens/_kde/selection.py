@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +14,12 @@ from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
-from .observations import Observations, group_near_copies
+from .observations import Observations, borrow, group_near_copies
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
 from .space import Space
 from .widths import point_mass_scale
+
+_MOST_ROWS = 2**18  # that are given scales of their own, which bounds the memory
 
 
 class Sample(NamedTuple):
@@ -73,13 +76,19 @@ class Selection:
             self._observations = merged._replace(places=firsts)
             self.sample = self._observations.sample(self._n_sampled)
 
+    @cached_property
+    def _searched(self) -> Observations:
+        """The rows that choose the kernel's size."""
+        adapts = self._find is adaptive_kernel
+        return self._observations.sample(_MOST_ROWS) if adapts else self._observations
+
     def search(
         self,
         spaces: Sequence[Space],
         log_tail: Callable[[FloatArray, Workers], FloatArray],
     ) -> tuple[int, Kernel]:
         """Return which of the spaces has the best kernel, and that kernel."""
-        observations, sample = self._observations, self.sample
+        observations, sample = self._searched, self.sample
         quiet = self._workers.silent()
 
         def criterion(space: Space, rows: Observations, n_held_out: int) -> LeaveOneOut:
@@ -104,7 +113,8 @@ class Selection:
                 # Fewer held-out rows than chose the shape cannot improve on it.
                 kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
             bar.update()
-        return best, narrowed(kernel, self._share, space)
+        share = len(observations.places) / len(self._observations.places)
+        return best, narrowed(kernel, share * self._share, space)
 
     def scales(self, kernel: Kernel, space: Space) -> FloatArray | None:
         """Return the kernel's scale at each row of the sample; None if all are 1."""
@@ -112,11 +122,13 @@ class Selection:
         if kernel.scales is None and len(smoothed) == n_rows:
             return None
         scales = np.full(n_rows, point_mass_scale(kernel, space))
-        if kernel.scales is None:
-            scales[smoothed] = 1
-        else:
-            groups = slice(None) if self._groups is None else self._groups
-            scales[smoothed] = kernel.scales[groups]
+        found, searched = kernel.scales, self._searched
+        if found is not None and searched is not self._observations:
+            rows = space.rows_of(searched), space.rows_of(self._observations)
+            found = borrow(found, *rows, kernel.deviations, self._workers.silent())
+        if found is not None and self._groups is not None:
+            found = found[self._groups]
+        scales[smoothed] = 1 if found is None else found
         return scales[self._places]
 
 

@@ -29,7 +29,7 @@ _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
 _BROADEST_FOLDED = 1.5  # of a column's span; a wider kernel only has more images
 _BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
-_MOST_BLUR = 1 / 3  # of a column's deviation, which adds a ninth to its variance
+_MOST_BLUR = 0.4  # of a column's deviation, which adds a sixth to its variance
 _FEW_ROWS = 20
 _MODERATE = 400  # the power of two of a scale whose square is safe
 

@@ -20,6 +20,7 @@ _NEIGHBORS = 8  # where more are wanted, these are found among fewer rows
 # Of n rows in d columns, n ** (this / (d + 3)) set a width. Fewer make it noisy in one
 # column, and more miss the fine structure of several.
 _NEIGHBOR_POWER = 2.75
+_MOST_SEARCHED = 4096  # rows, so that the time is linear with any number of columns
 _MOST_SCALE = 1e6
 _SPIKE = 1 / 8  # of the narrowest other kernel
 _LADDER_FROM = 4096  # rows
@@ -42,7 +43,7 @@ def find_radii(criterion: LeaveOneOut, kernel: Kernel) -> Radii:
     workers = criterion.workers
     n = min(counts.sum(), 1e12)
     wanted = n ** (_NEIGHBOR_POWER / (space.n_dimensions + 3))
-    size = min(round(n * min(_NEIGHBORS / wanted, 1)), len(rows))
+    size = min(round(n * min(_NEIGHBORS / wanted, 1)), len(rows), _MOST_SEARCHED)
     order = _in_strips(criterion.rows, math.isqrt(size))
     chosen, shares = thin_out(counts[order], size)
     repeats = np.clip(shares * size, 1, _NEIGHBORS + 1).round().astype(np.intp)
