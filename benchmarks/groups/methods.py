@@ -23,8 +23,8 @@ DENSITIES = {
     "ParzenKDE": sklearn_dens.ParzenKDE,
     "GradientGMM": partial(sklearn_dens.GradientGMM, 8, random_state=0),
     "HistogramDensity": sklearn_dens.HistogramDensity,
-    "TransformedDensity": lambda: sklearn_dens.TransformedDensity(),
-    "TableDensity": lambda: sklearn_dens.TableDensity(random_state=0),
+    "TransformedDensity": sklearn_dens.TransformedDensity,
+    "TableDensity": partial(sklearn_dens.TableDensity, random_state=0),
 }
 
 
@@ -61,19 +61,21 @@ def sf(joint, queries, draws):
     return lambda: joint.marginal([0]).sf(queries[:, :1]), near(expected), BY_DRAWS
 
 
+def quantile_gap(values, draws, levels):
+    """Return how far the levels lie outside the steps of the draws' cdf at values."""
+    column, values = np.sort(draws[:, 0]), np.ravel(values)
+    below, up_to = np.searchsorted(column, [values - 1e-9, values + 1e-9]) / len(column)
+    return max(0, np.max(below - levels), np.max(levels - up_to))
+
+
 def ppf(joint, queries, draws):
     levels = np.linspace(0.01, 0.99, len(queries))
-
-    def error(values):
-        return oracles.gap([(draws[:, 0] <= x).mean() for x in values], levels)
-
+    error = partial(quantile_gap, draws=draws, levels=levels)
     return lambda: joint.marginal([0]).ppf(levels), error, BY_DRAWS
 
 
 def interval(joint, queries, draws):
-    def error(ends):
-        return oracles.gap([(draws[:, 0] <= x).mean() for x in ends], [0.05, 0.95])
-
+    error = partial(quantile_gap, draws=draws, levels=[0.05, 0.95])
     return lambda: joint.marginal([0]).interval(0.9), error, BY_DRAWS
 
 
