@@ -23,6 +23,7 @@ from sklearn_dens import (
     HistogramDensity,
     KNNDensity,
     ParzenKDE,
+    TableDensity,
     VonMisesFit,
 )
 from sklearn_dens._native.threads import Workers
@@ -37,6 +38,9 @@ MODELS = [
     VonMisesFit(2, period=PERIOD, random_state=0),
     HistogramDensity(),
     DiscreteDensity("poisson"),
+    KNNDensity(10, metric="manhattan"),
+    ParzenKDE(metric="haversine", period=360),
+    TableDensity(random_state=0),
 ]
 
 

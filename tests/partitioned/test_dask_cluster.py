@@ -20,6 +20,7 @@ from sklearn_dens import (
     KNNClassifier,
     KNNDensity,
     ParzenKDE,
+    TableDensity,
     VonMisesFit,
 )
 from sklearn_dens.dask import _sampling
@@ -83,7 +84,19 @@ def test_predictions_equal_the_local_ones(client):
     assert_array_equal(dd.predict(model, X + 2).compute(), expected)
 
 
-def test_a_lost_worker_changes_nothing(client, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("estimator", "n_passes", "atol"),
+    [
+        # Three passes count and sample; the fifth is in the middle of the ascent.
+        (GradientGMM(2, tol=1e-10, random_state=0), 5, 1e-3),
+        (TableDensity(random_state=0), 2, None),
+        (ParzenKDE(), 2, None),
+    ],
+    ids=repr,
+)
+def test_a_lost_worker_changes_nothing(
+    client, tmp_path, monkeypatch, estimator, n_passes, atol
+):
     monkeypatch.setattr(_sampling, "MAX_ROWS", 500)
 
     def read(fatal_pass, block, block_id=None):
@@ -97,17 +110,18 @@ def test_a_lost_worker_changes_nothing(client, tmp_path, monkeypatch):
         return block
 
     X = da.from_array(ROWS, (750, 2))
-    estimator = GradientGMM(2, tol=1e-10, random_state=0)
     calm, before = dd.fit(clone(estimator), X), worker_ids(client)
-    # Three passes count and sample; the fifth is in the middle of the ascent.
-    fatal = X.map_blocks(partial(read, 5), meta=ROWS[:0])
-    model = dd.fit(clone(estimator), fatal)
-    assert (tmp_path / "reads").stat().st_size > 7
+    fatal = X.map_blocks(partial(read, n_passes), meta=ROWS[:0])
+    scores = dd.score_samples(model := dd.fit(clone(estimator), fatal), X).compute()
     assert len(worker_ids(client) - before) == 1
-    assert_array_equal(model.covariances_, calm.covariances_)
-    assert_array_equal(model.loss_curve_, calm.loss_curve_)
-    expected = clone(estimator).fit(ROWS).score_samples(ROWS)
-    assert_allclose(dd.score_samples(model, X).compute(), expected, atol=1e-3)
+    assert_array_equal(scores, dd.score_samples(calm, X).compute())
+    if atol is not None:
+        assert (tmp_path / "reads").stat().st_size > 7
+        assert_array_equal(model.covariances_, calm.covariances_)
+        assert_array_equal(model.loss_curve_, calm.loss_curve_)
+        assert_allclose(
+            scores, clone(estimator).fit(ROWS).score_samples(ROWS), atol=atol
+        )
 
 
 @pytest.mark.parametrize(
