@@ -45,6 +45,8 @@ def by_position(
 
 def check_constant_scale(value: Any, n_features: int) -> FloatArray:
     """Return the standard deviation that each column has if it is constant."""
+    if is_auto(value):
+        return np.ones(n_features)
     entries = value if isinstance(value, list | tuple) else [value]
     scales = [1.0 if is_auto(entry) else entry for entry in entries]
     return check_per_column(
