@@ -12,7 +12,7 @@ from .dispatch import compiled
 from .threads import Workers
 
 MEMBERS = 8  # as in gaps.pyx
-_BLOCK = 32
+_BLOCK = 16  # as in lane_algebra.pxd
 _ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
 _LONGEST_CHUNK = 1e8  # nanoseconds
 _MOST_BYTES_HELD = 16e6

@@ -30,8 +30,11 @@ _MOST_CONCENTRATION = 1e8  # beyond it, a cosine has too few digits
 _SIZE_PRIOR = 4.0
 _LEVEL_PRIOR = 0.5
 _ANGLE_PRIOR = 2.0
-# The limits of the prior that draws a component's shares of levels to its member's.
+# The limits of the prior on a component's table. Most of that prior is the table of
+# the coarser fit where the component started, so that a pair of labels which never
+# meet stays unlikely. The rest is the table of all the rows.
 _POOLING = (0.2, 100.0)
+_LOCAL_SHARE = 0.9
 
 
 class TableComponents:
@@ -85,33 +88,40 @@ class TableComponents:
         }
 
     def start_at(self, seeds: FloatArray, coarser: Parameters) -> Parameters:
-        """Put a component on each row of `seeds`, as wide as those of a coarser fit."""
+        """Put a component on each row of `seeds`, shaped as a coarser fit is there."""
         d, n_angles = len(self.view.numbers), len(self.view.angles)
-        shares = _by_member(np.exp(coarser["log_weights"]))
-        shares /= shares.sum(axis=0)
+        n_coarser = len(coarser["log_weights"])
+        shares = np.empty((len(seeds), n_coarser))
+        self.view.loops(coarser, len(self.widths)).log_density(
+            seeds, Workers(1), shares
+        )
+        # Each seed's responsibilities, among the components of its own member.
+        shares = shares.reshape(-1, MEMBERS, n_coarser // MEMBERS, MEMBERS)
+        shares = np.einsum("kmjm->mkj", shares) + 1e-300
+        shares /= shares.sum(axis=-1, keepdims=True)
 
-        def pooled(values: FloatArray) -> FloatArray:
-            means = np.einsum("km,km...->m...", shares, _by_member(values))
-            return np.concatenate([means] * (len(seeds) // MEMBERS))
+        def local(values: FloatArray) -> FloatArray:
+            flat = _by_member(values.reshape(n_coarser, values[0].size)).swapaxes(0, 1)
+            return (shares @ flat).swapaxes(0, 1).reshape(len(seeds), *values.shape[1:])
 
         covariances = coarser["root"] @ coarser["root"].swapaxes(1, 2)
-        root, whitening = cholesky_and_inverse(pooled(covariances))
+        root, whitening = cholesky_and_inverse(local(covariances))
+        y, parents = seeds[:, :d], local(coarser["tables"])
         cos, sin = (seeds[:, d + i : d + 3 * n_angles : 3] for i in (0, 1))
         n_features = 3 * n_angles + len(self.widths)
-        tables = np.pad(pooled(coarser["tables"]), ((0, 0), (0, 1)))
+        tables = np.pad(parents, ((0, 0), (0, 1)))  # the last level takes the gaps
         own = seeds[:, d + n_features :].astype(np.intp) - n_features
         tables[np.arange(len(seeds))[:, None], own] += 1
         return {
             "log_weights": np.full(len(seeds), -np.log(len(seeds))),
-            "means": np.where(
-                np.isnan(seeds[:, :d]), pooled(coarser["means"]), seeds[:, :d]
-            ),
+            "means": np.where(np.isnan(y), local(coarser["means"]), y),
             "root": root,
             "whitening": whitening,
             "directions": np.arctan2(sin, cos),
-            "concentrations": (1 + pooled(coarser["concentrations"]))
+            "concentrations": (1 + local(coarser["concentrations"]))
             * np.hypot(sin, cos),
             "tables": tables[:, :-1] / self._totals(tables[:, :-1]),
+            "parents": parents,
         }
 
     def log_densities(
@@ -149,7 +159,7 @@ class TableComponents:
         if angles.size:
             found |= self._von_mises(angles)
         if counts.size:
-            found["tables"] = self._tables(counts)
+            found["tables"] = self._tables(counts, parameters.get("parents"))
         return found
 
     def _gaussians(
@@ -217,8 +227,8 @@ class TableComponents:
             "concentrations": np.minimum(kappa, self._caps),
         }
 
-    def _tables(self, counts: FloatArray) -> FloatArray:
-        """Draw each table to the member's, the more so the less the components differ.
+    def _tables(self, counts: FloatArray, parents: FloatArray | None) -> FloatArray:
+        """Draw each table to its parent's, the more so the less the tables differ.
 
         The strength is a moment estimate for a Dirichlet prior, from Pearson's
         chi-square.
@@ -234,6 +244,8 @@ class TableComponents:
         excess /= np.maximum(np.minimum(self._sizes, len(counts)) - 1, 1)
         strength = (rows.sum(axis=0) - len(counts)) / np.maximum(excess, 1e-9) - 1
         strength = np.clip(strength, *_POOLING).repeat(self._sizes, axis=-1)
+        if parents is not None:
+            usual = usual + _LOCAL_SHARE * (_by_member(parents) - usual)
         tables = (counts + strength * usual).reshape(-1, counts.shape[-1])
         return tables / self._totals(tables)
 

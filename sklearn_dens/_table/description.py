@@ -133,14 +133,19 @@ def _find_codes(source: Source, given: Sequence[Given]) -> Codes:
         return {}
     codes = source.reduce(partial(_codes, categories), _merge_codes)
     codes = _merge_codes(codes, {j: given[j].known for j in codes})
-    if sum(map(len, codes.values())) > MAX_LEVELS:
-        name = given[max(codes, key=lambda j: len(codes[j]))].name
-        raise ValueError(
-            f"The categories of X must have at most {MAX_LEVELS} labels in all. Column "
-            f"{name} has the most: drop it if it holds identifiers or free text, or "
-            "merge its rare labels."
-        )
+    largest = given[max(codes, key=lambda j: len(codes[j]))]
+    check_levels(sum(map(len, codes.values())), largest.name)
     return codes
+
+
+def check_levels(n_levels: int, name: str) -> None:
+    """Raise if there are too many labels, of which column `name` has the most."""
+    if n_levels > MAX_LEVELS:
+        raise ValueError(
+            f"Column {name} of X has too many labels: a table may have at most "
+            f"{MAX_LEVELS} labels in all. Drop it if it holds identifiers or free "
+            "text, or merge its rare labels."
+        )
 
 
 def _codes(categories: list[int], batch: Batch) -> Codes:

@@ -12,12 +12,17 @@ from sklearn.utils import Tags
 from .._base.density import DensityEstimator
 from .._checks import as_generator, check_integer, check_number
 from .._data.frames import Table, column_numbers
-from .._data.labels import count_labels, missing_labels, with_common_dtype
+from .._data.labels import (
+    count_labels,
+    factorize_objects,
+    missing_labels,
+    with_common_dtype,
+)
 from .._data.source import Batch, Source
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_indices
 from ..distributions._table_columns import Column
-from .description import Description, Given
+from .description import Description, Given, check_levels
 from .fit import fit_table
 from .frames import as_times, build_table, label_kinds, split_table
 from .kinds import LABELS, Declared, Rounding
@@ -191,6 +196,8 @@ class TableDensity(DensityEstimator):
             # Numbers in an array are their own codes, and so agree across partitions.
             if declared.kind in LABELS and not _is_numeric_array(table.values):
                 seen = cells[j][~missing_labels(cells[j])]
+                if seen.dtype.kind in "OSU":  # before they are sorted, which is slow
+                    check_levels(len(factorize_objects(seen)[0]), name)
                 if declared.values is not None:
                     seen = np.concatenate(with_common_dtype([seen, declared.values]))
                 labels = count_labels(seen, None)[0] if len(seen) else seen

@@ -50,6 +50,8 @@ def test_penguins_as_they_come(penguins, model):
     assert (
         np.mean((draws["species"] == "Gentoo") & (draws["island"] != "Biscoe")) < 0.02
     )
+    gentoos = penguins.query("species == 'Gentoo'")
+    assert model.score(gentoos.assign(island="Dream")) < model.score(gentoos) - 5
     assert (draws["body_mass_g"] % 25 == 0).all()
     assert draws["bill_depth_mm"].equals(draws["bill_depth_mm"].round(1))
     assert len(draws.merge(penguins)) < 5  # no copies
@@ -257,6 +259,7 @@ TABLE = pd.DataFrame({"x": np.arange(60.0) - 1, "kind": ["a", "b"] * 30})
         (TABLE, {"x": {"bounds": (0, None)}}, "'x' of X must lie within"),
         (TABLE, {"x": "count"}, "'x' of X must hold counts"),
         (TABLE, {"kind": "numeric"}, "'kind' of X must hold numbers"),
+        (np.arange(10_001).astype(str)[:, None], None, "0 of X has too many labels"),
         (np.zeros((3, 257)), None, "at most 256 columns"),
         (np.arange(10_001.0)[:, None], {0: "categorical"}, "at most 10000 labels"),
     ],
