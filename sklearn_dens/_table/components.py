@@ -91,7 +91,7 @@ class TableComponents:
         """Put a component on each row of `seeds`, shaped as a coarser fit is there."""
         d, n_angles = len(self.view.numbers), len(self.view.angles)
         n_coarser = len(coarser["log_weights"])
-        shares = np.empty((len(seeds), n_coarser))
+        shares: FloatArray = np.empty((len(seeds), n_coarser))
         self.view.loops(coarser, len(self.widths)).log_density(
             seeds, Workers(1), shares
         )

@@ -89,7 +89,8 @@ class TableDensity(DensityEstimator):
 
     Draws stay within declared bounds, and within those that the data suggest: 0 if
     nothing is negative, 1 for shares, and a least or greatest value that repeats.
-    Only beyond declared bounds is the density 0.
+    Only beyond declared bounds is the density 0. Beyond the others it may hold a
+    percent or two of its mass, which draws and quantiles fold back.
 
     References
     ----------

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
+from scipy.special import gammainc
 
 from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
@@ -21,6 +22,7 @@ from ..distributions._table_columns import EVERYWHERE, NumberMap
 # In the fine view, a value with this share of the rows, and this many, is a mass.
 _MASS_SHARE = 0.03
 _MASS_ROWS = 5
+_FALSE_HEAPS = 0.05  # the chance of one, if a value is twice as likely as those near it
 # If the masses leave less than this share, on a few repeated values, those are masses
 # too. A Gaussian column that is nearly all gaps would cost much, and tell little.
 _SCRAP_SHARE = 0.2
@@ -38,6 +40,9 @@ _FINEST_SHAPE = 0.3
 _KNOT_PENALTY = 4.0  # nats; smooth columns then seldom get a knot
 # Heaps that are worth this many nats a row are followed in the smooth view too.
 _HEAPED = 0.25
+# An end is abrupt if the blur spills this many rows over it. It gets knots at these
+# distances, in standard deviations.
+_LEAST_SPILL, _SPILL_KNOTS = 2.5, np.array([0.015, 0.05, 0.15, 0.4])
 _MOST_EDGES = 4096
 _EMPTY_BLOCK = 0.5  # the rows that are added to each block
 
@@ -111,9 +116,11 @@ def _common_values(column: Values) -> FloatArray:
     """Return the values that the fine view takes for point masses."""
     values, counts = column
     common = counts > max(_MASS_SHARE * counts.sum(), _MASS_ROWS) * (1 - 1e-9)
-    if len(values) > 1 / _MASS_SHARE:  # then a smooth peak may be as common
-        beside = np.convolve(counts, [1, 0, 1], "same")
-        common &= counts > beside * (1 + 1e-9)
+    if len(values) > min(1 / _MASS_SHARE, counts.sum() / (2 * _MASS_ROWS)):
+        # Then a smooth peak or chance may make a value common, so it must stand out.
+        around = np.convolve(counts, [1, 1, 0, 1, 1])[2:-2]
+        around /= np.maximum(np.convolve(counts > 0, [1, 1, 0, 1, 1])[2:-2], 1)
+        common &= gammainc(counts, 2 * around) < _FALSE_HEAPS / len(values)
     return values[common]
 
 
@@ -220,17 +227,22 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
     grid = grid if len(grid) < 2**14 else np.linspace(grid[0], grid[-1], 2**14)
     blurred = gaussian_filter1d(np.histogram(y, grid, weights=counts)[0], 8)
     blurred = np.append(0, np.cumsum(blurred / blurred.sum() + 1e-12))
-    chosen = best_edges(
-        np.interp(edges, grid, blurred), ranks, _EMPTY_BLOCK, _KNOT_PENALTY
-    )
-    if len(chosen) < 3:
+    places = np.interp(edges, grid, blurred)
+    knots = edges[best_edges(places, ranks, _EMPTY_BLOCK, _KNOT_PENALTY)]
+    # Where the column ends abruptly, more knots spread its last rows out into a tail.
+    for end, inward, spill in (0, 1, places[0]), (-1, -1, 1 - places[-1]):
+        if spill * ranks[-1] > _LEAST_SPILL:
+            marks = edges[end] + inward * _SPILL_KNOTS
+            room = np.abs(marks[:, None] - knots).min(axis=1)
+            inside = (marks > edges[0]) & (marks < edges[-1])
+            knots = np.union1d(knots, marks[inside & (2 * room > _SPILL_KNOTS)])
+    if len(knots) < 3:
         return smooth
-    ranks = ranks[chosen] + _EMPTY_BLOCK * np.arange(1, len(chosen) + 1)
-    shares = ranks / (ranks[-1] + _EMPTY_BLOCK)
-    blocks = edges[chosen].searchsorted(y)
-    is_heap = (np.bincount(blocks)[blocks] == 1) & (counts > 1.5)
+    ranks = np.interp(knots, edges, ranks) + _EMPTY_BLOCK * (1 + np.arange(len(knots)))
+    blocks = knots.searchsorted(y)
+    is_heap = (np.bincount(blocks)[blocks] == 1) & (counts > 1.5) & (half > 0)
     return smooth._replace(
-        knots=edges[chosen],
-        targets=np.interp(shares, blurred, grid),
+        knots=knots,
+        targets=np.interp(ranks / (ranks[-1] + _EMPTY_BLOCK), blurred, grid),
         heaps=column.values[_others(smooth, column)][is_heap],
     )

@@ -166,6 +166,17 @@ def test_heaps_are_drawn_as_often_as_they_were_seen(rng):
     assert_allclose(np.mean(fitted(x).sample(10_000) % 10 == 0), 0.55, atol=0.05)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_values_that_are_common_by_chance_are_no_heaps(seed):
+    x = np.random.default_rng(seed).normal(0, 1, 200).round(1)
+    logs = np.log(density(fitted(x), np.arange(-15, 16) / 10))
+    assert np.abs(np.diff(logs, 2)).max() < 0.3
+
+
+def test_an_abrupt_end_spills_little(rng):
+    assert fitted(rng.uniform(3, 4, 2000)).score(rng.uniform(3, 4, (5000, 1))) > -0.02
+
+
 @pytest.mark.parametrize("bounds", [(0, 1), (0, None), (None, 1)])
 def test_declared_bounds_hold_all_the_mass(bounds, rng):
     x = np.append(rng.beta(1, 2, 1000), [0, 1])
