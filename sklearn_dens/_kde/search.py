@@ -16,7 +16,7 @@ from .widths import find_radii, with_power
 _POWERS = 0.0, 0.5, 1.0
 # In nats for the whole sample, for each correlation that was fitted to the held-out
 # rows themselves, or only to the data as a whole.
-_REFITTED_CHARGE, _OVERALL_CHARGE = 1.0, 0.5
+_REFITTED_CHARGE, _OVERALL_CHARGE = 1.0, 0.2
 _MOST_REFITTED = 128  # columns; more would take too much memory
 
 _score: Callable[[Kernel], float] = attrgetter("score")
