@@ -17,6 +17,7 @@ from .._data.resolution import (
 )
 from .._data.robust import median_and_scale, robust_scale, standard_deviation
 from .._data.schema import Schema
+from .._native.grid_plan import bounding_box
 from .._typing import FloatArray
 from ..distributions import Distribution, Transformed
 from ..distributions._maps import ColumnMap
@@ -27,7 +28,9 @@ MOST_TILTED = 512  # columns; with more, a matrix costs more time than it is wor
 _GRAIN = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
-_BROADEST_FOLDED = 1.5  # of a column's span; a wider kernel only has more images
+# No row's kernel is wider than this share of a column's range, or else, in a column of
+# so few values that it has next to no range, than this many floors.
+_BROADEST_SHARE, _BROADEST_FLOORS = 1 / 3, 2.0
 _BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
 _MOST_BLUR = 0.4  # of a column's deviation, which adds a sixth to its variance
 _FEW_ROWS = 20
@@ -174,6 +177,10 @@ def standardize(
     is_indicator = (schema.n_values == 2) & (rounding > 0)
     narrowest[is_indicator] = rounding[is_indicator]
     widest = np.clip((domain.high - domain.low) / 2, narrowest, _FARTHEST)
+    # One scale widens every column. A row that is far out in one must not spill its
+    # mass beyond all the values of another.
+    spans = np.diff(bounding_box(standard), axis=0)[0]
+    broadest = np.maximum(_BROADEST_SHARE * spans, _BROADEST_FLOORS * narrowest)
     is_log = [each.link.endswith("log") for each in maps]
     space = Space(
         standard,
@@ -181,7 +188,7 @@ def standardize(
         narrowest,
         np.where(is_constant | is_indicator, narrowest, widest),
         np.where(schema.n_values > 2, rounding, 0),
-        np.where(is_log, _BROADEST_LOG, _BROADEST_FOLDED * (high - low)) / scale,
+        np.minimum(broadest, np.where(is_log, _BROADEST_LOG / scale, np.inf)),
         np.broadcast_to(log_jacobian - np.log(scale).sum(), len(X)),
     )
     return space, frame
