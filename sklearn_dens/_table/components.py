@@ -212,7 +212,13 @@ class TableComponents:
         shape = inverse_root.swapaxes(1, 2) @ inverse_root
         size = np.einsum("kmij,mij->km", scatter, precision) / len(shape[0])
         size = np.maximum(size, 0)[..., None, None]
-        return shape * ((size + _SIZE_PRIOR) / (rows + _SIZE_PRIOR))
+        target = shape * ((size + _SIZE_PRIOR) / (rows + _SIZE_PRIOR))
+        # To be wide across a thin direction must not make it wide in every column.
+        own, rows = np.einsum("kmii->kmi", scatter), rows[..., 0]
+        pooled = own.sum(axis=0) / rows.sum(axis=0)
+        widest = np.maximum(own + _SIZE_PRIOR * pooled, 1e-24) / (rows + _SIZE_PRIOR)
+        factors = np.sqrt(np.minimum(widest / np.einsum("kmii->kmi", target), 1))
+        return target * factors[..., None] * factors[..., None, :]
 
     def _von_mises(self, sums: FloatArray) -> Parameters:
         cos, sin, rows = sums[:, ::3], sums[:, 1::3], sums[:, 2::3]

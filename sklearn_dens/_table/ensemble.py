@@ -26,6 +26,7 @@ from ..distributions._table_view import PARAMETERS, View, ViewMixture
 from .components import TableComponents
 
 _SIZES = (2, 4, 8, 16, 32, 64, 128)
+_ROWS_FOR_A_COMPONENT = 12  # with fewer, draws lie too near the training rows
 _MOST_PARAMETERS = 1.3e6  # of one candidate, for the sake of memory
 _MOST_WORK = 2e5  # multiplications for a row and a member, for the sake of time
 _SHRINKAGES = (
@@ -134,7 +135,9 @@ class _Ladder:
         """Return whether the rows, memory and time allow this many components."""
         view, n_rows = self._family.view, self._folds.held.sum()
         n_parameters = MEMBERS * size * (len(view.numbers) ** 2 + view.n_levels)
-        most = min(n_rows / 4, 1.5 * math.sqrt(n_rows), len(self._rows))
+        most = min(
+            n_rows / _ROWS_FOR_A_COMPONENT, 1.5 * math.sqrt(n_rows), len(self._rows)
+        )
         work = size * (len(view.numbers) ** 2 + np.mean(self._n_gaps**3) / 2)
         return size <= most and n_parameters <= _MOST_PARAMETERS and work <= _MOST_WORK
 

@@ -228,8 +228,10 @@ class TableMixture(Distribution):
     def _starts(self) -> tuple[FloatArray, FloatArray]:
         points = super()._starts()[0]
         spread = np.median(np.abs(self._seeded_draws - points[0]), axis=0)
-        root = np.diag(0.1 * spread * ~self._is_label)
-        return points, np.broadcast_to(root, (len(points), *root.shape))
+        is_free = np.tile(~self._is_label, (len(points), 1))
+        for j in self._parts[0].view.maps:  # a step off a point mass is always down
+            is_free[:, j] = ~np.isin(points[:, j], atoms_of(self._parts, j))
+        return points, (0.1 * spread * is_free)[..., None] * np.eye(self.n_features)
 
     def _modes(self) -> FloatArray:
         """Return the local maxima at which no other label is likelier."""

@@ -18,7 +18,11 @@ from ._roots import find_quantiles
 from ._table_columns import NumberMap, cell_of
 from ._table_view import FULL_TURN, ViewMixture
 
-_NEGLIGIBLE = 1e-6  # a component with a smaller share of a row is left out of its mean
+# The quadrature rule for a component, by the least and the most share that it has of a
+# row. Few nodes will do, as their errors cancel over the many components.
+_RULES = (1e-6, 1e-3, ([-1, 1], [0.5, 0.5])), (1e-3, np.inf, hermite_rule(0))
+_TABLE_SIZE = 8192
+_CLOSE = 1e-9  # to a quantile's level; the last digits of a steep cdf take long to find
 
 
 class TableBatch(Batch):
@@ -195,7 +199,8 @@ class NumberBatch(TableBatch):
 
     def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
         def tail(y: FloatArray, upper: bool, i: IndexArray) -> FloatArray:
-            return self._smooth_tail(y, upper, rows[i])
+            masses, wanted = self._smooth_tail(y, upper, rows[i]), abs(upper - q[i])
+            return np.where(abs(masses - wanted) < _CLOSE * wanted, wanted, masses)
 
         centre, width = self.guess()
         found = find_quantiles(tail, q, centre[rows], width[rows], False)
@@ -240,19 +245,45 @@ class NumberBatch(TableBatch):
             if normals is None:
                 continue
             shares = weight[:, None] * normals.shares
-            used = np.nonzero(shares > _NEGLIGIBLE)
-            means, deviations = normals.means[used], normals.deviations[used]
-            terms = np.zeros(len(means))
-            # The fewest nodes will do, as their errors cancel over the components.
-            for node, mass in zip(*hermite_rule(0), strict=True):
-                x = mapping.inverse(means + node * deviations).clip(*self._column.reach)
-                terms += mass * (x - origin) ** power
-            total += np.bincount(used[0], terms * shares[used], len(total))
+            inverse = _Tabulated(mapping)
+            for least, most, rule in _RULES:
+                used = np.flatnonzero((shares > least) & (shares <= most))
+                means, deviations = (
+                    normals.means.take(used),
+                    normals.deviations.take(used),
+                )
+                terms = np.zeros(len(used))
+                for node, mass in zip(*rule, strict=True):
+                    x = inverse(means + node * deviations).clip(*self._column.reach)
+                    terms += mass * (x - origin) ** power
+                terms *= shares.take(used)
+                total += np.bincount(used // shares.shape[1], terms, len(total))
         return total
 
     def mean(self) -> FloatArray:
         origin = self._pieces[-1].mapping.link[1]  # so that pruning costs no digits
         return (origin + self.moment(1, origin)).clip(*self._column.reach)
+
+
+class _Tabulated:
+    """The inverse of a map that is straight far out, read from an even table."""
+
+    def __init__(self, mapping: NumberMap) -> None:
+        ends: Any = (
+            mapping.forward(np.array(mapping.curve))[0]
+            if mapping.link[0] == "asinh"
+            else []
+        )
+        marks = np.concatenate([[-8, 8], mapping.targets, np.clip(ends, -99, 99)])
+        self._start, stop = marks.min() - 1, marks.max() + 1
+        self._scale = _TABLE_SIZE / (stop - self._start)
+        self._values = mapping.inverse(np.linspace(self._start, stop, _TABLE_SIZE + 1))
+        self._slopes = np.diff(self._values)
+
+    def __call__(self, y: FloatArray) -> FloatArray:
+        places = (y - self._start) * self._scale
+        cells = places.clip(0, _TABLE_SIZE - 1).astype(np.intp)
+        return self._values.take(cells) + (places - cells) * self._slopes.take(cells)
 
 
 def atoms_of(parts: Sequence[ViewMixture], j: int) -> FloatArray:

@@ -118,6 +118,19 @@ def test_a_few_wild_rows_do_not_blow_up_means_or_draws():
     assert np.abs(body.sample(50_000, 0)).max() < 1e6
 
 
+def test_a_derived_column_leaves_unrelated_ones_alone():
+    rng = np.random.default_rng(0)
+    u, v = rng.lognormal(size=(2, 1500))
+    X = np.column_stack([rng.normal(size=1500), u, v, u * v, u + v])
+    unrelated = TableDensity(random_state=0).fit(X).distribution_.marginal([0])
+    assert_allclose(unrelated.ppf([0.01, 0.99]), [-2.33, 2.33], atol=0.25)
+
+
+def test_modes_on_a_point_mass_are_found_once(joint):
+    modes = joint.marginal(["spent", "size"]).modes()
+    assert 3 <= np.sum(modes[:, 0] == 0) < 15
+
+
 def test_intervals_cover_fresh_rows(joint):
     rows = table(1500, 3)
     low, high = joint.conditionals(rows, "size").ppf([0.05, 0.95]).T
