@@ -132,8 +132,8 @@ class CornerDisplay:
             panels[i, i] = panel, rows_on(view, [columns[i]], panel.axes)
             axes.extend(panel.axes)
         for j, i in combinations(range(len(columns)), 2):
-            pair = [columns[j], columns[i]]
-            panel = Panel([axes[j], axes[i]], view.marginals(pair))
+            pair, both = [columns[j], columns[i]], [axes[j], axes[i]]
+            panel = Panel(both, view.as_drawn(view.marginals(pair), both))
             panels[i, j] = panel, rows_on(view, pair, panel.axes)
         display = cls(panels=panels, labels=[axis.label for axis in axes])
         return display.plot(figure, probabilities=probabilities, **kwargs)

@@ -81,6 +81,9 @@ class Marginal:
         rows = rows.clip(*self.distribution.domain.bounds.T)
         return self.distribution.logpdf(rows) + self._log_jacobian(axes, values)
 
+    def _keeps_regions(self, axes: Sequence[Axis]) -> bool:
+        return not any(axis.is_log for axis in axes)
+
     def levels(
         self, axes: Sequence[Axis], probabilities: FloatArray
     ) -> tuple[FloatArray, FloatArray]:
@@ -90,11 +93,11 @@ class Marginal:
         """
         logs, levels = self._logs_on(axes), {}
         for asked in probabilities[::-1]:
-            if any(axis.is_log for axis in axes):  # which changes the regions
-                level = _quantile(logs, 1 - asked)
-            else:
+            if self._keeps_regions(axes):
                 level = self.distribution.region(asked).log_level
                 level += self._log_jacobian(axes, self._draws[:0])
+            else:
+                level = _quantile(logs, 1 - asked)
             # A log axis cannot show the mass below 0, and the rest may be too little.
             is_off = level == -np.inf
             level = logs[logs > level].min() if is_off else level

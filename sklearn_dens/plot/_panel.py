@@ -55,6 +55,7 @@ class Panel(NamedTuple):
         marginals = view.marginals(columns)
         own = _draws(marginals, [Axis("")] * len(columns))
         axes = list(map(view.axis, columns, scales, own.T))
+        marginals = view.as_drawn(marginals, axes)
         draws = _draws(marginals, axes)
         inside = np.vstack([each.draws_within(axes, outermost) for each in marginals])
         tail = min(_MOST_LEFT_OUT, 1 - outermost) / len(marginals)

@@ -20,6 +20,7 @@ from .._typing import FloatArray, IndexArray
 from ..distributions import Distribution
 from ._axis import Axis
 from ._foreign import Scored, distribution_of, is_on_the_globe
+from ._heaps import without_heaps
 from ._marginal import Marginal
 
 Features = int | str | Sequence[int | str] | None
@@ -187,6 +188,12 @@ class View:
             )
         return columns
 
+    def as_drawn(self, marginals: list[Marginal], axes: list[Axis]) -> list[Marginal]:
+        """Return the marginals, those of a table smoothed over its heaps."""
+        if not _is_table(self.models[0]):
+            return marginals
+        return [without_heaps(marginal, axes) for marginal in marginals]
+
     def marginals(self, columns: list[int]) -> list[Marginal]:
         """Return each model's density of these columns."""
         marginals, is_whole = [], len(columns) == len(self.axes)
@@ -253,7 +260,7 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
         d = getattr(model, "n_features_in_", None) or np.shape(X)[-1]  # type: ignore[arg-type]
         return [Axis("", kind) for kind in _kinds(model, d)]
     # A table's counts have a density, of one step around each value.
-    if distribution.is_discrete and not hasattr(model, "columns_"):
+    if distribution.is_discrete and not _is_table(model):
         raise TypeError(
             "estimator must be a continuous density, got a "
             f"{type(model).__name__} of discrete values. Draw "
@@ -266,6 +273,10 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
             kinds, domain.bounds, domain.period, strict=True
         )
     ]
+
+
+def _is_table(model: Any) -> bool:
+    return hasattr(model, "columns_")
 
 
 def _kinds(model: Any, d: int) -> list[str]:

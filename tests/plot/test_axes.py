@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.dates import date2num
+from matplotlib.path import Path
 from numpy.testing import assert_allclose
 from scipy import integrate, stats
 from sklearn.pipeline import make_pipeline
@@ -163,6 +164,28 @@ def test_the_frame_of_a_count_holds_its_first_and_last_cells(ax):
     years = pd.DataFrame({"year": np.resize([2007, 2008, 2009], 300)})
     x, y = draw(TableDensity({"year": "count"}, 0), years, ax).line_.get_data()
     assert_allclose(integrate.trapezoid(y, x), 1, atol=0.05)
+
+
+@pytest.mark.parametrize("scale", ["linear", "log"])
+def test_the_heaps_of_a_table_are_smoothed_over(ax, scale):
+    income = np.exp(3 + ROWS[:, 0] / 2)
+    income[:300] = np.maximum(income[:300] / 4, 1).round() * 4
+    X = np.column_stack([income, 10 + ROWS.sum(axis=1)])
+    model = TableDensity(random_state=0).fit(X)
+    display = DensityDisplay.from_estimator(model, scale=scale, ax=ax)
+    draws = model.sample(4000, random_state=1)
+    for lines, share in zip(
+        display.contours_.allsegs, display.probabilities_, strict=True
+    ):
+        assert len(lines) <= 3
+        inside = sum(Path(line).contains_points(draws) for line in lines) % 2
+        assert inside.mean() == pytest.approx(share, abs=0.025)
+    ax.clear()
+    curve = DensityDisplay.from_estimator(model, features=0, scale=scale, ax=ax)
+    x, y = curve.line_.get_data()
+    area = integrate.trapezoid(y, np.log10(x) if scale == "log" else x)
+    assert area == pytest.approx(1, abs=0.02)
+    assert np.abs(np.diff(y)).sum() < 4 * y.max()
 
 
 def test_the_curves_of_classes_add_up_to_the_evidence(ax):
