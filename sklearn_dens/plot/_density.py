@@ -212,7 +212,8 @@ class DensityDisplay:
         else:
             handles = self._draw_contours(ax, panel, enclosed, kwargs)
         if self.classes_ is not None:
-            _style.legend(ax, handles, self.classes_, loc=panel.emptiest_corner())
+            place = "best" if len(self.grid) == 1 else panel.corners()[0]
+            _style.legend(ax, handles, self.classes_, loc=place)
         _style.label_axes(ax, [*self.labels, panel.density_label])
         return self
 

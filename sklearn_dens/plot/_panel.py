@@ -109,14 +109,15 @@ class Panel(NamedTuple):
                 1 / max(np.cos(np.radians(np.mean(self.axes[1].limits))), 0.2)
             )
 
-    def emptiest_corner(self) -> str:
-        """Return the place for a legend, since matplotlib does not look at contours."""
-        if len(self.axes) == 1:
-            return "best"
+    def corners(self) -> list[str]:
+        """Return places for text, the emptiest first; matplotlib ignores contours."""
         low, high = np.array([axis.limits for axis in self.axes]).T
         positions = positions_of(self.axes, _draws(self.marginals, self.axes))
-        quarters = np.floor(4 * (positions - low) / (high - low))
-        return min(_CORNERS, key=lambda at: np.all(quarters == _CORNERS[at], 1).sum())
+        quarters, d = np.floor(4 * (positions - low) / (high - low)), len(self.axes)
+        return sorted(
+            list(_CORNERS)[: 2 * d],  # a curve leaves only the upper ones free
+            key=lambda name: np.all(quarters == _CORNERS[name][:d], axis=1).sum(),
+        )
 
     def shows(self, rows: Rows) -> np.ndarray:
         """Return which rows lie within the limits."""

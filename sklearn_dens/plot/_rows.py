@@ -49,8 +49,8 @@ def note_hidden_rows(ax: Axes, panel: Panel, rows: Rows) -> None:
         share = np.average(hidden, weights=rows.weights)
         amount = f"{share:.1%} of the weight" if share >= 0.001 else ""
     if amount:
-        style = {"fontsize": "x-small", "color": "0.4", **_style.PLAIN_TEXT}
-        place = "center right" if len(panel.axes) == 1 else "lower right"
+        style = {"fontsize": "x-small", "color": "0.4", **_style.halo()}
+        place = panel.corners()[panel.classes is not None]  # after the legend
         note = f"{amount} beyond the axes"
         ax.add_artist(AnchoredText(note, place, pad=0, prop=style, frameon=False))
 
