@@ -89,6 +89,8 @@ class ParzenKDE(HeldOutDensity):
         `~sklearn_dens.distributions.SphericalKernelMixture`.
     resolution_ : ndarray of shape (n_features,) or None
         The step of each column; None if the fit had no use for it.
+    unmapped_rows_ : ndarray of shape (n_samples, n_features) or None
+        The training rows, if the kernels stand on a map of them.
     n_features_in_ : int
         The number of columns seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -120,7 +122,6 @@ class ParzenKDE(HeldOutDensity):
     """
 
     resolution_: FloatArray | None
-    # The training rows are kept apart only if the kernels stand on a map of them.
     unmapped_rows_: FloatArray | None = None
 
     def __init__(

@@ -13,7 +13,6 @@ from .space import Space
 from .tail import fit_student
 from .widths import find_radii, with_power
 
-_POWERS = 0.0, 0.5, 1.0
 # In nats for the whole sample, for each correlation that was fitted to the held-out
 # rows themselves, or only to the data as a whole.
 _REFITTED_CHARGE, _OVERALL_CHARGE = 1.0, 0.2
@@ -31,27 +30,31 @@ def fixed_kernel(criterion: LeaveOneOut) -> Kernel:
 
 
 def adaptive_kernel(criterion: LeaveOneOut) -> Kernel:
-    """Return the best kernel of any form."""
-    fixed = fixed_kernel(criterion)
-    radii = find_radii(criterion, fixed)
-    varied = with_power(criterion, fixed, radii, 0.5)
-    best = max(
-        fixed, criterion.climb(varied, keep_shape=criterion.space.on_sphere), key=_score
+    """Return the best kernel of any shape, with scales of the power 0, 0.5 or 1."""
+    space, fixed = criterion.space, fixed_kernel(criterion)
+    varied = with_power(criterion, fixed, find_radii(criterion, fixed), 0.5)
+    upright = max(
+        fixed, criterion.climb(varied, keep_shape=space.on_sphere), key=_score
     )
-    tried, d, charge = {0.0, 0.5}, len(fixed.widths), 0.0
-    if criterion.space.can_tilt and criterion.size > d + 1:
-        tilted, charge = _tilted_kernel(criterion, best)
-        if tilted.score - charge > best.score:
-            best, tried = tilted, {best.power}
-        else:
-            charge = 0.0
-    if d > 1 and len(tried) + (not best.power) < len(_POWERS):
-        radii = find_radii(criterion, best)
-    for power in sorted(set(_POWERS) - tried, reverse=bool(best.power)):
-        if abs(power - best.power) <= 0.5:  # the criterion has one peak in the power
+    if space.can_tilt and criterion.size > len(fixed.widths) + 1:
+        tilted, charge = _tilted_kernel(criterion, upright)
+        if tilted.score - charge > upright.score:
+            others = (1.0, 0.0) if tilted.power else (0.5, 1.0)
+            best = _best_power(criterion, tilted, others)
+            return best._replace(score=best.score - charge)
+    return _best_power(criterion, upright, (1.0,)) if upright.power else upright
+
+
+def _best_power(
+    criterion: LeaveOneOut, best: Kernel, powers: tuple[float, ...]
+) -> Kernel:
+    """Try each power that is next to the best so far, as the criterion has one peak."""
+    radii = find_radii(criterion, best)
+    for power in powers:
+        if abs(power - best.power) == 0.5:
             start = with_power(criterion, best, radii, power)
             best = max(best, criterion.climb(start, keep_shape=True), key=_score)
-    return best._replace(score=best.score - charge)
+    return best
 
 
 def _tilted_kernel(criterion: LeaveOneOut, upright: Kernel) -> tuple[Kernel, float]:

@@ -108,7 +108,11 @@ class Selection:
             best = int(np.argmax([kernel.score for kernel in kernels]))
             space, kernel = spaces[best], kernels[best]
             if (share := len(sample.places) / len(observations.places)) < 1:
-                whole = criterion(space, observations, self._budget.held_out_of_all)
+                # Of a tilted kernel only the size is left to find, from fewer rows.
+                n_held_out = self._budget.held_out_of_all // (
+                    1 if kernel.axes is None else 2
+                )
+                whole = criterion(space, observations, n_held_out)
                 start = narrowed(kernel._replace(scales=None), share, space)
                 # Fewer held-out rows than chose the shape cannot improve on it.
                 kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
@@ -146,7 +150,7 @@ class _Budget(NamedTuple):
         if on_sphere:
             return cls(2048, 2048, 4096)
         if n_folded > 2:  # a pair of rows costs ten times as much
-            return cls(1024, 256, 128)
+            return cls(1024, 256, 64)
         if n_features > 2:
             return cls(2048, 1024, 1024)
         # The criterion is flattest here, and grids are quick, if images are few.

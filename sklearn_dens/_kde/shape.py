@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import logsumexp, softmax
 
 from .._typing import FloatArray
 from .leave_one_out import Kernel, LeaveOneOut
@@ -57,8 +56,11 @@ def refit_shape(criterion: LeaveOneOut, kernel: Kernel, overall: FloatArray) -> 
     for _ in range(_STEPS):
         white = gaps @ np.linalg.inv(factor).T
         terms = heights - np.einsum("ij,ij->i", white, white).reshape(places.shape) / 2
-        trust = criterion.mix(logsumexp(terms, axis=1), log_volume)[1]
-        shares = softmax(terms, axis=1) * (trust / trust.sum())[:, None]
+        peaks = terms.max(axis=1)
+        shares = np.exp(terms - peaks[:, None])
+        totals = shares.sum(axis=1)
+        trust = criterion.mix(peaks + np.log(totals), log_volume)[1]
+        shares *= (trust / trust.sum() / totals)[:, None]
         moments = (gaps.T * shares.ravel()) @ gaps
         values, vectors = np.linalg.eigh(moments + _PRIOR_ROWS * d / n_rows * prior)
         # The neighbours are too few to tell the size, so only the shape moves.

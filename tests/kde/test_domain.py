@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 from sklearn_dens import ParzenKDE
+from sklearn_dens.distributions import KernelMixture
 from sklearn_dens.distributions._kernels import KERNELS
 
 TURNS = np.arange(-90, 91)
@@ -154,3 +155,19 @@ def test_a_constant_column_in_a_narrow_domain(kernel):
 def test_ends_past_the_limit_are_refused(ends):
     with pytest.raises(ValueError, match=next(iter(ends))):
         ParzenKDE(**ends).fit([[0], [1]])
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "kinds"),
+    [(13, list(COPIES) * 8), (60, ["above", "open"]), (5000, ["between", "circle"])],
+    ids=["products", "tree", "grids"],
+)
+def test_folded_kernels_with_scales_of_their_own(cpu_target, n_rows, kinds):
+    rng = np.random.default_rng(0)
+    X, queries = rng.random((2, n_rows, len(kinds)))
+    scales = 3.0 ** rng.integers(3, size=n_rows)
+    bounds, periods, _ = zip(*map(COPIES.get, kinds), strict=True)
+    mixture = KernelMixture(X, 0.03, scales=scales, bounds=bounds, period=periods)
+    terms = column_by_column(X, queries[:4], [0.03 * scales] * len(kinds), kinds)
+    expected = logsumexp(terms, axis=1) - np.log(n_rows)
+    assert_within(mixture.logpdf(queries)[:4], expected, 1e-10)
