@@ -19,7 +19,7 @@ def fill_table(
     gaps = missing[missing.any(axis=1)]
     found = {
         j: _typed(completed[gaps[:, j], j], kinds[j] if kinds else "number")
-        for j in np.flatnonzero(gaps.any(axis=0))
+        for j in np.flatnonzero(gaps.any(axis=0)).tolist()
     }
     if (frame := as_frame(X)) is None:
         filled = np.array(X)
@@ -47,8 +47,10 @@ def _fill(series: Any, gaps: np.ndarray, values: np.ndarray) -> Any:
         return next(nw.from_native(build_table([cells], empty)).iter_columns())
     if gaps.all():
         cells = values
+    elif values.dtype.kind == "f":
+        return _fill(series.cast(nw.Float64), gaps, values)
     else:
-        cells = cells.astype(np.float64 if values.dtype.kind == "f" else object)
+        cells = cells.astype(object)
         cells[gaps] = values
     given: Any = cells.tolist() if cells.dtype == object else cells
     return nw.new_series(series.name, given, backend=series.implementation)

@@ -119,6 +119,7 @@ def test_a_pandas_frame_keeps_its_index_and_dtypes():
     assert filled.index.equals(frame.index)
     others = frame.columns.drop("body_mass_g")
     assert filled[others].dtypes.equals(frame[others].dtypes)
+    assert filled["body_mass_g"].dtype == "Float64"
     assert frame["sex"].isna().any()
 
 

@@ -202,9 +202,8 @@ def test_a_training_row_gets_its_leave_one_out_score(n_rows):
     assert_allclose(
         model.score_samples(X.tolist()), model.estimator_.score_leave_one_out()
     )
-    assert_allclose(
-        model.score_samples(X + 1e-3), model.estimator_.score_samples(X + 1e-3)
-    )
+    fresh = X.astype(float) + 1e-3
+    assert_allclose(model.score_samples(fresh), model.estimator_.score_samples(fresh))
     assert flagged(model, X) == pytest.approx(0.05, abs=0.006)
 
 
