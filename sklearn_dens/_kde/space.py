@@ -170,7 +170,7 @@ def standardize(
     standard = frame.standard(X)
     narrowest = rounding.copy()
     for j, column in enumerate(standard[sample.places].T):
-        narrowest[j] = max(rounding[j], _floor_for_ties(column, sample.counts))
+        narrowest[j] = max(rounding[j], _floor_for_ties(column, sample))
     rate = sample.size ** (-1 / (len(maps) + 4))
     narrowest = np.maximum(narrowest, floor_for_few_rows(sample.size, len(maps)))
     narrowest[is_constant] = np.maximum(rounding, rate)[is_constant]
@@ -228,16 +228,26 @@ def _heap_step(values: FloatArray, counts: FloatArray) -> float:
     )
 
 
-def _floor_for_ties(column: FloatArray, counts: FloatArray) -> float:
+def _usual_gap(values: FloatArray) -> float:
+    """Return the lower median of the gaps between sorted values; 0 if there is none."""
+    gaps = np.sort(np.diff(values))
+    return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else 0.0
+
+
+def _floor_for_ties(column: FloatArray, sample: Observations) -> float:
     """Return the least width for a column, whose ties reward a collapse without limit.
 
     A value stands for the usual gap between values. Beside a point mass the limit is
     half of a rule of thumb for the other values.
     """
-    values, totals = distinct_values(column, counts)
+    values, totals = distinct_values(column, sample.counts)
     if len(values) == 1:
         return CELL_DEVIATION
-    floor = CELL_DEVIATION * float(np.sort(np.diff(values))[(len(values) - 2) // 2])
+    tied = values[distinct_values(column, None)[1] > 1]
+    tied_share = np.average(np.isin(column, tied), weights=sample.weights)
+    # Exact values between the tied ones must not hide their gaps, if most rows tie.
+    gap = max(_usual_gap(values), tied_share**2 * _usual_gap(tied))
+    floor = CELL_DEVIATION * gap
     if len(masses := find_point_masses(values, totals)):
         is_other = ~np.isin(values, masses)
         others = values[is_other, None], totals[is_other]
