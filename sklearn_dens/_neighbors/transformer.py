@@ -54,7 +54,7 @@ class NeighborsTransformer(
         The metric in use.
     effective_metric_params_ : dict
         Its ``p``, or the ``center`` and ``scale`` that it learned.
-    rows_ : ndarray of shape (n_samples_fit_, n_features)
+    rows_ : ndarray of shape (n_samples_fit, n_features)
         The training rows.
     n_samples_fit_ : int
         Their number, and so that of the graph's columns.
@@ -148,7 +148,7 @@ class NeighborsTransformer(
 
         Returns
         -------
-        graph : CSR matrix of shape (n_queries, n_samples_fit_)
+        graph : CSR matrix of shape (n_queries, n_samples_fit)
             The entries of each row are in order of distance; 0 is stored too.
         """
         self._check_fitted()

@@ -165,6 +165,8 @@ def test_bad_arguments_are_named():
         DensityImputer(GaussianMixture()).fit(X)
     with pytest.raises(ValueError, match="Every row of X has a gap"):
         DensityImputer(ParzenKDE()).fit([[1, np.nan], [np.nan, 2]])
+    with pytest.raises(TypeError, match="DensityClassifier predicts labels"):
+        DensityRegressor().fit(X[:2], ["a", "b"])
     with pytest.raises(ValueError, match="y contains NaN"):
         DensityRegressor().fit(X, with_gaps(X)[:, 0])
     with pytest.raises(ValueError, match=r"from 0 to 1|\[0, 1\]"):
