@@ -194,6 +194,16 @@ def _rounding(x: FloatArray, counts: FloatArray, given: Given) -> Rounding:
     return Rounding.find(_values(x, counts, given), step)
 
 
+def _turn(x: FloatArray, period: float) -> tuple[float, float]:
+    """Return the turn in which angles were recorded, such as months from 1."""
+    low, high = np.fmin.reduce(x), np.fmax.reduce(x)
+    starts = (
+        s for s in (0.0, -period / 2, float(low)) if s <= low and high < s + period
+    )
+    start = next(starts, 0.0)
+    return start, start + period
+
+
 def _describe(
     x: FloatArray,
     weights: FloatArray,
@@ -220,7 +230,14 @@ def _describe(
         cell = min(
             cell, declared.period / 8
         )  # so that a component can have a direction
-        return Found(Column(period=declared.period), declared, rounding, examples, cell)
+        turn = _turn(x, declared.period)
+        return Found(
+            Column(period=declared.period, reach=turn),
+            declared,
+            rounding,
+            examples,
+            cell,
+        )
     column, kind = describe_numbers(values, declared, rounding, given.name)
     maps = fit_maps(values, cell, masses, declared.bounds)
     return Found(column, declared._replace(kind=kind), rounding, examples, cell, maps)

@@ -304,8 +304,7 @@ class TableDensity(DensityEstimator):
                 cells.append(column.write(x))
                 continue
             if np.isnan(row[j]):
-                x = Rounding(**self.rounding_[j]).apply(x, column.reach)
-                x = x % column.period if column.period else x
+                x = Rounding(**self.rounding_[j]).record(x, column)
             cells.append(x if kinds[j] == "number" else as_times(x, kinds[j]))
         return build_table(cells, self.template_)
 

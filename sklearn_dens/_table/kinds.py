@@ -112,7 +112,15 @@ class Rounding(NamedTuple):
                 return cls(float(step), origin, decimals)
         return cls(0.0, origin, decimals)
 
-    def apply(self, x: FloatArray, reach: tuple[float, float]) -> FloatArray:
+    def record(self, x: FloatArray, column: Column) -> FloatArray:
+        """Return draws as the column would have recorded them."""
+        if not column.period:
+            return self._apply(x, column.reach)
+        start, x = column.reach[0], self._apply(x, EVERYWHERE)
+        x -= column.period * np.floor((x - start) / column.period)
+        return x if self.decimals is None else x.round(self.decimals)
+
+    def _apply(self, x: FloatArray, reach: tuple[float, float]) -> FloatArray:
         """Round values as the column was, and keep them within `reach`."""
         if self.step:
             low, high = (np.array(reach) - self.origin) / self.step

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from scipy.special import gammainc
+from scipy.special import gammainc, ndtri
 
 from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
@@ -43,6 +43,7 @@ _HEAPED = 0.25
 # An end is abrupt if the blur spills this many rows over it. It gets knots at these
 # distances, in standard deviations.
 _LEAST_SPILL, _SPILL_KNOTS = 2.5, np.array([0.015, 0.05, 0.15, 0.4])
+_MOST_GRADES = 12  # values of a rating scale
 _MOST_EDGES = 4096
 _EMPTY_BLOCK = 0.5  # the rows that are added to each block
 
@@ -91,6 +92,8 @@ def fit_maps(
         x = column.values[_others(base, column)]
         gains = even.forward(x)[1] - smooth.forward(x)[1]
         smooth = even if np.average(gains, weights=rest.counts) > _HEAPED else smooth
+    if cell and not base.is_discrete and _is_rating(rest.counts):
+        smooth = _graded(plain, column, rest)
     common = np.union1d(masses, _common_values(column))
     if cell and len(common) > len(masses) and not base.is_discrete:
         fine, rest = _cut(column, cell, common, bounds)
@@ -194,6 +197,41 @@ def _curved(plain: NumberMap, column: Values) -> NumberMap:
     link = "asinh", float(shift + unit * a[i]), float(unit * b[k])
     low, high = (shift + unit * opened[[0, -1]]).tolist()
     return _standardized(plain._replace(link=link, curve=(low, high)), column)
+
+
+def _is_rating(counts: FloatArray) -> bool:
+    """Return whether a few values all repeat, and none holds most of the rows.
+
+    Its cell would be too wide for the density at the middle to tell its mass.
+    """
+    is_few = 3 <= len(counts) <= _MOST_GRADES
+    return bool(is_few and counts.min() > 1.5 and counts.max() < 0.499 * counts.sum())
+
+
+def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
+    """Give each of a few ordered values its share of a standard normal, as in a probit.
+
+    The Gaussian can then match their shares, and keep their correlations too.
+    """
+    (values, counts), half = rest, plain.cell / 2
+    edges = plain.smooth(np.column_stack([values - 0.9 * half, values + half]).ravel())[
+        0
+    ]
+    touches = np.append(False, np.diff(values) < 1.5 * plain.cell)
+    sizes = np.column_stack([_EMPTY_BLOCK * ~touches, counts]).ravel()
+    sizes[0] = 0
+    targets = ndtri(sizes.cumsum()[1:-1] / sizes.sum())
+    # The middle of an outer cell is the mean of the tail that it stands for.
+    inner = targets[[0, -1]]
+    means = (
+        np.exp(-(inner**2) / 2) / math.sqrt(2 * math.pi) * sizes.sum() / counts[[0, -1]]
+    )
+    targets = np.hstack([-2 * means[0] - inner[0], targets, 2 * means[1] - inner[1]])
+    kept = np.column_stack([~touches, np.ones_like(touches)]).ravel()
+    if np.diff(edges[kept]).min() <= 0:
+        return plain
+    heaps = column.values[_others(plain, column)]
+    return plain._replace(knots=edges[kept], targets=targets[kept], heaps=heaps)
 
 
 def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:

@@ -31,6 +31,7 @@ class Column(NamedTuple):
         The density is 0 outside these.
     reach : (float, float)
         Draws and quantiles stay within these, though values beyond them still score.
+        For an angle, the turn in which the table recorded it.
     log_novelty : float
         The log probability that an unseen label scores.
     """

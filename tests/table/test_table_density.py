@@ -205,6 +205,23 @@ def test_an_angle_wraps_and_bears_on_other_columns(rng):
     assert np.mean((draws < 5) | (draws > 19)) > 0.95
 
 
+def test_angles_are_drawn_in_the_turn_that_they_came_in(rng):
+    X = np.column_stack([rng.integers(1, 13, 300), rng.vonmises(3, 1, 300)])
+    draws = fitted(X, {0: {"period": 12}, 1: "angle"}).sample(2000)
+    assert set(draws[:, 0]) == set(range(1, 13))
+    assert np.abs(draws[:, 1]).max() <= np.pi
+
+
+def test_rating_scales_keep_their_shares_and_correlations(rng):
+    z = rng.normal(size=(2000, 10))
+    z = np.hstack([z, 0.8 * z + 0.6 * rng.normal(size=z.shape)])
+    X = np.digitize(z, [-0.6, -0.2, 0.2, 0.9])
+    draws = fitted(X).sample(10_000)
+    assert np.corrcoef(draws.T).diagonal(10).mean() > 0.55  # the rows have 0.74
+    shares = [np.bincount(each.ravel()) / each.size for each in (draws, X)]
+    assert_allclose(*shares, atol=0.03)
+
+
 def test_skewed_and_dependent_columns_with_gaps(rng):
     covariance = 0.8 + 0.2 * np.eye(3)
     X, fresh = np.exp(rng.multivariate_normal([0] * 3, covariance, (2, 2000)))
