@@ -259,7 +259,7 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
     if len(edges) < 3:
         return smooth
 
-    y = smooth.smooth(values)[0]
+    y, log_slopes = smooth.smooth(values)
     width = _FINEST_SHAPE
     grid = np.arange(edges[0] - 5 * width, edges[-1] + 5 * width, width / 8)
     grid = grid if len(grid) < 2**14 else np.linspace(grid[0], grid[-1], 2**14)
@@ -269,7 +269,9 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
     knots = edges[best_edges(places, ranks, _EMPTY_BLOCK, _KNOT_PENALTY)]
     # Where the column ends abruptly, more knots spread its last rows out into a tail.
     for end, inward, spill in (0, 1, places[0]), (-1, -1, 1 - places[-1]):
-        if spill * ranks[-1] > _LEAST_SPILL:
+        # A knot within a wide cell would make the slope at its middle untypical.
+        is_fine = half * np.exp(log_slopes[end]) < _SPILL_KNOTS[0]
+        if is_fine and spill * ranks[-1] > _LEAST_SPILL:
             marks = edges[end] + inward * _SPILL_KNOTS
             room = np.abs(marks[:, None] - knots).min(axis=1)
             inside = (marks > edges[0]) & (marks < edges[-1])
