@@ -205,8 +205,8 @@ def _check_target(y: Any, rows: Any) -> FloatArray:
     cells = column_or_1d(cells_of(y), warn=True)
     if cells.dtype.kind in "mM" or any(isinstance(cell, str) for cell in cells[:1]):
         raise TypeError(
-            f"y must hold numbers, got {cells[0]!r}. DensityClassifier predicts labels, "
-            "and DensityImputer fills in dates."
+            f"y must hold numbers, got {cells[0]!r}. DensityClassifier predicts "
+            "labels, and DensityImputer fills in dates."
         )
     target = check_array(cells, ensure_2d=False, dtype=np.float64, input_name="y")
     check_consistent_length(rows, target)
