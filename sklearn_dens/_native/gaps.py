@@ -9,6 +9,7 @@ import numpy as np
 
 from .._typing import FloatArray
 from .dispatch import compiled
+from .gaussian import find_shares
 from .threads import Workers
 
 MEMBERS = 8  # as in gaps.pyx
@@ -16,7 +17,6 @@ _BLOCK = 16  # as in lane_algebra.pxd
 _ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
 _LONGEST_CHUNK = 1e8  # nanoseconds
 _MOST_BYTES_HELD = 16e6
-_SHRINK = 2.0**-256
 
 
 class MixtureLoops:
@@ -172,15 +172,13 @@ def responsibilities(
     workers: Workers,
 ) -> FloatArray:
     """Return each component's share of the density of each row's observed cells."""
-    result = np.empty((len(X), len(means)))
-    loops = MixtureLoops(log_constants, means, whitening)
-    far = loops.log_density(X, workers, result) == -np.inf
-    if far.any() and np.nanmax(np.abs(X[far]), initial=np.abs(means).max()) > 0:
-        # Where every distance overflows, the nearest component takes all.
-        result[far] = responsibilities(
-            X[far] * _SHRINK, log_constants, means * _SHRINK, whitening, workers
+
+    def evaluate(rows: FloatArray, means: FloatArray, out: FloatArray) -> FloatArray:
+        return MixtureLoops(log_constants, means, whitening).log_density(
+            rows, workers, out
         )
-    return result
+
+    return find_shares(evaluate, X, means)
 
 
 def mixture_statistics(

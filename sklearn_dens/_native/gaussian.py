@@ -5,6 +5,8 @@ A mixture is ``sum_k exp(log_constants[k] - |W_k (x - means[k])|^2 / 2)``.
 with shape (K, d).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._typing import FloatArray
@@ -36,8 +38,19 @@ def responsibilities(
     workers: Workers,
 ) -> FloatArray:
     """Return each component's share of the density at each row."""
+
+    def evaluate(rows: FloatArray, means: FloatArray, out: FloatArray) -> FloatArray:
+        return _evaluate(rows, log_constants, means, whitening, out, workers)
+
+    return find_shares(evaluate, X, means)
+
+
+def find_shares(
+    evaluate: Callable[..., FloatArray], X: FloatArray, means: FloatArray
+) -> FloatArray:
+    """Return what ``evaluate(X, means, out)``, a log density, writes to `out`."""
     result = np.empty((len(X), len(means)))
-    log_density = _evaluate(X, log_constants, means, whitening, result, workers)
+    log_density = evaluate(X, means, result)
     # Where every distance overflows, the nearest component takes all. Shrinking
     # the space keeps it nearest, and six times bring any distance into range.
     far = np.flatnonzero(log_density == -np.inf)
@@ -46,7 +59,7 @@ def responsibilities(
             break
         X, means = X[log_density == -np.inf] * _SHRINK, means * _SHRINK
         shares = np.empty((len(X), len(means)))
-        log_density = _evaluate(X, log_constants, means, whitening, shares, workers)
+        log_density = evaluate(X, means, shares)
         result[far] = shares
         far = far[log_density == -np.inf]
     return result
