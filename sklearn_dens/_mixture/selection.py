@@ -33,6 +33,7 @@ _FEW_STEPS, _MANY_STEPS = 3, 100
 _PATIENCE = 3  # components past the best, or half as many again
 _FINALISTS = 4
 _MOST_STARVED = 0.095  # of the rows: under 1 in 10
+_SLIVER = 0.1  # of a row; a component with less has none
 # Changes in BIC, as shares of its penalty for one component.
 _ROUGH, _FINE = 0.02, 0.0005  # what a fit may leave ungained
 _CLEAR_GAIN = 0.5  # with more from a split, the best number lies further on
@@ -71,8 +72,11 @@ def select(
     if close := [fit for fit in others if fit.bic < best.bic + margin]:
         for fit in (best, *close):
             fit.path.consider(fit.parameters, _FINE)
-    best = ranking()[0]
-    ascent = best.path.finish(best.parameters)
+    while True:
+        best = ranking()[0]
+        ascent = best.path.finish(best.parameters)
+        if n_components is not None or not best.path.drop_empty(ascent):
+            break
     bic_path = np.full(max(fit.k for fit in ranking()), np.inf)
     for fit in ranking():
         bic_path[fit.k - 1] = min(bic_path[fit.k - 1], fit.bic)
@@ -215,6 +219,19 @@ class _Path:
         self.fits[len(start["log_weights"])] = self._judge(ascent)
         return ascent
 
+    def drop_empty(self, ascent: Ascent) -> bool:
+        """Refit without any component that has lost its rows; return whether one had.
+
+        It is then all prior, which for a widened one spoils the mixture's moments.
+        """
+        counts = counts_of(ascent.point.sums) * self._objective.n_observations
+        if (kept := counts > _SLIVER).all():
+            return False
+        fit = self.fits[len(kept)]
+        self.fits[fit.k] = fit._replace(bic=math.inf)
+        self.consider(start_from_shares(self._sample, self._shares(fit)[kept]))
+        return True
+
     def price(self, k: int) -> float:
         """Return BIC's penalty for each of `k` components."""
         objective = self._objective
@@ -237,7 +254,7 @@ class _Path:
         merit, counts = objective.merit(point), counts_of(point.sums)
         k, n = len(counts), objective.n_observations
         # Whole rows: a wide component shares its own with the others.
-        n_starved = np.ceil(counts[starved(objective, counts)] * n - 0.1).sum()
+        n_starved = np.ceil(counts[starved(objective, counts)] * n - _SLIVER).sum()
         is_sound = k == 1 or n_starved <= _MOST_STARVED * n
         bic = self._bic(k, merit) if is_sound else math.inf
         return _Fit(self, k, point.parameters, merit, bic)
