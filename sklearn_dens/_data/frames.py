@@ -161,6 +161,20 @@ def column_numbers(cells: np.ndarray, name: str) -> tuple[FloatArray, str]:
         ) from None
 
 
+def cell_numbers(cells: np.ndarray) -> FloatArray:
+    """Return the numbers in an array of objects, which may mix them with times."""
+    if {*map(type, cells.flat)} <= {int, float}:
+        return cells.astype(np.float64)
+    return np.array(list(map(_number, cells.flat))).reshape(cells.shape)
+
+
+def _number(cell: Any) -> float:
+    if is_missing(cell):
+        return np.nan
+    is_time = isinstance(cell, _TIMES)
+    return column_numbers(np.array([cell]), "")[0][0] if is_time else float(cell)
+
+
 def is_missing(cell: Any) -> bool:
     """Return whether this is None, NaN, NaT or pandas' NA."""
     if isinstance(cell, np.ndarray):

@@ -209,5 +209,6 @@ def refuse_identifiers(counts: FloatArray, name: str) -> None:
         raise ValueError(
             f"Column {name} of X looks like identifiers or free text: it has "
             f"{len(counts)} different labels, and most rows have their own. Drop it, "
-            "or declare it 'categorical' in columns."
+            "parse it if it holds dates or numbers, or declare it 'categorical' in "
+            "columns."
         )

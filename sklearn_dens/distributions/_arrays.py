@@ -6,7 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data.frames import as_frame, cells_of, column_numbers, read_numbers
+from .._data.frames import (
+    as_frame,
+    cell_numbers,
+    cells_of,
+    column_numbers,
+    read_numbers,
+)
 from .._native.finite import all_finite
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
@@ -14,14 +20,13 @@ from .._typing import FloatArray, IndexArray
 
 def as_real(name: str, value: ArrayLike) -> FloatArray:
     """Return an aligned, C-ordered float64 array, which may be the caller's."""
-    is_object_table = (
-        isinstance(value, np.ndarray) and value.dtype == object and value.ndim == 2
-    )
-    if is_object_table or as_frame(value) is not None:
+    if as_frame(value) is not None:
         value = read_numbers(value).values
     try:
         given = cells_of(value)
-        if given.dtype.kind in "mM":
+        if given.dtype == object:  # where any cell may be a time, or missing
+            given = cell_numbers(given)
+        elif given.dtype.kind in "mM":
             given = column_numbers(given, name)[0]
         if given.dtype.kind not in "biufO":
             raise TypeError(f"got dtype {given.dtype}")

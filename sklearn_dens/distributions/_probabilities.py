@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from .._checks import check_number
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from ._arrays import as_real, check_levels, patterns
+from ._arrays import as_real, check_indices, check_levels, patterns
 from ._density import Density
 from ._quadrature import Nodes, Quadrature, count_nodes, whole_numbers
 from ._roots import find_quantiles
@@ -161,14 +161,15 @@ class Probabilities(Density):
         values = self._read("X", X, infinite=True)[:, 0]
         return self._tails(within_turn(values, self.domain.period[0]), True, Workers())
 
-    def probability(self, low: ArrayLike, high: ArrayLike) -> Any:
+    def probability(self, low: Any, high: Any) -> Any:
         """Compute the probability of a box, with its faces.
 
         Parameters
         ----------
-        low, high : array-like of shape (n_features,) or (n_boxes, n_features)
+        low, high : array-like of shape (n_features,) or (n_boxes, n_features), or dict
             The corners, which may be infinite; a number stands for every column. An
-            angle runs upwards from `low`, through 0 if need be, to `high`.
+            angle runs upwards from `low`, through 0 if need be, to `high`. In two
+            dicts by column name or index, an end that is left out is open.
 
         Returns
         -------
@@ -176,6 +177,8 @@ class Probabilities(Density):
             A float for one box.
         """
         d = self.n_features
+        if isinstance(low, Mapping) or isinstance(high, Mapping):
+            return self._probability_by_name(low, high)
         is_one = max(np.ndim(low), np.ndim(high)) <= (d > 1)
         first, last = (
             self._read(name, end if np.ndim(end) else [end] * d, infinite=True)
@@ -193,6 +196,19 @@ class Probabilities(Density):
         first = np.where(self._atoms, np.nextafter(first, -np.inf), first)
         masses = self._box(first, last, Workers())
         return float(masses[0]) if is_one else masses
+
+    def _probability_by_name(self, low: Any, high: Any) -> float:
+        if not (isinstance(low, Mapping) and isinstance(high, Mapping)):
+            raise TypeError(f"low and high must both be dicts, got {low!r}, {high!r}.")
+        keys = [*{**low, **high}]
+        part = self._select(check_indices(keys, self.n_features, self.feature_names))
+        ends = part._decode(part._support, part._all_columns).tolist()
+        return part.probability(
+            *(
+                [given.get(key, end) for key, end in zip(keys, row, strict=True)]
+                for given, row in zip((low, high), ends, strict=True)
+            )
+        )
 
     def ppf(self, q: ArrayLike) -> Any:
         """Compute quantiles of one column: the least values whose `cdf` reaches `q`.

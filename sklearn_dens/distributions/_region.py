@@ -66,14 +66,17 @@ class Region:
     def intervals(self) -> FloatArray:
         """The pieces of one column's region, in order, of shape (n_intervals, 2).
 
-        An arc through 0 is two pieces.
+        An arc through 0 is two pieces. Of labels, a piece is the first and the last
+        of a run in their sorted order.
         """
         if self._intervals is None:
             raise AttributeError(
                 f"intervals needs one column, got {self.distribution.n_features}. Use "
                 "contains, or the region of a marginal."
             )
-        return self._intervals.copy()
+        return self.distribution._decode_column(self._intervals.flatten(), 0).reshape(
+            -1, 2
+        )
 
     def contains(self, X: ArrayLike) -> np.ndarray:
         """Tell which rows are in the region.

@@ -167,3 +167,22 @@ def test_impossible_conditions_are_refused(joint):
     for strategy in ("mean", "draw"):
         with pytest.raises(ValueError, match="zero density"):
             joint.impute(rows, strategy)
+
+
+def test_questions_are_asked_in_the_tables_own_terms():
+    frame = table(600, 0)[["kind", "size"]].assign(
+        day=pd.date_range("2020", periods=600)
+    )
+    joint = TableDensity(random_state=0).fit(frame).distribution_
+    middle = pd.Timestamp("2020-10-27")
+    before = joint.marginal("day").cdf([middle])[0]
+    assert before == pytest.approx(0.5, abs=0.03)
+    assert joint.probability({}, {"day": middle}) == pytest.approx(before, abs=0.002)
+    large_bees = (frame["kind"] == "bee") & (frame["size"] > 5)
+    found = joint.probability({"kind": "bee", "size": 5}, {"kind": "bee"})
+    assert found == pytest.approx(large_bees.mean(), abs=0.02)
+    found = joint.probability({"kind": "bee"}, {})
+    assert found == pytest.approx(np.mean(frame["kind"] != "ant"), abs=0.02)
+    assert joint.marginal("kind").region(0.9).intervals.tolist() == [["ant", "cod"]]
+    with pytest.raises(TypeError, match="both be dicts"):
+        joint.probability({"size": 0}, 5)
