@@ -17,6 +17,7 @@ from typing_extensions import Self
 from .._base.estimator import atomic
 from .._checks import as_generator, check_flag, check_integer, check_option
 from .._data.frames import Table, concatenate_rows
+from .._native.blas import serial_blas
 from .._native.threads import blocks
 from .._typing import FloatArray, IndexArray, RandomStateLike
 from ..distributions import KernelMixture
@@ -155,7 +156,8 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         self._record_units(self._any_estimator(), data.table)
         self.exponents_, self.pooled_densities_ = None, None
         if calibrates and np.count_nonzero(totals) > 1:
-            self._calibrate(densities, data, codes[kept])
+            with serial_blas(self.n_features_in_):
+                self._calibrate(densities, data, codes[kept])
         return self
 
     def _fit_classes(

@@ -16,6 +16,7 @@ from .._data.schema import Schema
 from .._data.source import Batch, PartitionedQuery, Source
 from .._data.sphere import TURN
 from .._data.weights import total_weight
+from .._native.blas import serial_blas
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
@@ -209,7 +210,8 @@ class ParzenKDE(HeldOutDensity):
         sample = source.sample(None if has_rule else 1)
         self.constant_scale_, self.resolution_ = self._constant_scale(), None
         if has_rule:
-            recipe = self._apply_rule(source, sample)
+            with serial_blas(self.n_features_in_):
+                recipe = self._apply_rule(source, sample)
         else:
             recipe = self._fixed(self._by_position("bandwidth"))
         rows = source if isinstance(source, Batch) else sample

@@ -7,6 +7,7 @@ from scipy.linalg import cholesky, solve_triangular
 
 from .._data.domain import MAX_END, Domain
 from .._data.robust import quantiles
+from .._native.blas import serial_blas
 from .._native.kernel_sum import KernelSum, Queries
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray
@@ -90,8 +91,9 @@ class KernelSums:
         for rows in blocks(len(X), X.shape[1], 2**18):
             with np.errstate(over="ignore"):
                 centred = (X[rows] - self._centre).T
-            part = solve_triangular(
-                self.factor, centred, lower=True, check_finite=False
-            )
+            with serial_blas(X.shape[1]):
+                part = solve_triangular(
+                    self.factor, centred, lower=True, check_finite=False
+                )
             white[rows] = np.nan_to_num(part.T, copy=False, nan=1e308)
         return white
