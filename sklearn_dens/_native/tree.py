@@ -11,7 +11,9 @@ from .threads import Workers
 
 MAX_DEPTH: int = compiled("tree").MAX_DEPTH
 
-_SUBTREE_VALUES = 2**17  # one task finishes a subtree that holds at most this many
+# One task finishes a subtree that holds at most this many. Sharing a smaller one among
+# threads is slower, as its points then move between their caches.
+_SUBTREE_VALUES = 2**19
 
 
 class Tree(NamedTuple):

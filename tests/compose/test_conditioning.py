@@ -128,7 +128,7 @@ def test_one_row_is_filled_whatever_dtypes_its_gaps_were_given(hold):
     frame = mixed_frame()[["species", "sex", "seen", "heavy", "flipper_length_mm"]]
     imputer = DensityImputer(random_state=0).fit(frame)
     row = {name: [None] for name in frame} | {"flipper_length_mm": [225]}
-    filled = nw.from_native(imputer.transform(hold(row))).row(0)
+    filled = nw.from_native(imputer.transform(hold(row))).rows()[0]
     assert filled[:2] == ("Gentoo", "male")
     assert 2007 <= filled[2].year <= 2009
     assert filled[3:] == (True, 225)
