@@ -15,6 +15,7 @@ from stored_settings import queries
 
 import sklearn_dens
 from sklearn_dens import ParzenKDE, _persistence, distributions
+from sklearn_dens._native import dispatch
 
 FORMATS = range(1, _persistence.FORMAT_VERSION + 1)
 
@@ -23,11 +24,11 @@ def load(version):
     return pickle.loads((FOLDER / f"format_{version}.pickle").read_bytes())
 
 
-def assert_same_answers(model, X, expected):
+def assert_same_answers(model, X, expected, atol=1e-9):
     found = answers(model, X)
     for name, values in expected.items():
         if np.asarray(values).dtype.kind == "f":
-            assert_allclose(found[name], values, 1e-7, 1e-9, err_msg=f"{model} {name}")
+            assert_allclose(found[name], values, 1e-7, atol, err_msg=f"{model} {name}")
         else:
             assert_array_equal(found[name], values, err_msg=f"{model} {name}")
 
@@ -135,4 +136,9 @@ def test_the_first_format_opens_in_many_settings():
         if index in searching:
             del expected["partial_fit"]
             assert np.isfinite(answers(model, queries(table))["partial_fit"]).all()
-        assert_same_answers(model, queries(table), expected)
+        # Nearly singular covariances magnify the rounding of a fused multiply-add, so
+        # without one even the release that stored these differs by 2e-8.
+        is_magnified = table == "collinear" and dispatch.target == "baseline"
+        assert_same_answers(
+            model, queries(table), expected, 1e-7 if is_magnified else 1e-9
+        )

@@ -15,10 +15,12 @@ import numpy as np
 from .._typing import IndexArray
 from .dispatch import compiled
 from .neighbors import Consumer, Neighbors
+from .threads import Workers
 
 _ENTRY_BYTES = 20  # an index, a distance, and a graph's shorter index
 _MAX_KEPT = 2**22  # entries; a larger result is counted first, and then found again
 _N_PROBES = 8, 64, 512
+_ENTRY_COST = 10  # nanoseconds
 _N_ERRORS = 4  # standard errors by which a sample must show that a result is too large
 
 # Finds the neighbours of some of the queries, and hands them over.
@@ -60,9 +62,9 @@ class RowLists:
         """Fill in the lists of some queries."""
         compiled("listing").list_rows(*found[:4], *self._arguments)
 
-    def split(self, values: np.ndarray) -> np.ndarray:
-        """Cut `rows` or `distances` into an array of arrays, one a query."""
-        return compiled("listing").split(values, self.starts)
+    def split(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Cut `rows` or `distances` into arrays of arrays, one a query."""
+        return compiled("listing").split(arrays, self.starts)
 
 
 def list_within(
@@ -70,6 +72,7 @@ def list_within(
     shape: tuple[int, int],
     members: Members,
     own_points: IndexArray | None,
+    workers: Workers,
 ) -> RowLists:
     """List all that a search finds, unless memory cannot hold it.
 
@@ -104,8 +107,9 @@ def list_within(
     if len(parts) < len(sizes):
         parts.clear()
         search(slice(None), lists.add)
-    for found in parts:
-        lists.add(found)
+    if parts:
+        cost = _ENTRY_COST * sum(sizes) / len(parts) + 1
+        workers.map(lambda some: [*map(lists.add, parts[some])], len(parts), cost)
     return lists
 
 

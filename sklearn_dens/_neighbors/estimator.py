@@ -193,8 +193,10 @@ class NeighborsEstimator(SourceEstimator):
         """
         with_distances = check_flag("return_distance", return_distance)
         found = self._within(X, radius)
-        rows = found.split(found.rows)
-        return (found.split(found.distances), rows) if with_distances else rows
+        if with_distances:
+            distances, rows = found.split(found.distances, found.rows)
+            return distances, rows
+        return found.split(found.rows)[0]
 
     def kneighbors_graph(
         self,

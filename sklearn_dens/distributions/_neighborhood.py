@@ -115,7 +115,9 @@ class Neighborhood:
             part = X[rows].copy() if rows.step else X
             self.search(part, goal, self._with_distances(consume), workers)
 
-        return list_within(search, (X.shape[0], self.n_rows), self._members, own_points)
+        shape = X.shape[0], self.n_rows
+        with workers.held():
+            return list_within(search, shape, self._members, own_points, workers)
 
     def ballots(self, classes: IndexArray, n_classes: int) -> Ballots:
         """Merge the classes of the rows of positive weight, point by point."""

@@ -146,10 +146,15 @@ def count_rows(
     return total
 
 
-def split(values, const Py_ssize_t[::1] starts):
-    """Return an array of the parts of `values`, as views."""
-    cdef Py_ssize_t i
-    cdef object[::1] parts = np.empty(starts.shape[0] - 1, object)
-    for i in range(parts.shape[0]):
-        parts[i] = values[starts[i]:starts[i + 1]]
-    return parts.base
+def split(tuple arrays, const Py_ssize_t[::1] starts):
+    """Return for each of the arrays an array of its parts, as views."""
+    cdef Py_ssize_t i, j
+    cdef object[:, ::1] parts = np.empty((len(arrays), starts.shape[0] - 1), object)
+    cdef object start, stop = starts[0]
+    for i in range(parts.shape[1]):
+        # Making a slice costs nearly as much as using it, so the arrays share one.
+        start, stop = stop, starts[i + 1]
+        piece = slice(start, stop)
+        for j in range(parts.shape[0]):
+            parts[j, i] = arrays[j][piece]
+    return tuple(parts.base)
