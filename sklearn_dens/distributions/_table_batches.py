@@ -237,7 +237,7 @@ class NumberBatch(TableBatch):
 
     def moment(self, power: int, origin: float = 0.0) -> FloatArray:
         """Return each row's mean of a power of the distance from `origin`."""
-        total = np.zeros(len(self.log_marginal))
+        total, pruned = np.zeros((2, len(self.log_marginal)))
         for weight, (mapping, masses, normals) in zip(
             self._typical, self._pieces, strict=False
         ):
@@ -245,6 +245,7 @@ class NumberBatch(TableBatch):
             if normals is None:
                 continue
             shares = weight[:, None] * normals.shares
+            pruned += shares.sum(axis=1, where=shares <= _RULES[0][0])
             inverse = _Tabulated(mapping)
             for least, most, rule in _RULES:
                 used = np.flatnonzero((shares > least) & (shares <= most))
@@ -258,11 +259,10 @@ class NumberBatch(TableBatch):
                     terms += mass * (x - origin) ** power
                 terms *= shares.take(used)
                 total += np.bincount(used // shares.shape[1], terms, len(total))
-        return total
+        return total / (1 - pruned)
 
     def mean(self) -> FloatArray:
-        origin = self._pieces[-1].mapping.link[1]  # so that pruning costs no digits
-        return (origin + self.moment(1, origin)).clip(*self._column.reach)
+        return self.moment(1).clip(*self._column.reach)
 
 
 class _Tabulated:

@@ -186,3 +186,10 @@ def test_questions_are_asked_in_the_tables_own_terms():
     assert joint.marginal("kind").region(0.9).intervals.tolist() == [["ant", "cod"]]
     with pytest.raises(TypeError, match="both be dicts"):
         joint.probability({"size": 0}, 5)
+
+
+def test_the_mean_of_many_rows_is_that_of_each_conditional():
+    joint = TableDensity(random_state=0).fit(table(3000, 0)[NUMBERS]).distribution_
+    sizes = [[0.0], [4.0], [11.0]]
+    expected = [joint.conditional("size", size).mean for size in sizes]
+    assert_allclose(joint.conditional_mean("size", sizes), expected, rtol=1e-9)
