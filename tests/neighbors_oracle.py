@@ -1,5 +1,7 @@
 """Plain versions of the neighbour computations, and data that strain them."""
 
+import math
+
 import numpy as np
 
 DATA = {
@@ -29,7 +31,10 @@ def distances(queries, X, p=2):
     if p == 2:
         return np.sqrt(sum(gap**2 for gap in gaps))
     # Unlike np.power, this is the C library's, to the last digit.
-    return np.float_power(sum(np.float_power(gap, p) for gap in gaps), 1 / p)
+    power = np.float_power
+    is_multiplied = p in range(17)
+    terms = (math.prod([x] * int(p)) if is_multiplied else power(x, p) for x in gaps)
+    return power(sum(terms), 1 / p)
 
 
 def tied_distances(queries, X):

@@ -138,6 +138,18 @@ cdef inline double careful_euclidean(
     return sqrt(sum_of_squares(a, b, d, scale)) / scale
 
 
+cdef inline double raised(double x, double power) noexcept nogil:
+    cdef int whole = <int>power if power <= MAX_MULTIPLIED else 0
+    cdef double product = x
+    cdef volatile double term  # not to be fused with a sum, as only some CPUs can
+    if whole != power:
+        return pow(x, power)
+    for _ in range(whole - 1):
+        product *= x
+    term = product
+    return term
+
+
 cdef inline double minkowski(
     const double* a, const double* b, Py_ssize_t d, double power
 ) noexcept nogil:
@@ -145,12 +157,12 @@ cdef inline double minkowski(
     cdef Py_ssize_t j
     cdef double largest, total = 0
     for j in range(d):
-        total += pow(fabs(a[j] - b[j]), power)
+        total += raised(fabs(a[j] - b[j]), power)
     if 1e-290 < total < INFINITY:
         return pow(total, 1 / power)
     largest, total = largest_difference(a, b, d), 0
     if not 0 < largest < INFINITY:
         return largest
     for j in range(d):
-        total += pow(fabs(a[j] - b[j]) / largest, power)
+        total += raised(fabs(a[j] - b[j]) / largest, power)
     return largest * pow(total, 1 / power)
