@@ -1,4 +1,4 @@
-AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.1.0.
+AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
 
 .. list-table::
    :header-rows: 1
@@ -16,208 +16,131 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - Peak MB
    * - S1/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 1.31 ms
+     - 541 µs
      - blocked NumPy
-     - 399 ms
-     - 305x
+     - 87.3 ms
+     - 161x
      - 10x
      - met
-     - 1.9e-12
+     - 2.1e-12
      - 1.0e-13
      - 0 of 151
-   * -
-     -
-     -
-     - KernelDensity
-     - 2.47 s
-     - 1,883x
-     - 40x
-     - met
-     -
-     - 4.1e-13
-     -
    * - S1/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 4.97 ms
-     - mlpack
-     - 186 ms
-     - 37.4x
+     - 2.5 ms
+     - blocked NumPy
+     - 94.3 ms
+     - 37.8x
      - 10x
      - met
-     - 3.3e-12
-     - 1.0e-06
+     - 2.6e-12
+     - 1.4e-13
      - 3 of 152
-   * -
-     -
-     -
-     - KernelDensity
-     - 2.43 s
-     - 488x
-     - 40x
-     - met
-     -
-     - 9.2e-13
-     -
    * - S1/d3
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 10.5 ms
-     - mlpack
-     - 206 ms
-     - 19.6x
+     - 5.55 ms
+     - blocked NumPy
+     - 93.8 ms
+     - 16.9x
      - 10x
      - met
-     - 8.2e-13
-     - 9.9e-07
+     - 5.5e-13
+     - 1.4e-13
      - 2 of 152
-   * -
-     -
-     -
-     - KernelDensity
-     - 2.68 s
-     - 256x
-     - 40x
-     - met
-     -
-     - 8.7e-11
-     -
    * - S1/d8
      - KDE, gaussian kernel, fit and score; 20,000 x 8, 5,000 queries
-     - 17.6 ms
+     - 8.47 ms
      - blocked NumPy
-     - 461 ms
-     - 26.2x
+     - 102 ms
+     - 12x
      - 10x
      - met
      - 1.6e-12
      - 1.6e-13
      - 3 of 156
-   * -
-     -
-     -
-     - KernelDensity
-     - 3.08 s
-     - 175x
-     - 40x
-     - met
-     -
-     - 2.8e-02
-     -
    * - S1/d32
      - KDE, gaussian kernel, fit and score; 20,000 x 32, 5,000 queries
-     - 27.9 ms
+     - 14.3 ms
      - blocked NumPy
-     - 701 ms
-     - 25.1x
+     - 156 ms
+     - 10.9x
      - 10x
      - met
      - 1.7e-12
      - 2.5e-13
      - 11 of 176
-   * -
-     -
-     -
-     - KernelDensity
-     - 5.8 s
-     - 208x
-     - 40x
-     - met
-     -
-     - 2.9e+01
-     -
-   * - S2/d1
-     - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 1,000,000 queries
-     - 38.4 ms
-     - mlpack, 2,000 queries
-     - 7.76 s
-     - 202x
-     - 2x
-     - met
-     - 4.7e-12
-     - 9.2e-07
-     - 33 of 214
    * - S2/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 1,000,000 queries
-     - 153 ms
+     - 87 ms
      - mlpack, 2,000 queries
-     - 3.49 s
-     - 22.8x
+     - 2.16 s
+     - 24.8x
      - 2x
      - met
-     - 1.3e-12
+     - 1.1e-12
      - 5.2e-07
      - 57 of 278
    * - S3/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 4,096 queries on a grid, rtol=1e-06
-     - 9.87 ms
+     - 6.25 ms
      - KDEpy FFT
-     - 6.69 ms
-     - 0.677x
+     - 3.62 ms
+     - 0.58x
      - 0.5x
      - met
-     - 1.0e-07
+     - 1.1e-07
      - 1.6e-03
      - 9 of 182
    * - S3/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 65,536 queries on a grid
-     - 90.4 ms
+     - 57.9 ms
      - KDEpy FFT
-     - 109 ms
-     - 1.2x
+     - 76.1 ms
+     - 1.31x
      - 1x
      - met
-     - 2.0e-12
+     - 2.2e-12
      - 1.0e+03
      - 50 of 218
    * - S4/grid
      - GridSearchCV, 20 bandwidths, 5 folds; 4,000 x 2
-     - 212 ms
+     - 123 ms
      - KernelDensity search
-     - 4.57 s
-     - 21.5x
+     - 3.43 s
+     - 27.8x
      - 10x
      - met
-     - 3.6e-15
+     - 0.0e+00
      - 2.9e-02
      - 1 of 150
-   * - S4/default
-     - KDE, default fit with its bandwidth search; 4,000 x 2
-     - 14.3 ms
+   * - S4/loo
+     - KDE, fit with a leave-one-out search; 4,000 x 2
+     - 10.9 ms
      - KernelDensity search
-     - 4.57 s
-     - 319x
+     - 3.43 s
+     - 315x
      - 100x
      - met
-     - 3.5e-13
+     - 3.7e-13
      - 2.9e-02
-     - 1 of 150
+     - 2 of 150
    * - S5/d2
-     - KDE, default fit with its bandwidth search; 1,000,000 x 2
-     - 578 ms
+     - KDE, fit with a leave-one-out search; 1,000,000 x 2
+     - 200 ms
      - 5 x scoring those rows
-     - 683 ms
-     - 1.18x
+     - 358 ms
+     - 1.79x
      - 1x
      - met
-     - 4.4e-14
+     - 6.0e-14
      -
-     - 83 of 214
-   * - S5/d8
-     - KDE, default fit with its bandwidth search; 100,000 x 8
-     - 1.03 s
-     - 5 x scoring those rows
-     - 7.29 s
-     - 7.04x
-     - 1x
-     - met
-     - 6.6e-13
-     -
-     - 18 of 176
+     - 17 of 214
    * - S6/d1
      - 10 nearest neighbours, build and query; 1,000,000 x 1, 200,000 queries
-     - 80.1 ms
+     - 51.1 ms
      - pykdtree
-     - 283 ms
-     - 3.53x
+     - 253 ms
+     - 4.95x
      - 2x
      - met
      - 0.0e+00
@@ -225,32 +148,32 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 34 of 188
    * - S6/d2
      - 10 nearest neighbours, build and query; 1,000,000 x 2, 200,000 queries
-     - 107 ms
+     - 71.5 ms
      - pykdtree
-     - 466 ms
-     - 4.36x
+     - 444 ms
+     - 6.21x
      - 2x
      - met
      - 0.0e+00
      - 0.0e+00
-     - 52 of 227
+     - 56 of 227
    * - S6/d3
      - 10 nearest neighbours, build and query; 1,000,000 x 3, 200,000 queries
-     - 170 ms
-     - sklearnex
-     - 738 ms
-     - 4.35x
+     - 105 ms
+     - pykdtree
+     - 630 ms
+     - 6.02x
      - 2x
      - met
      - 0.0e+00
-     - 5.6e-17
-     - 70 of 265
+     - 0.0e+00
+     - 75 of 265
    * - S6/d8
      - 10 nearest neighbours, build and query; 100,000 x 8, 10,000 queries
-     - 48.2 ms
+     - 24.6 ms
      - sklearnex
-     - 147 ms
-     - 3.05x
+     - 94.2 ms
+     - 3.83x
      - 2x
      - met
      - 4.4e-16
@@ -258,76 +181,32 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 16 of 178
    * - S6/d32
      - 10 nearest neighbours, build and query; 100,000 x 32, 5,000 queries
-     - 81.6 ms
-     - faiss
-     - 554 ms
-     - 6.79x
+     - 42.9 ms
+     - sklearnex
+     - 482 ms
+     - 11.2x
      - 2x
      - met
      - 1.8e-15
-     - 2.2e-05
+     - 5.9e-14
      - 65 of 258
    * - S6/d128
      - 10 nearest neighbours, build and query; 100,000 x 128, 5,000 queries
-     - 296 ms
-     - faiss
-     - 1.24 s
-     - 4.18x
+     - 170 ms
+     - sklearnex
+     - 1.52 s
+     - 8.93x
      - 2x
      - met
      - 7.1e-15
-     - 7.2e-05
-     - 259 of 580
-   * - S7/fit/d2
-     - Mixture of 8 Gaussians, 5 default fits; 100,000 x 2
-     - 540 ms
-     - GaussianMixture
-     - 3.83 s
-     - 7.1x
-     - 3x
-     - met
-     - -2.9e-05
-     - 2.9e-03
-     - 5 of 156
-   * -
-     -
-     -
-     - GaussianMixture, tol=1e-6
-     - 34.9 s
-     - 64.7x
-     - 10x
-     - met
-     -
-     - 0.0e+00
-     -
-   * - S7/fit/d10
-     - Mixture of 8 Gaussians, 5 default fits; 100,000 x 10
-     - 943 ms
-     - GaussianMixture
-     - 7.42 s
-     - 7.87x
-     - 3x
-     - met
-     - -6.8e-06
-     - 1.5e-03
-     - 15 of 182
-   * -
-     -
-     -
-     - GaussianMixture, tol=1e-6
-     - 68.1 s
-     - 72.2x
-     - 10x
-     - met
-     -
-     - 0.0e+00
-     -
+     - 1.1e-13
+     - 260 of 580
    * - S7/fit/d32
      - Mixture of 8 Gaussians, 5 default fits; 50,000 x 32
-     - 1.39 s
+     - 551 ms
      - GaussianMixture
-     - 5.25 s
-     - 3.77x
+     - 4.26 s
+     - 7.75x
      - 3x
      - met
      - -1.1e-06
@@ -337,8 +216,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 15.1 s
-     - 10.8x
+     - 11.5 s
+     - 20.9x
      - 10x
      - met
      -
@@ -346,43 +225,43 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
    * - S7/score_samples/d2
      - Mixture of 8 Gaussians, log densities; 100,000 x 2
-     - 1.02 ms
+     - 459 µs
      - GaussianMixture
-     - 49.6 ms
-     - 48.8x
+     - 26.3 ms
+     - 57.3x
      - 8x
      - met
-     - 3.6e-15
-     - 3.6e-15
+     - 1.8e-15
+     - 1.8e-15
      - 0 of 156
    * - S7/score_samples/d10
      - Mixture of 8 Gaussians, log densities; 100,000 x 10
-     - 2.84 ms
+     - 1.01 ms
      - GaussianMixture
-     - 69.6 ms
-     - 24.5x
+     - 37.7 ms
+     - 37.3x
      - 8x
      - met
-     - 4.3e-14
-     - 4.6e-14
+     - 3.9e-14
+     - 3.9e-14
      - 0 of 182
    * - S7/score_samples/d32
      - Mixture of 8 Gaussians, log densities; 50,000 x 32
-     - 7.63 ms
+     - 2.41 ms
      - GaussianMixture
-     - 66.8 ms
-     - 8.75x
+     - 32.6 ms
+     - 13.5x
      - 8x
      - met
-     - 2.8e-13
-     - 2.8e-13
+     - 3.1e-13
+     - 3.1e-13
      - 0 of 201
    * - S8/gaussian/fit
      - One Gaussian, fit; 1,000,000 x 10
-     - 7.12 ms
+     - 8.12 ms
      - np.cov
-     - 57 ms
-     - 8x
+     - 33.4 ms
+     - 4.12x
      - 2x
      - met
      - 2.4e-15
@@ -390,10 +269,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/gaussian/logpdf
      - One Gaussian, log densities; 1,000,000 x 10
-     - 7.47 ms
+     - 4.08 ms
      - SciPy
-     - 71.5 ms
-     - 9.56x
+     - 38.8 ms
+     - 9.5x
      - 4x
      - met
      - 1.7e-12
@@ -401,10 +280,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/von_mises/fit
      - One von Mises, fit; 1,000,000 x 1
-     - 1.78 ms
+     - 798 µs
      - SciPy
-     - 54.1 ms
-     - 30.5x
+     - 37.7 ms
+     - 47.3x
      - 2x
      - met
      - 3.4e-16
@@ -412,10 +291,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S8/von_mises/logpdf
      - One von Mises, log densities; 1,000,000 x 1
-     - 1.67 ms
+     - 647 µs
      - SciPy
-     - 73.3 ms
-     - 44x
+     - 40.1 ms
+     - 61.9x
      - 4x
      - met
      - 1.8e-15
@@ -423,21 +302,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S9/kde
      - KDE, score_samples of one row; fitted to 4,000 x 2
-     - 78.6 µs
+     - 24.3 µs
      - KernelDensity
-     - 319 µs
-     - 4.05x
+     - 150 µs
+     - 6.16x
      - 1.5x
      - met
-     - 1.2e-13
+     - 8.3e-14
      - 6.5e-14
      - 0 of 150
    * - S9/classifier
      - 5-neighbour classifier, predict of one row; fitted to 4,000 x 2
-     - 26.8 µs
+     - 16.8 µs
      - KNeighborsClassifier
-     - 1.12 ms
-     - 41.7x
+     - 471 µs
+     - 27.9x
      - 1.5x
      - met
      - 0.0e+00
@@ -445,10 +324,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/mixture
      - Mixture of 8 Gaussians, log densities; 1 x 2
-     - 14.2 µs
+     - 7.92 µs
      - GaussianMixture
-     - 306 µs
-     - 21.5x
+     - 136 µs
+     - 17.2x
      - 1.5x
      - met
      - 0.0e+00
@@ -456,10 +335,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - limit/d2
      - Direct sum, n_threads=1; 20,000 x 2, 10,000 queries
-     - 173 ms
-     - 1.5 billion pairs/s
-     - 133 ms
-     - 0.77x
+     - 67.6 ms
+     - 3 billion pairs/s
+     - 66.7 ms
+     - 0.986x
      - 0.7x
      - met
      - 1.8e-15
@@ -467,10 +346,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 152
    * - limit/d8
      - Direct sum, n_threads=1; 20,000 x 8, 10,000 queries
-     - 240 ms
-     - 1.1 billion pairs/s
-     - 182 ms
-     - 0.757x
+     - 99.5 ms
+     - 2.2 billion pairs/s
+     - 90.9 ms
+     - 0.913x
      - 0.7x
      - met
      - 7.1e-15
@@ -478,10 +357,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 158
    * - limit/d32
      - Direct sum, n_threads=1; 20,000 x 32, 10,000 queries
-     - 464 ms
-     - 0.6 billion pairs/s
-     - 333 ms
-     - 0.718x
+     - 203 ms
+     - 1.2 billion pairs/s
+     - 167 ms
+     - 0.821x
      - 0.7x
      - met
      - 2.8e-14
@@ -489,12 +368,595 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 11 of 181
    * - limit/threads
      - Direct sum, n_threads=2; 20,000 x 8, 10,000 queries
-     - 122 ms
+     - 49.1 ms
      - ours, one thread
-     - 239 ms
-     - 1.96x
+     - 93.8 ms
+     - 1.91x
      - 1.8x
      - met
      - 7.1e-15
      - 7.1e-15
      - 3 of 158
+   * - R1/diamonds
+     - 10 nearest neighbours, build and query; 44,950 x 7, 8,990 queries
+     - 6.15 ms
+     - pykdtree
+     - 17.5 ms
+     - 2.85x
+     - 4x
+     - MISSED
+     - 0.0e+00
+     - 0.0e+00
+     - 11 of 162
+   * - R1/flights
+     - 10 nearest neighbours, build and query; 50,000 x 4, 10,000 queries
+     - 5.29 ms
+     - pykdtree
+     - 14.5 ms
+     - 2.74x
+     - 4x
+     - MISSED
+     - 0.0e+00
+     - 0.0e+00
+     - 8 of 158
+   * - R1/pixels
+     - 10 nearest neighbours, build and query; 50,000 x 3, 10,000 queries
+     - 3.6 ms
+     - pykdtree
+     - 9.7 ms
+     - 2.7x
+     - 4x
+     - MISSED
+     - 0.0e+00
+     - 0.0e+00
+     - 5 of 156
+   * - R1/patches
+     - 10 nearest neighbours, build and query; 50,000 x 64, 10,000 queries
+     - 95.6 ms
+     - faiss
+     - 1 s
+     - 10.5x
+     - 4x
+     - met
+     - 1.3e-15
+     - 3.9e-03
+     - 85 of 273
+   * - R1/penguins
+     - 10 nearest neighbours, build and query; 285 x 4, 57 queries
+     - 87.6 µs
+     - pykdtree
+     - 24.5 µs
+     - 0.28x
+     - 1.2x
+     - MISSED
+     - 0.0e+00
+     - 0.0e+00
+     - 0 of 150
+   * - R1/quakes
+     - 10 nearest neighbours, build and query; 833 x 5, 167 queries
+     - 139 µs
+     - pykdtree
+     - 73.9 µs
+     - 0.531x
+     - 1.2x
+     - MISSED
+     - 0.0e+00
+     - 0.0e+00
+     - 0 of 150
+   * - R1/digits
+     - 10 nearest neighbours, build and query; 1,497 x 64, 300 queries
+     - 1.24 ms
+     - faiss
+     - 823 µs
+     - 0.661x
+     - 1.2x
+     - MISSED
+     - 7.1e-15
+     - 1.7e-06
+     - 2 of 154
+   * - R2/S1/diamonds
+     - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
+     - 12.7 ms
+     - blocked NumPy
+     - 90.9 ms
+     - 7.15x
+     - 15x
+     - MISSED
+     - 3.7e-13
+     - 9.4e-14
+     - 3 of 152
+   * - R2/S1/rounded/d1
+     - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
+     - 514 µs
+     - mlpack
+     - 1.24 ms
+     - 2.41x
+     - 10x
+     - MISSED
+     - 8.0e-12
+     - 4.6e-08
+     - 0 of 151
+   * - R2/S1/rounded/d2
+     - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
+     - 2.29 ms
+     - mlpack
+     - 21.5 ms
+     - 9.38x
+     - 10x
+     - MISSED
+     - 7.9e-12
+     - 6.5e-07
+     - 3 of 152
+   * - R2/S1/photograph/d1
+     - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
+     - 555 µs
+     - mlpack
+     - 3.42 ms
+     - 6.16x
+     - 10x
+     - MISSED
+     - 3.0e-12
+     - 7.9e-07
+     - 0 of 151
+   * - R2/S1/photograph/d2
+     - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
+     - 1.67 ms
+     - blocked NumPy
+     - 93 ms
+     - 55.7x
+     - 10x
+     - met
+     - 1.9e-12
+     - 6.2e-13
+     - 2 of 152
+   * - R2/default/diamonds
+     - ParzenKDE(), search, fit and score; 44,950 x 7, 8,990 queries
+     - 168 ms
+     - gaussian_kde, estimated
+     - 2.77 s
+     - 16.5x
+     - 20x
+     - MISSED
+     - -4.1e+00
+     -
+     - 20 of 162
+   * - R2/default/flights
+     - ParzenKDE(), search, fit and score; 50,000 x 4, 10,000 queries
+     - 86.9 ms
+     - gaussian_kde, estimated
+     - 2.88 s
+     - 33.1x
+     - 20x
+     - met
+     - -1.8e+00
+     -
+     - 12 of 158
+   * - R3/diamonds
+     - GradientGMM("auto"), fit; 44,950 x 7
+     - 613 ms
+     - one GaussianMixture(8)
+     - 1.41 s
+     - 2.3x
+     - 0.5x
+     - met
+     - -7.9e-02
+     -
+     - 6 of 160
+   * - R3/flights
+     - GradientGMM("auto"), fit; 50,000 x 4
+     - 371 ms
+     - one GaussianMixture(8)
+     - 533 ms
+     - 1.44x
+     - 0.5x
+     - met
+     - -1.1e+00
+     -
+     - 5 of 156
+   * - R4/diamonds
+     - DensityOutlierDetector(), fit and predict; 44,950 x 7, 8,990 queries
+     - 240 ms
+     - LocalOutlierFactor
+     - 451 ms
+     - 1.88x
+     - 1x
+     - met
+     - 7.2e-04
+     -
+     - 24 of 162
+   * - R4/flights
+     - DensityOutlierDetector(), fit and predict; 50,000 x 4, 10,000 queries
+     - 117 ms
+     - LocalOutlierFactor
+     - 352 ms
+     - 3.01x
+     - 1x
+     - met
+     - 7.2e-03
+     -
+     - 15 of 158
+   * - R5/complete/diamonds
+     - TableDensity(), fit; 44,950 x 7
+     - 2.32 s
+     - one GaussianMixture(8)
+     - 1.19 s
+     - 0.514x
+     - 0.2x
+     - met
+     - -7.1e+00
+     -
+     - 68 of 160
+   * - R5/gaps/diamonds
+     - TableDensity(), fit; 44,950 x 7, a tenth missing
+     - 2.84 s
+     - 3 x without gaps
+     - 6.87 s
+     - 2.42x
+     - 1x
+     - met
+     - -6.8e+00
+     -
+     - 68 of 160
+   * - R5/complete/flights
+     - TableDensity(), fit; 50,000 x 4
+     - 1.88 s
+     - one GaussianMixture(8)
+     - 503 ms
+     - 0.267x
+     - 0.2x
+     - met
+     - -3.2e+00
+     -
+     - 48 of 156
+   * - R5/gaps/flights
+     - TableDensity(), fit; 50,000 x 4, a tenth missing
+     - 2.22 s
+     - 3 x without gaps
+     - 5.61 s
+     - 2.53x
+     - 1x
+     - met
+     - -3.2e+00
+     -
+     - 48 of 156
+   * - R6
+     - ParzenKDE(bounds=(0, 1)), fit; 10,000 x 5, uniform
+     - 108 ms
+     - ours, without bounds
+     - 52 ms
+     - 0.482x
+     - 0.33x
+     - met
+     - 2.1e-04
+     -
+     - 2 of 152
+   * - R7/cdf
+     - KDE, fit and cdf; 100,000 x 1, 1,000 queries
+     - 2.71 ms
+     - integrate_box_1d, estimated
+     - 2.12 s
+     - 781x
+     - 100x
+     - met
+     - 2.1e-14
+     -
+     - 10 of 153
+   * - R7/ppf
+     - KDE, fit and ppf; 100,000 x 1, 1,000 queries
+     - 7.21 ms
+     - brentq, estimated
+     - 26.4 s
+     - 3,665x
+     - 100x
+     - met
+     - 1.2e-12
+     -
+     - 13 of 153
+   * - R8/impute/diamonds
+     - DensityImputer(), fit and transform; 3,000 x 7, 1,000 queries
+     - 229 ms
+     - IterativeImputer, forests
+     - 919 ms
+     - 4.01x
+     - 2x
+     - met
+     - -6.4e-01
+     - 0.0e+00
+     - 14 of 151
+   * - R8/quantiles/diamonds
+     - DensityRegressor(), fit and 5 quantiles; 3,000 x 7, 1,000 queries
+     - 228 ms
+     - 5 boosted models
+     - 878 ms
+     - 3.85x
+     - 2x
+     - met
+     - -9.9e-01
+     - 0.0e+00
+     - 35 of 151
+   * - R8/impute/flights
+     - DensityImputer(), fit and transform; 3,000 x 4, 1,000 queries
+     - 199 ms
+     - IterativeImputer, forests
+     - 384 ms
+     - 1.92x
+     - 2x
+     - MISSED
+     - -5.2e-02
+     - 0.0e+00
+     - 25 of 151
+   * - R8/quantiles/flights
+     - DensityRegressor(), fit and 5 quantiles; 3,000 x 4, 1,000 queries
+     - 329 ms
+     - 5 boosted models
+     - 1.05 s
+     - 3.19x
+     - 2x
+     - met
+     - -1.2e-01
+     - 0.0e+00
+     - 35 of 151
+   * - R9/haversine
+     - 10 neighbours, haversine, build and query; 45,000 x 2, 8,000 queries
+     - 4.72 ms
+     - cKDTree
+     - 14.7 ms
+     - 3.12x
+     - 3x
+     - met
+     - 5.3e-16
+     -
+     - 4 of 153
+   * - R9/manhattan/d3
+     - 10 neighbours, manhattan, build and query; 45,000 x 3, 8,000 queries
+     - 3.74 ms
+     - cKDTree
+     - 15 ms
+     - 4.02x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 5 of 155
+   * - R9/chebyshev/d3
+     - 10 neighbours, chebyshev, build and query; 45,000 x 3, 8,000 queries
+     - 4.14 ms
+     - cKDTree
+     - 15.4 ms
+     - 3.73x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 6 of 155
+   * - R9/minkowski/d3
+     - 10 neighbours, minkowski, build and query; 45,000 x 3, 8,000 queries
+     - 6.66 ms
+     - cKDTree
+     - 25.1 ms
+     - 3.76x
+     - 3x
+     - met
+     - 2.8e-17
+     -
+     - 5 of 155
+   * - R9/seuclidean/d3
+     - 10 neighbours, seuclidean, build and query; 45,000 x 3, 8,000 queries
+     - 4.43 ms
+     - cKDTree
+     - 16.4 ms
+     - 3.71x
+     - 3x
+     - met
+     - 3.3e-15
+     -
+     - 6 of 155
+   * - R9/mahalanobis/d3
+     - 10 neighbours, mahalanobis, build and query; 45,000 x 3, 8,000 queries
+     - 5.36 ms
+     - cKDTree
+     - 16 ms
+     - 2.98x
+     - 3x
+     - MISSED
+     - 6.7e-16
+     -
+     - 6 of 155
+   * - R9/cosine/d3
+     - 10 neighbours, cosine, build and query; 45,000 x 3, 8,000 queries
+     - 3.9 ms
+     - cKDTree
+     - 14 ms
+     - 3.58x
+     - 3x
+     - met
+     - 3.7e-16
+     -
+     - 6 of 155
+   * - R9/radius_neighbors/d3
+     - radius_neighbors, build and query; 45,000 x 3, 8,000 queries
+     - 6.91 ms
+     - cKDTree
+     - 22.2 ms
+     - 3.21x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 6 of 155
+   * - R9/radius_neighbors_graph/d3
+     - radius_neighbors_graph, build and query; 45,000 x 3, 8,000 queries
+     - 5.47 ms
+     - cKDTree
+     - 21.9 ms
+     - 4.01x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 9 of 155
+   * - R9/kneighbors_graph/d3
+     - kneighbors_graph, build and query; 45,000 x 3, 8,000 queries
+     - 4.23 ms
+     - cKDTree
+     - 14.1 ms
+     - 3.34x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 6 of 155
+   * - R9/manhattan/d32
+     - 10 neighbours, manhattan, build and query; 20,000 x 32, 2,000 queries
+     - 16.5 ms
+     - faiss
+     - 73.8 ms
+     - 4.46x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 17 of 173
+   * - R9/chebyshev/d32
+     - 10 neighbours, chebyshev, build and query; 20,000 x 32, 2,000 queries
+     - 11.5 ms
+     - cKDTree
+     - 75.9 ms
+     - 6.63x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 17 of 173
+   * - R9/minkowski/d32
+     - 10 neighbours, minkowski, build and query; 20,000 x 32, 2,000 queries
+     - 40.5 ms
+     - cKDTree
+     - 492 ms
+     - 12.2x
+     - 3x
+     - met
+     - 1.1e-16
+     -
+     - 17 of 173
+   * - R9/seuclidean/d32
+     - 10 neighbours, seuclidean, build and query; 20,000 x 32, 2,000 queries
+     - 13 ms
+     - faiss
+     - 55.8 ms
+     - 4.3x
+     - 3x
+     - met
+     - 1.1e-14
+     -
+     - 23 of 173
+   * - R9/mahalanobis/d32
+     - 10 neighbours, mahalanobis, build and query; 20,000 x 32, 2,000 queries
+     - 21.1 ms
+     - faiss
+     - 94.7 ms
+     - 4.49x
+     - 3x
+     - met
+     - 6.7e-14
+     -
+     - 23 of 173
+   * - R9/cosine/d32
+     - 10 neighbours, cosine, build and query; 20,000 x 32, 2,000 queries
+     - 15.2 ms
+     - faiss
+     - 55.2 ms
+     - 3.63x
+     - 3x
+     - met
+     - 3.7e-16
+     -
+     - 23 of 173
+   * - R9/radius_neighbors/d32
+     - radius_neighbors, build and query; 20,000 x 32, 2,000 queries
+     - 6.9 ms
+     - scikit-learn
+     - 35.1 ms
+     - 5.09x
+     - 3x
+     - met
+     - 0.0e+00
+     - 2.1e-07
+     - 17 of 173
+   * - R9/radius_neighbors_graph/d32
+     - radius_neighbors_graph, build and query; 20,000 x 32, 2,000 queries
+     - 6.83 ms
+     - scikit-learn
+     - 34.5 ms
+     - 5.06x
+     - 3x
+     - met
+     - 0.0e+00
+     - 2.1e-07
+     - 18 of 173
+   * - R9/kneighbors_graph/d32
+     - kneighbors_graph, build and query; 20,000 x 32, 2,000 queries
+     - 9.26 ms
+     - faiss
+     - 53.2 ms
+     - 5.75x
+     - 3x
+     - met
+     - 0.0e+00
+     -
+     - 18 of 173
+   * - growth/kde
+     - ParzenKDE(), fit; 100,000 x 4
+     - 117 ms
+     - 15 x a tenth of the rows
+     - 771 ms
+     - 6.61x
+     - 1x
+     - met
+     - -1.7e+00
+     -
+     - 3 of 163
+   * - growth/mixture
+     - GradientGMM("auto"), fit; 100,000 x 4
+     - 487 ms
+     - 15 x a tenth of the rows
+     - 4.03 s
+     - 8.27x
+     - 1x
+     - met
+     - -1.2e+00
+     -
+     - 11 of 163
+   * - growth/table
+     - TableDensity(), fit; 100,000 x 4
+     - 2.45 s
+     - 15 x a tenth of the rows
+     - 10.8 s
+     - 4.4x
+     - 1x
+     - met
+     - -3.1e+00
+     -
+     - 52 of 163
+   * - growth/detector
+     - DensityOutlierDetector(), fit and predict; 100,000 x 4, 500 queries
+     - 179 ms
+     - 15 x a tenth of the rows
+     - 923 ms
+     - 5.16x
+     - 1x
+     - met
+     - 1.0e-02
+     -
+     - 28 of 163
+   * - growth/classifier
+     - DensityClassifier(), fit and predict; 100,000 x 4, 500 queries
+     - 584 ms
+     - 15 x a tenth of the rows
+     - 4.49 s
+     - 7.69x
+     - 1x
+     - met
+     - 1.0e-02
+     -
+     - 44 of 163
