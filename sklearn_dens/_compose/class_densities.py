@@ -50,8 +50,8 @@ class ClassDensities:
             step.pipeline.steps[step.position] = name, FrozenEstimator(step.estimator)
         for search in chain.searches:
             _refuse_frozen_candidates(search)
-        self._density, self._model, self._scales = density, chain.model, None
         model = chain.model
+        self._density, self._model, self._scales = density, model, None
         share_params(model, X, data.weights)
         if not isinstance(model, DensityEstimator) or overrides(model, "fit"):
             return
@@ -79,19 +79,7 @@ def _constant_scales(
     more than the number of rows that show it, and not below its rounding.
     """
     each = np.ones(len(X)) if weights is None else weights
-    seen = ~np.isnan(X)
-    spread = (
-        np.array(
-            [
-                standard_deviation(x[known, None], each[known])[0]
-                if known.any()
-                else 0.0
-                for x, known in zip(X.T, seen.T, strict=True)
-            ]
-        )
-        if not seen.all()
-        else standard_deviation(X, weights)
-    )
+    spread = _deviations(X, weights)
     # A column that is constant throughout is as wide in every class.
     steps = np.where(spread > 0, Schema(X, weights).resolution, 1 / CELL_DEVIATION)
     spread[spread == 0] = 1
@@ -109,6 +97,16 @@ def _constant_scales(
             narrowed = spread[constant] * np.maximum(shares, 1 / n_distinct)
             scales[code, constant] = np.maximum(narrowed, least[constant])
     return scales, steps
+
+
+def _deviations(X: FloatArray, weights: FloatArray | None) -> FloatArray:
+    """Return the standard deviation of each column's known cells; 0 if it has none."""
+    if (seen := ~np.isnan(X)).all():
+        return standard_deviation(X, weights)
+    each, spread = np.ones(len(X)) if weights is None else weights, np.zeros(X.shape[1])
+    for j in np.flatnonzero(seen.any(axis=0)):
+        spread[j] = standard_deviation(X[seen[:, j], j, None], each[seen[:, j]])[0]
+    return spread
 
 
 def group_rows(codes: IndexArray, n_classes: int = 0) -> list[IndexArray]:

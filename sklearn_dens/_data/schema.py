@@ -54,6 +54,20 @@ def check_constant_scale(value: Any, n_features: int) -> FloatArray:
     )
 
 
+def check_resolution(value: Any, n_features: int) -> list[float | None]:
+    """Return the step that is given for each column, or None for "auto"."""
+    steps = list(value) if np.ndim(value) else [value] * n_features
+    if len(steps) != n_features:
+        raise ValueError(
+            f"resolution must be 'auto', a number or {n_features} of them (one a "
+            f"column), got {value!r}."
+        )
+    return [
+        None if is_auto(step) else check_number("resolution", step, 0, 1e300)
+        for step in steps
+    ]
+
+
 def is_auto(value: Any) -> bool:
     """Return whether a parameter, which may be an array, is left to the data."""
     return isinstance(value, str) and value == "auto"
@@ -89,16 +103,7 @@ class Schema:
         self._X, self._weights, d = X, weights, X.shape[1]
         self.domain: Domain = check_domain(bounds, period, d)
         self.constant_scale = check_constant_scale(constant_scale, d)
-        steps = list(resolution) if np.ndim(resolution) else [resolution] * d
-        if len(steps) != d:
-            raise ValueError(
-                f"resolution must be 'auto', a number or {d} of them (one a column), "
-                f"got {resolution!r}."
-            )
-        self._given_steps = [
-            None if is_auto(step) else check_number("resolution", step, 0, 1e300)
-            for step in steps
-        ]
+        self._given_steps = check_resolution(resolution, d)
 
     @property
     def resolution(self) -> FloatArray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._checks import check_integer, check_number, check_option
 from .._data.resolution import CELL_DEVIATION
-from .._data.schema import Schema
+from .._data.schema import Schema, is_auto
 from .._native.histogram import column_extremes
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -37,8 +37,8 @@ def choose_edges(
     fixed = [given[j] or ranges[j] is not None for j in range(n_features)]
     lows, highs = coverable_extremes(X, fixed, workers)
     has_rule = any(isinstance(entry, str) for entry in bins)
-    is_auto = [isinstance(entry, str) and entry == "auto" for entry in bins]
-    minds_steps = any(is_auto) or any(map(operator.eq, lows, highs))
+    automatic = list(map(is_auto, bins))
+    minds_steps = any(automatic) or any(map(operator.eq, lows, highs))
     steps = schema.resolution if minds_steps else np.zeros(n_features)
 
     def edges_of(j: int) -> FloatArray:
@@ -58,8 +58,10 @@ def choose_edges(
             kept_weights = None if weights is None else weights[kept]
         if not np.any(values != values[:1]):
             return equal_edges(low, high, 1)
-        column = Column(values, kept_weights, n_features, evidence if is_auto[j] else 1)
-        step = steps[j] if is_auto[j] and not fixed[j] else 0.0
+        column = Column(
+            values, kept_weights, n_features, evidence if automatic[j] else 1
+        )
+        step = steps[j] if automatic[j] and not fixed[j] else 0.0
         return rule_edges(bins[j], column, low, high, step)
 
     # On short columns a rule mostly holds the GIL, so threads would not help.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 
 from .._base.density import DensityEstimator
-from .._checks import as_generator, check_integer, check_number
+from .._checks import as_generator, check_integer
 from .._data.frames import Table, column_numbers
 from .._data.labels import (
     count_labels,
@@ -18,6 +18,7 @@ from .._data.labels import (
     missing_labels,
     with_common_dtype,
 )
+from .._data.schema import check_resolution
 from .._data.source import Batch, Source
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_indices
@@ -179,18 +180,10 @@ class TableDensity(DensityEstimator):
         if d > MAX_COLUMNS:
             raise ValueError(f"X must have at most {MAX_COLUMNS} columns, got {d}.")
         entries = self._by_position("columns") or [None] * d
-        steps = self._by_position("resolution", "auto")
-        steps = list(steps) if np.ndim(steps) else [steps] * d
-        if len(steps) != d:
-            raise ValueError(
-                f"resolution must be 'auto', a number or {d} of them (one a column), "
-                f"got {self.resolution!r}."
-            )
+        steps = check_resolution(self._by_position("resolution", "auto"), d)
         given = []
         for j, inferred in enumerate(label_kinds(cells, table.values)):
-            name, step, labels = table.name_of(j), None, None
-            if not (isinstance(steps[j], str) and steps[j] == "auto"):
-                step = check_number("resolution", steps[j], 0, 1e300)
+            name, step, labels = table.name_of(j), steps[j], None
             declared = Declared.check(entries[j], name)
             if is_inferred := declared[:3] == Declared()[:3] and inferred is not None:
                 declared = declared._replace(kind=inferred)

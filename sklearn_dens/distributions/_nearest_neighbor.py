@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._checks import check_number
 from .._data.domain import Domain, check_domain
-from .._data.schema import Schema
+from .._data.schema import Schema, check_resolution, is_auto
 from .._data.sphere import TURN
 from .._data.weights import check_sample_weight, drop_weightless, total_weight
 from .._native.threads import Workers
@@ -96,8 +96,8 @@ class NearestNeighbor(Distribution):
                 "columns, got n_features = 1."
             )
         self._given_resolution = resolution
-        if not (isinstance(resolution, str) and resolution == "auto"):
-            self.resolution  # noqa: B018 (checked now; "auto" waits, as a search needs none)
+        if not is_auto(resolution):
+            check_resolution(resolution, self.n_features)
 
     @derived
     def resolution(self) -> FloatArray:
