@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable
 from functools import wraps
 from numbers import Integral
@@ -10,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d, get_tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -21,7 +20,7 @@ from .._data.schema import Schema, by_position, check_constant_scale
 from .._data.source import Batch, PartitionedQuery, Source
 from .._data.weights import check_sample_weight
 from .._native.finite import all_finite, in_row_order
-from .._native.threads import Workers, using_threads
+from .._native.threads import Workers
 from .._persistence import Persistent, is_ours
 from .._typing import FloatArray
 
@@ -220,31 +219,3 @@ class SourceEstimator(Estimator):
     def _fit(self, source: Source) -> None:
         """Set the fitted attributes."""
         raise NotImplementedError
-
-
-@atomic
-def fit_source(estimator: SourceEstimator, make: Callable[..., Source], X: Any) -> None:
-    """Fit ``make(n_features, check, n_threads)``: rows of the shape and dtype of `X`.
-
-    ``check(X, y, sample_weight)`` turns a part of them into a `Batch`.
-    """
-    estimator._check_parameters()
-    estimator._check_rows(np.zeros((1, X.shape[1]), X.dtype), reset=True)
-    blank = clone(estimator)
-
-    def check(*data: Any) -> Batch:
-        return copy.copy(blank)._check_batch(*data, reset=True, allow_zero=True)
-
-    with using_threads(1):  # unless the estimator asks for more
-        n_threads = estimator._workers().n_threads
-    estimator._fit(make(X.shape[1], check, n_threads))
-
-
-def partitioned_query(
-    estimator: Estimator,
-) -> tuple[PartitionedQuery, Callable[[Any], np.ndarray]] | None:
-    """Return how a model answers from partitioned rows, and its check of queries."""
-    if estimator._partitioned is None:
-        return None
-    model = copy.copy(estimator)
-    return model.__dict__.pop("_partitioned"), model._check_rows

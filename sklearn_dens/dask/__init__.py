@@ -19,7 +19,8 @@ except ImportError as error:
         "sklearn_dens.dask needs Dask: pip install 'dask[array]'."
     ) from error
 
-from .._base.estimator import SourceEstimator, fit_source, overrides
+from .._base.estimator import SourceEstimator, overrides
+from .._base.partitioned import fit_source
 from ._arrays import aligned_blocks, as_table
 from ._partitions import Partitions
 from ._queries import apply

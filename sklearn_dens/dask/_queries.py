@@ -12,7 +12,8 @@ import numpy as np
 from dask.delayed import delayed
 from sklearn.utils.validation import check_is_fitted
 
-from .._base.estimator import Estimator, partitioned_query
+from .._base.estimator import Estimator
+from .._base.partitioned import partitioned_query
 from ._arrays import as_table, blocks_of, stacked
 from ._partitions import Partitions, task
 
