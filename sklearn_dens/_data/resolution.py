@@ -10,12 +10,13 @@ from .robust import sort_column, sorted_quantiles
 CELL_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
 STEP_FLOOR = 0.7  # in steps; narrower kernels would show a peak on each rounded value
 
-_STRAY_SHARE = (
-    0.01  # of the weight; rarer values, such as imputed ones, may be off grid
-)
+# Of the weight. Rarer values, such as imputed ones, may be off the grid.
+_STRAY_SHARE = 0.01
 _FEW_VALUES = 20
-_MOST_GAPS = 2**14
-_MASS_SHARE = 0.05  # of the weight, and three times that of a common value
+_MOST_GAPS = 2**14  # more would not change which of them is common
+_HEAP_REACH = 5  # values to each side: heaps are usually on every fifth or tenth
+# A point mass has this share of the weight, and so many times that of a common value.
+_MASS_SHARE, _MASS_RATIO = 0.05, 3
 
 
 def distinct_values(
@@ -85,7 +86,8 @@ def _coarser_step(values: FloatArray, counts: FloatArray, step: float) -> float:
     A heaped value stands for its share of the weight around it.
     """
     ends, places = np.append(0, counts.cumsum()), np.arange(len(values))
-    first, last = np.maximum(places - 5, 0), np.minimum(places + 5, places[-1])
+    first = np.maximum(places - _HEAP_REACH, 0)
+    last = np.minimum(places + _HEAP_REACH, places[-1])
     around = np.maximum(ends[last + 1] - ends[first], counts)
     widths = counts / around * (values[last] - values[first] + step)
     # A heap is far more common than a value next to it; a smooth peak is not.
@@ -99,5 +101,5 @@ def find_point_masses(values: FloatArray, counts: FloatArray) -> FloatArray:
     """Return those of `distinct_values` that are far more common than the others."""
     is_mass = counts > _MASS_SHARE * counts.sum()
     if is_mass.any():
-        is_mass &= counts > 3 * np.quantile(counts, 0.9, method="lower")
+        is_mass &= counts > _MASS_RATIO * np.quantile(counts, 0.9, method="lower")
     return values[is_mass]

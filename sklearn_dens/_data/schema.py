@@ -19,7 +19,6 @@ from .resolution import (
     CELL_DEVIATION,
     STEP_FLOOR,
     distinct_values,
-    find_point_masses,
     find_resolution,
     without_strays,
 )
@@ -108,17 +107,12 @@ class Schema:
     @property
     def resolution(self) -> FloatArray:
         """The step to which each column was recorded; 0 if it is exact."""
-        return np.array([step for step, _, _ in self._columns])
+        return np.array([step for step, _ in self._columns])
 
     @property
     def n_values(self) -> np.ndarray:
         """The number of distinct values in each column, but for a few strays."""
-        return np.array([n_values for _, n_values, _ in self._columns])
-
-    @property
-    def point_masses(self) -> list[FloatArray]:
-        """The values of each column that are far more common than its others."""
-        return [masses for _, _, masses in self._columns]
+        return np.array([n_values for _, n_values in self._columns])
 
     @property
     def narrowest_kernel(self) -> FloatArray:
@@ -145,16 +139,16 @@ class Schema:
         return max(float(counts.sum()) / unit, 1.0)
 
     @cached_property
-    def _columns(self) -> list[tuple[float, int, FloatArray]]:
+    def _columns(self) -> list[tuple[float, int]]:
         return list(map(self._describe, range(self._X.shape[1])))
 
-    def _describe(self, j: int) -> tuple[float, int, FloatArray]:
+    def _describe(self, j: int) -> tuple[float, int]:
         column, weights, step = self._X[:, j], self._weights, self._given_steps[j]
         if np.isnan(column.min()):
             seen = ~np.isnan(column)
             column, weights = column[seen], None if weights is None else weights[seen]
             if not seen.any():
-                return step or 0.0, 0, column
+                return step or 0.0, 0
         if self.domain.periodic[j]:
             period = self.domain.period[j : j + 1]
             # Angles a turn apart are copies, though rounding may have parted them.
@@ -163,5 +157,4 @@ class Schema:
         values, counts = distinct_values(column, weights)
         if step is None:
             step = find_resolution(values, counts)
-        n_values = len(without_strays(values, counts)[0])
-        return step, n_values, find_point_masses(values, counts)
+        return step, len(without_strays(values, counts)[0])

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
+from sklearn_dens._data.resolution import distinct_values, find_point_masses
 from sklearn_dens._data.schema import Schema
 from sklearn_dens._data.weights import as_frequencies
 
@@ -39,7 +40,8 @@ def test_gaps_are_passed_over():
 
 
 def test_point_masses():
-    found = Schema(np.hstack([HALF_ZEROS, NORMAL, NORMAL.round()]), None).point_masses
+    columns = np.hstack([HALF_ZEROS, NORMAL, NORMAL.round()]).T
+    found = [find_point_masses(*distinct_values(x, None)) for x in columns]
     assert [masses.tolist() for masses in found] == [[0], [], []]
 
 
