@@ -10,14 +10,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._data.frames import Table, columns_of, select_columns
+from .._data.frames import Table, columns_of
 from .._data.labels import missing_labels
 from .._data.weights import merge_duplicates
+from .._native.threads import blocks
 from .._typing import FloatArray
 from ..distributions import Distribution
 
-_N_DRAWS = 400
-_LOWEST_LEVEL = 8 / _N_DRAWS  # a lower quantile would be mostly noise
+# Every pattern of gaps scores this many draws. They are picked from more, at even steps
+# of their density, which takes most of the noise out of a quantile.
+_N_DRAWS, _N_CANDIDATES = 80, 2000
+_LOWEST_LEVEL = 4 / _N_DRAWS  # a lower quantile would be mostly noise
 
 
 def missing_cells(table: Table) -> np.ndarray:
@@ -30,8 +33,11 @@ class GapScale:
 
     def __init__(self, distribution: Distribution, rate: float) -> None:
         self._distribution, self._level = distribution, max(rate, _LOWEST_LEVEL)
-        self._draws = distribution.sample(_N_DRAWS, random_state=0)
-        self._whole = self._quantile(np.arange(distribution.n_features))
+        draws = distribution.sample(_N_CANDIDATES, random_state=0)
+        logs, step = distribution.logpdf(draws), _N_CANDIDATES // _N_DRAWS
+        picked = logs.argsort()[step // 2 :: step]
+        self._draws = draws[picked]
+        self._whole = np.quantile(logs[picked], self._level)
 
     def as_whole(self, scores: FloatArray, missing: np.ndarray) -> FloatArray:
         """Return the scores of whole rows that are as unusual; inf for an empty row."""
@@ -39,14 +45,16 @@ class GapScale:
         patterns, _, places = merge_duplicates(missing[rows], None)
         shares = 1 - patterns.mean(axis=1)
         quantiles = np.full(len(patterns), -np.inf)
-        for i in np.flatnonzero(shares):
-            quantiles[i] = self._quantile(np.flatnonzero(~patterns[i]))
+        quantiles[shares > 0] = self._quantiles(patterns[shares > 0])
         with np.errstate(divide="ignore"):
             shortfalls = (scores[rows] - quantiles[places]) / shares[places]
         scores[rows] = self._whole + shortfalls
         return scores
 
-    def _quantile(self, columns: np.ndarray) -> float:
-        marginal = self._distribution.marginal(columns)
-        log_density = marginal.logpdf(select_columns(self._draws, columns))
-        return float(np.quantile(log_density, self._level))
+    def _quantiles(self, patterns: np.ndarray) -> FloatArray:
+        quantiles = np.empty(len(patterns))
+        for block in blocks(len(patterns), self._draws.size, 2**18):
+            hidden = np.where(patterns[block, None], np.nan, self._draws)
+            logs = self._distribution.marginal_logpdf(np.concatenate(hidden))
+            quantiles[block] = np.quantile(logs.reshape(-1, _N_DRAWS), self._level, 1)
+        return quantiles

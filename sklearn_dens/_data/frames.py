@@ -97,12 +97,6 @@ def columns_of(X: Any) -> Iterator[np.ndarray]:
     return map(cells_of, X.T if frame is None else frame.iter_columns())
 
 
-def select_columns(X: Any, columns: IndexArray) -> Any:
-    """Return some columns of an array or a frame."""
-    frame = as_frame(X)
-    return X[:, columns] if frame is None else frame[:, columns.tolist()].to_native()
-
-
 def concatenate_rows(parts: list[Any], order: IndexArray) -> Any:
     """Join arrays, or frames of the same columns, and put the rows in this order."""
     frames = [frame for frame in map(as_frame, parts) if frame is not None]
