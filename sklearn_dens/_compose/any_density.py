@@ -6,6 +6,7 @@ It may be one of this package's, or any other with `fit` and `score_samples`.
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from inspect import signature
 from typing import Any, NamedTuple
 
@@ -20,14 +21,17 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base.density import DensityEstimator
 from .._base.estimator import overrides
 from .._data.frames import Table
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from .chain import Chain, Step
 
 MAX_REPEATED_VALUES = 250_000_000
 
+# The log-likelihood of each row under a fitted density.
+Scorer = Callable[[Any, Table], FloatArray]
+
 
 class Training(NamedTuple):
-    """Rows of positive weight, their frequencies, and the other arguments of `fit`."""
+    """Rows, their frequencies, and the other arguments of `fit`."""
 
     table: Table
     weights: FloatArray | None
@@ -45,6 +49,13 @@ class Training(NamedTuple):
         weights = None if self.weights is None else self.weights[rows]
         return Training(self.table.take(rows), weights, arguments)
 
+    def with_weight(self) -> tuple[Training, IndexArray | slice]:
+        """Return the rows of positive weight, and where they were."""
+        if self.weights is None or self.weights.all():
+            return self, slice(None)
+        kept = np.flatnonzero(self.weights)
+        return self.take(kept), kept
+
 
 def check_density(estimator: Any) -> Any:
     """Return an unfitted copy of a density."""
@@ -60,6 +71,11 @@ def takes_gaps(density: Any) -> bool:
     """Return whether a density says that it takes missing values."""
     has_tags = hasattr(density, "__sklearn_tags__")
     return has_tags and get_tags(Chain(density).model).input_tags.allow_nan
+
+
+def takes_labels(density: Any) -> bool:
+    """Return whether one of this package's densities takes labels, not only numbers."""
+    return get_tags(density).input_tags.string
 
 
 def share_params(model: Any, X: Any, weights: FloatArray | None) -> None:

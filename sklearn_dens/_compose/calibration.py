@@ -1,68 +1,75 @@
-"""Turn the log densities of classes into probabilities that can be believed.
-
-An estimate of a whole density exaggerates: far from the data, one class leads by
-hundreds of nats that mean little. So each lead is compressed, and then multiplied by an
-exponent that held-out rows choose. With two sets of densities there are two exponents.
-"""
+"""Choose a classifier's exponents, on rows that its densities did not see."""
 
 from __future__ import annotations
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_softmax
 
 from .._typing import FloatArray, IndexArray
+from ..distributions import KernelMixture
+from .any_density import Scorer, Training
+from .class_densities import ClassDensities
+from .exponents import compress, fit_exponents
+from .folds import Folds
+from .pooled_kernel import fit_pooled_kernel
 
-# Nats, beyond which a lead grows as its logarithm. On 21 real tables, 1 to 3 did alike;
-# without compression the mean log loss was a tenth higher.
-_LINEAR_LEAD = 2.0
-_FARTHEST = 1e100
-_PRIOR_ROWS = 1.0  # for an exponent of 1, and against certainty
-
-
-def compress(log_densities: FloatArray) -> FloatArray:
-    """Return how far each class, a row of the array, trails the best: always finite."""
-    with np.errstate(invalid="ignore"):
-        behind = np.nan_to_num(log_densities.max(axis=0) - log_densities)
-    return -_LINEAR_LEAD * np.arcsinh(np.minimum(behind, _FARTHEST) / _LINEAR_LEAD)
+_N_FOLDS = 4
+_ENOUGH_ROWS = 2000  # held-out ones, for two exponents
 
 
-def fit_exponents(
-    evidence: FloatArray, codes: IndexArray, weights: FloatArray, shares: FloatArray
-) -> tuple[FloatArray, float]:
-    """Return the exponents of least log loss, and that loss.
+def calibrate(
+    densities: ClassDensities,
+    data: Training,
+    codes: IndexArray,
+    score: Scorer,
+    *,
+    pooled: bool,
+) -> tuple[FloatArray | None, list[KernelMixture] | None]:
+    """Return the exponents and, if `pooled`, the estimates that share one kernel.
 
-    Parameters
-    ----------
-    evidence : ndarray of shape (n_sets, n_classes, n_rows)
-        The `compress` of held-out log densities.
-    codes, weights : ndarray of shape (n_rows,)
-        The class of each row, and its weight.
-    shares : ndarray of shape (n_classes,)
-        The classes' positive shares of the training weight.
+    There are none if no row can be held out.
     """
-    n_sets, _, n_rows = evidence.shape
-    prior = _PRIOR_ROWS / (n_rows + _PRIOR_ROWS)
-    weights = weights / weights.sum()
-    targets = prior * shares[:, None] + (1 - prior) * (
-        np.arange(len(shares))[:, None] == codes
+    folds = Folds(data.table.values, data.weights, codes)
+    classes = np.unique(codes[folds.rows], return_inverse=True)[1]
+    places, scores = _cross_validate(densities, data, codes, folds, score)
+    if not places:
+        return None, None
+    tested, evidence, shared = np.concatenate(places), [np.hstack(scores)], None
+    if pooled:
+        X, removed = data.table.values[folds.rows], folds.part_weights[tested]
+        if found := fit_pooled_kernel(X, classes, folds.weights, tested, removed):
+            shared = found[0]
+            evidence.append(found[1])
+    # A row that recurs is shared between folds.
+    weights = folds.weights[tested] / np.bincount(tested)[tested]
+    totals = np.bincount(classes, folds.weights)
+    compressed = np.array(list(map(compress, evidence)))
+    exponents, _ = fit_exponents(
+        compressed, classes[tested], weights, totals / totals.sum()
     )
+    return exponents, shared
 
-    def loss(exponents: FloatArray) -> tuple[float, FloatArray]:
-        logits = np.einsum("s,skn->kn", exponents, evidence) + np.log(shares)[:, None]
-        logs, total = log_softmax(logits, axis=0), exponents.sum()
-        gradient = np.einsum("skn,kn->s", evidence, (np.exp(logs) - targets) * weights)
-        value = -np.einsum("kn,kn,n", targets, logs, weights)
-        return value + prior * (total - np.log(total)), gradient + prior * (
-            1 - 1 / total
-        )
 
-    best = minimize(
-        loss,
-        np.full(n_sets, 1 / n_sets),
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(1e-6, None)] * n_sets,
-        options={"ftol": 1e-13, "gtol": 1e-9},
-    )
-    return best.x, float(best.fun)
+def _cross_validate(
+    densities: ClassDensities,
+    data: Training,
+    codes: IndexArray,
+    folds: Folds,
+    score: Scorer,
+) -> tuple[list[IndexArray], list[list[FloatArray]]]:
+    """Return some held-out rows of each fold, and their scores under each class."""
+    own_codes = codes[folds.rows]
+    places, scores = [], []
+    for training, held_out in folds.deal(_N_FOLDS):
+        # A class keeps its only row, which then says nothing of the exponents.
+        is_alone = np.bincount(own_codes, training)[own_codes] == 0
+        candidates = np.flatnonzero(held_out * ~is_alone)
+        if not len(candidates):
+            continue
+        part, rows = folds.training(data, np.where(is_alone, folds.weights, training))
+        fitted = densities.fit(part, codes[rows])
+        places.append(candidates[:: len(candidates) // _ENOUGH_ROWS + 1])
+        table = data.table.take(folds.rows[places[-1]])
+        scores.append([score(each, table) for each in fitted if each is not None])
+        if sum(map(len, places)) >= _ENOUGH_ROWS / 2:
+            break
+    return places, scores

@@ -36,7 +36,7 @@ class ClassDensities:
     """
 
     def __init__(
-        self, density: Any, data: Training, y: np.ndarray, codes: IndexArray
+        self, density: Any, data: Training, classes: np.ndarray, codes: IndexArray
     ) -> None:
         chain, X = Chain(density), given_to(density, data.table)
         if chain.is_frozen:
@@ -45,12 +45,12 @@ class ClassDensities:
                 f"frozen one, got {density!r}. Only transformers can be frozen."
             )
         for step in chain.transformers:
-            X = fit_transformer(step.estimator, X, y, data.weights)
+            X = fit_transformer(step.estimator, X, classes[codes], data.weights)
             name = step.pipeline.steps[step.position][0]
             step.pipeline.steps[step.position] = name, FrozenEstimator(step.estimator)
         for search in chain.searches:
             _refuse_frozen_candidates(search)
-        model = chain.model
+        model, self._labels = chain.model, classes.tolist()
         self._density, self._model, self._scales = density, model, None
         share_params(model, X, data.weights)
         if not isinstance(model, DensityEstimator) or overrides(model, "fit"):
@@ -62,11 +62,22 @@ class ClassDensities:
             if is_auto(getattr(model, "resolution", None)):
                 model.set_params(resolution=steps)
 
-    def fit(self, code: int, rows: Training) -> Any:
-        """Return the density of some rows of one class."""
+    def fit(self, data: Training, codes: IndexArray) -> list[Any]:
+        """Return the density of each class, or None for one that has no row here."""
+        groups = _group_rows(codes, len(self._labels))
+        return [
+            self._fit_class(code, data.take(rows)) if len(rows) else None
+            for code, rows in enumerate(groups)
+        ]
+
+    def _fit_class(self, code: int, rows: Training) -> Any:
         if self._scales is not None:
             self._model.set_params(constant_scale=self._scales[code])
-        return fit_density(self._density, rows)
+        try:
+            return fit_density(self._density, rows)
+        except ValueError as error:
+            label = self._labels[code]
+            raise ValueError(f"In the rows of class {label!r}: {error}") from error
 
 
 def _constant_scales(
@@ -85,7 +96,7 @@ def _constant_scales(
     spread[spread == 0] = 1
     least = np.minimum(spread, steps * CELL_DEVIATION)
     scales = np.tile(spread, (codes.max() + 1, 1))
-    for code, rows in enumerate(group_rows(codes)):
+    for code, rows in enumerate(_group_rows(codes)):
         if not 1 < len(rows) < len(X):
             continue
         own = X[rows]
@@ -109,7 +120,7 @@ def _deviations(X: FloatArray, weights: FloatArray | None) -> FloatArray:
     return spread
 
 
-def group_rows(codes: IndexArray, n_classes: int = 0) -> list[IndexArray]:
+def _group_rows(codes: IndexArray, n_classes: int = 0) -> list[IndexArray]:
     """Return the rows of each class."""
     ends = np.bincount(codes, minlength=n_classes).cumsum()
     return np.split(codes.argsort(kind="stable"), ends[:-1])

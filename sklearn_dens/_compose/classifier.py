@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
-from operator import is_not
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import ClassifierMixin
-from sklearn.utils import get_tags
 from typing_extensions import Self
 
 from .._base.estimator import atomic
@@ -19,17 +16,13 @@ from .._checks import as_generator, check_flag, check_integer, check_option
 from .._data.frames import Table, concatenate_rows
 from .._native.blas import serial_blas
 from .._native.threads import blocks
-from .._typing import FloatArray, IndexArray, RandomStateLike
+from .._typing import FloatArray, RandomStateLike
 from ..distributions import KernelMixture
-from .any_density import Training, draw_rows
-from .calibration import compress, fit_exponents
-from .class_densities import ClassDensities, group_rows
-from .folds import Folds
-from .pooled_kernel import fit_pooled_kernel
+from .any_density import draw_rows, takes_labels
+from .calibration import calibrate
+from .class_densities import ClassDensities
+from .exponents import compress
 from .wrapper import DensityWrapper
-
-_N_FOLDS = 4
-_ENOUGH_ROWS = 2000  # held-out ones, for two exponents
 
 
 class DensityClassifier(ClassifierMixin, DensityWrapper):
@@ -145,74 +138,24 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         else:
             calibrates = check_flag("calibrate", self.calibrate)
         density = self._new_density(X)
-        data, kept = self._check_training(X, density, sample_weight, params)
-        n_rows = len(data.table.values) if isinstance(kept, slice) else len(kept)
-        labels: Any = self._check_labels(y, range(n_rows))
+        data = self._check_training(X, density, sample_weight, params)
+        labels: Any = self._check_labels(y, data.table.values)
         self.classes_, codes = np.unique(labels, return_inverse=True)
-        totals = np.bincount(codes[kept], data.weights, len(self.classes_))
+        totals = np.bincount(codes, data.weights)
         self.class_prior_ = _check_priors(self.priors, totals)
-        densities = ClassDensities(density, data, labels[kept], codes[kept])
-        self.estimators_ = self._fit_classes(densities, data, codes[kept])
+        data, kept = data.with_weight()
+        codes = codes[kept]
+        densities = ClassDensities(density, data, self.classes_, codes)
+        self.estimators_ = densities.fit(data, codes)
         self._record_units(self._any_estimator(), data.table)
         self.exponents_, self.pooled_densities_ = None, None
         if calibrates and np.count_nonzero(totals) > 1:
+            pooled = self.estimator is None and not takes_labels(density)
             with serial_blas(self.n_features_in_):
-                self._calibrate(densities, data, codes[kept])
+                self.exponents_, self.pooled_densities_ = calibrate(
+                    densities, data, codes, self._log_likelihoods, pooled=pooled
+                )
         return self
-
-    def _fit_classes(
-        self, densities: ClassDensities, data: Training, codes: IndexArray
-    ) -> list[Any]:
-        fitted = []
-        for code, rows in enumerate(group_rows(codes, len(self.classes_))):
-            try:
-                fitted.append(
-                    densities.fit(code, data.take(rows)) if len(rows) else None
-                )
-            except ValueError as error:
-                label = self.classes_.tolist()[code]
-                raise ValueError(f"In the rows of class {label!r}: {error}") from error
-        return fitted
-
-    def _calibrate(
-        self, densities: ClassDensities, data: Training, codes: IndexArray
-    ) -> None:
-        """Choose the exponents, on rows that the densities did not see."""
-        folds = Folds(data.table.values, data.weights, codes)
-        present, classes = np.unique(codes[folds.rows], return_inverse=True)
-        totals = np.bincount(classes, folds.weights)
-        places, scores = [], []
-        for training, held_out in folds.deal(_N_FOLDS):
-            # A class keeps its only row, which then says nothing of the exponents.
-            is_alone = np.bincount(classes, training)[classes] == 0
-            part, rows = folds.training(
-                data, np.where(is_alone, folds.weights, training)
-            )
-            candidates = np.flatnonzero(held_out * ~is_alone)
-            if len(candidates):
-                places.append(candidates[:: len(candidates) // _ENOUGH_ROWS + 1])
-                fitted = self._fit_classes(densities, part, codes[rows])
-                table = data.table.take(folds.rows[places[-1]])
-                scores.append(
-                    [self._log_likelihoods(fitted[k], table) for k in present]
-                )
-            if sum(map(len, places)) >= _ENOUGH_ROWS / 2:
-                break
-        if not places:
-            return
-        tested, evidence = np.concatenate(places), [np.hstack(scores)]
-        # A row that recurs is shared between folds.
-        weights = folds.weights[tested] / np.bincount(tested)[tested]
-        takes_labels = get_tags(self._any_estimator()).input_tags.string
-        if self.estimator is None and not takes_labels:
-            X, removed = data.table.values[folds.rows], folds.weights / folds.n_parts
-            if found := fit_pooled_kernel(
-                X, classes, folds.weights, tested, removed[tested]
-            ):
-                self.pooled_densities_ = found[0]
-                evidence.append(found[1])
-        compressed, shares = np.array([*map(compress, evidence)]), totals / totals.sum()
-        self.exponents_ = fit_exponents(compressed, classes[tested], weights, shares)[0]
 
     def _any_estimator(self) -> Any:
         return self.estimators_[self.class_prior_.argmax()]
@@ -234,7 +177,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
     def _class_scores(self, table: Table) -> tuple[np.ndarray, FloatArray]:
         """Return the classes that have a density, and its log at each row."""
         present = np.array([each is not None for each in self.estimators_])
-        fitted = filter(partial(is_not, None), self.estimators_)
+        fitted = [each for each in self.estimators_ if each is not None]
         return present, np.array(
             [self._log_likelihoods(each, table) for each in fitted]
         )

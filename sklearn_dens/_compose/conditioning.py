@@ -32,6 +32,7 @@ class ConditioningWrapper(DensityWrapper):
         return TableDensity(random_state=self.random_state)
 
     def _fit_joint(self, density: Any, data: Training) -> None:
+        data, _ = data.with_weight()
         if not takes_gaps(density):
             complete = np.flatnonzero(~missing_cells(data.table).any(axis=1))
             if not len(complete):

@@ -124,7 +124,7 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
         """
         rate = check_number("contamination", self.contamination, 0, 0.5, above=True)
         density = self._new_density(X)
-        data, _ = self._check_training(X, density, sample_weight, params)
+        data, _ = self._check_training(X, density, sample_weight, params).with_weight()
         self.estimator_ = fit_density(density, data)
         self._record_units(self.estimator_, data.table)
         self.held_out_, rows, scores, weights = held_out_scores(

@@ -56,9 +56,13 @@ class Folds:
             unit, recurs = weigh_evidence(
                 distinct, totals, Schema(finite, totals).resolution
             )
-            self.n_parts = np.where(recurs, np.maximum((totals / unit).round(), 1), 1)[
-                order
-            ]
+            n_parts = np.where(recurs, np.maximum((totals / unit).round(), 1), 1)
+            self.n_parts = n_parts[order]
+
+    @property
+    def part_weights(self) -> FloatArray:
+        """The weight of one observation of each distinct row."""
+        return self.weights / self.n_parts
 
     def sample(self, size: int) -> tuple[IndexArray, FloatArray]:
         """Return the places of at most `size` rows, with weights that stand for all."""
@@ -82,11 +86,10 @@ class Folds:
         n_folds = int(min(n_folds, self.n_parts.sum()))
         rounds, extra = np.divmod(self.n_parts, n_folds)
         first_fold = np.cumsum(extra) - extra
-        part_weight = self.weights / self.n_parts
         for fold in range(n_folds):
             held_out = rounds + ((fold - first_fold) % n_folds < extra)
             held = np.where(
-                held_out == self.n_parts, self.weights, held_out * part_weight
+                held_out == self.n_parts, self.weights, held_out * self.part_weights
             )
             held = np.where(self.weights % 1, held, held.round())  # counts stay whole
             yield self.weights - held, held
@@ -94,13 +97,11 @@ class Folds:
 
 def _as_numbers(X: Any) -> FloatArray:
     """Return numbers that are equal where the entries are, labels included."""
-    return np.column_stack(
-        [
-            np.nan_to_num(x, nan=np.inf)
-            if x.dtype.kind == "f"
-            else np.unique(
-                x if x.dtype.kind in "biu" else x.astype(str), return_inverse=True
-            )[1]
-            for x in columns_of(X)
-        ]
-    ).astype(np.float64, copy=False)
+    columns = []
+    for x in columns_of(X):
+        if x.dtype.kind == "f":
+            columns.append(np.nan_to_num(x, nan=np.inf))
+        else:
+            labels = x if x.dtype.kind in "biu" else x.astype(str)
+            columns.append(np.unique(labels, return_inverse=True)[1])
+    return np.column_stack(columns).astype(np.float64, copy=False)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, TypedDict
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import get_tags
 
 from .._data.frames import Table
 from .._data.hashing import Digests, hash_rows
 from .._typing import FloatArray
-from .any_density import Training, fit_density, given_to, share_params
+from .any_density import (
+    Scorer,
+    Training,
+    fit_density,
+    given_to,
+    share_params,
+    takes_labels,
+)
 from .chain import Chain
 from .folds import N_FOLDS, Folds
-
-Scorer = Callable[[Any, Table], FloatArray]
 
 # With fewer rows a column, bandwidths tuned on them flatter leave-one-out scores.
 _LEAVE_ONE_OUT_ROWS = 100
@@ -45,7 +48,7 @@ def held_out_scores(
             "X must hold at least 2 observations, so that one can be held out, "
             "got n_samples=1."
         )
-    distinct, removed = data.table.take(folds.rows), folds.weights / folds.n_parts
+    distinct, removed = data.table.take(folds.rows), folds.part_weights
     if chain.is_frozen:
         return None, distinct, score(fitted, distinct), folds.weights
     tested, weights = np.arange(len(removed)), folds.weights
@@ -74,7 +77,7 @@ def _can_leave_out(chain: Chain, n_rows: int, n_features: int) -> bool:
     """Return whether a row that is taken out of the fit is as good as a fresh one."""
     if not hasattr(chain.model, "held_out_log_likelihood"):
         return False
-    if get_tags(chain.model).input_tags.string:
+    if takes_labels(chain.model):
         return True  # fits to folds would each put a new label at a level of their own
     is_bare = not (chain.transformers or chain.searches)
     return is_bare and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features

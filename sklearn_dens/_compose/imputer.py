@@ -95,9 +95,8 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, ConditioningWrapper
         """
         check_option("strategy", self.strategy, _STRATEGIES)
         density = self._new_density(X)
-        self._fit_joint(
-            density, self._check_training(X, density, sample_weight, params)[0]
-        )
+        data = self._check_training(X, density, sample_weight, params)
+        self._fit_joint(density, data)
         return self
 
     def transform(self, X: ArrayLike) -> Any:

@@ -15,7 +15,7 @@ from .._data.weights import thin_out
 from .._kde.estimator import ParzenKDE
 from .._typing import FloatArray, IndexArray
 from ..distributions import KernelMixture
-from .calibration import compress, fit_exponents
+from .exponents import compress, fit_exponents
 
 # What is taken off the correlations, and the kernel's widths in deviations. A finer
 # grid gained nothing on 21 real tables.

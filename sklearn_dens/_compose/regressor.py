@@ -91,11 +91,9 @@ class DensityRegressor(RegressorMixin, ConditioningWrapper):
             The fitted estimator. If the fit fails, it is left as it was.
         """
         density = self._new_density(X)
-        data, kept = self._check_training(X, density, sample_weight, params)
-        target = _check_target(
-            y, data.table.values if isinstance(kept, slice) else kept
-        )
-        self._fit_joint(density, data._replace(table=_joined(data.table, target[kept])))
+        data = self._check_training(X, density, sample_weight, params)
+        table = _joined(data.table, _check_target(y, data.table.values))
+        self._fit_joint(density, data._replace(table=table))
         return self
 
     def _conditionals(self, X: ArrayLike) -> Conditionals:

@@ -22,7 +22,13 @@ from .._data.weights import as_frequencies, check_sample_weight
 from .._kde.estimator import ParzenKDE
 from .._table.estimator import TableDensity
 from .._typing import FloatArray
-from .any_density import Training, check_density, log_likelihoods, takes_gaps
+from .any_density import (
+    Training,
+    check_density,
+    log_likelihoods,
+    takes_gaps,
+    takes_labels,
+)
 from .chain import Chain
 from .units import chain_log_jacobians, keeps_information, own_distribution
 
@@ -92,23 +98,17 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
 
     def _check_training(
         self, X: Any, density: Any, sample_weight: Any, params: dict[str, Any]
-    ) -> tuple[Training, Any]:
-        """Return the rows of positive weight, and where they were."""
+    ) -> Training:
+        """Return all the rows, those without weight too."""
         table = self._check_table(X, density, reset=True)
         weights = as_frequencies(check_sample_weight(sample_weight, len(table.values)))
         if params and get_config()["enable_metadata_routing"]:
             params = process_routing(self, "fit", **params).estimator.fit
-        data = Training(table, weights, params)
-        if weights is None or weights.all():
-            return data, slice(None)
-        return data.take(np.flatnonzero(weights)), weights > 0
+        return Training(table, weights, params)
 
     def _check_table(self, X: Any, density: Any, *, reset: bool = False) -> Table:
         """Return rows for `density`, leaving it whatever it may want to interpret."""
-        if (
-            isinstance(density, DensityEstimator)
-            and not get_tags(density).input_tags.string
-        ):
+        if isinstance(density, DensityEstimator) and not takes_labels(density):
             rows = self._check_rows(X, reset=reset)
             return Table(rows, self._feature_names(), self.feature_kinds_in_)
         if (frame := as_frame(X)) is None:
