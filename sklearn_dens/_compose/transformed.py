@@ -28,7 +28,12 @@ from .any_density import (
     takes_gaps,
 )
 from .chain import Chain
-from .units import EstimatorDensity, distribution_of, through_transformers
+from .units import (
+    EstimatorDensity,
+    check_invertible,
+    distribution_of,
+    through_transformers,
+)
 
 _NAMES = {"auto": "", "log": "log", "logit": "logit", "passthrough": "identity"}
 
@@ -115,41 +120,43 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
                 "TransformedDensity needs its rows in memory. Transform the Dask "
                 "array, and fit the density to that."
             )
-        density = (
-            ParzenKDE() if self.estimator is None else check_density(self.estimator)
-        )
+        given = self.estimator
+        density = ParzenKDE() if given is None else check_density(given)
         rows = source.sample()
         X, weights = rows.X, rows.weights.frequencies
-        if hasattr(self.transformer, "transform"):
-            self.transformer_, mapped = clone(self.transformer), X
-            for step in self._chain().transformers:
-                mapped = np.asarray(
-                    fit_transformer(step.estimator, mapped, None, weights)
-                )
+        is_named = not hasattr(self.transformer, "transform")
+        mapped = (self._fit_maps if is_named else self._fit_transformer)(X, weights)
+        self._check_mapped(X, mapped)
+        table = Table(mapped, self._feature_names() if is_named else None)
+        self.estimator_ = fit_density(density, Training(table, weights, {}))
+        base = distribution_of(self.estimator_, mapped)
+        if is_named:
+            self._store(Transformed(base, self.transformer_))
         else:
-            self.transformer_ = maps = self._choose_maps(X, weights)
-            mapped = np.column_stack(
-                [ColumnMap(*f).forward(x) for f, x in zip(maps, X.T, strict=True)]
-            )
-        if (
-            mapped.shape == X.shape
-            and (lost := ~np.isfinite(mapped) & ~np.isnan(X)).any()
-        ):
+            self._store(through_transformers(base, self._chain(), X))
+
+    def _fit_maps(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
+        self.transformer_ = self._choose_maps(X, weights)
+        pairs = zip(self.transformer_, X.T, strict=True)
+        return np.column_stack([ColumnMap(*each).forward(x) for each, x in pairs])
+
+    def _fit_transformer(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
+        self.transformer_ = clone(self.transformer)
+        for step in self._chain().transformers:
+            check_invertible(step.estimator)
+            X = np.asarray(fit_transformer(step.estimator, X, None, weights))
+        return X
+
+    def _check_mapped(self, X: FloatArray, mapped: FloatArray) -> None:
+        if mapped.shape != X.shape:
+            return  # refused with its Jacobian
+        if (lost := ~np.isfinite(mapped) & ~np.isnan(X)).any():
             i, j = np.argwhere(lost)[0]
             raise ValueError(
                 f"Column {Table(X, self._feature_names()).name_of(j)} of X holds "
                 f"{X[i, j]:g}, which transformer={self.transformer!r} does not map to "
                 "a finite value. 'auto' takes any values."
             )
-        names = self._feature_names() if isinstance(self.transformer_, list) else None
-        self.estimator_ = fit_density(
-            density, Training(Table(mapped, names), weights, {})
-        )
-        base = distribution_of(self.estimator_, mapped)
-        if isinstance(self.transformer_, list):
-            self._store(Transformed(base, self.transformer_))
-        else:
-            self._store(through_transformers(base, self._chain(), X))
 
     def _chain(self) -> Chain:
         return Chain(Pipeline([("transformer", self.transformer_), ("end", None)]))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import copy
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
 
 from .._base.density import DensityEstimator, mean_log_likelihood
 from .._base.estimator import overrides
@@ -65,19 +68,32 @@ def chain_log_jacobians(chain: Chain, X: Any) -> FloatArray:
     table = read_numbers(X)
     if table.kinds is not None:
         raise LostInformation("The transformers of dates cannot be differentiated.")
-    return log_jacobians(as_function(chain, X), np.asarray(table.values, np.float64))[1]
+    transform, rows = as_function(chain, X), np.asarray(table.values, np.float64)
+    if _fills_gaps(transform, rows[np.isnan(rows).any(axis=1)]):
+        raise LostInformation(
+            "The transformers fill the gaps of X, so the result is not a density of "
+            "its known cells. Leave the gaps to GaussianDensity or GradientGMM."
+        )
+    return log_jacobians(transform, rows)[1]
+
+
+def _fills_gaps(transform: Function, incomplete: FloatArray) -> bool:
+    return len(incomplete) > 0 and not np.isnan(transform(incomplete)).any(axis=1).all()
 
 
 def keeps_information(chain: Chain, X: Any) -> bool:
     """Return whether a chain has transformers, and they are one-to-one on numbers."""
-    if not chain.transformers or getattr(
-        getattr(chain.model, "distribution_", None), "is_discrete", False
-    ):
+    distribution = getattr(chain.model, "distribution_", None)
+    if not chain.transformers or getattr(distribution, "is_discrete", False):
         return False
     try:
         chain_log_jacobians(chain, X)
     except (TypeError, ValueError):  # an encoder refuses the numbers near its labels
         return False
+    # An imputer changes nothing in rows without gaps, but later rows may have some.
+    with suppress(ValueError):
+        gaps = np.full((1, np.shape(X)[1]), np.nan)
+        return not _fills_gaps(as_function(chain, X), gaps)
     return True
 
 
@@ -125,21 +141,43 @@ def conditionable(density: Any) -> Distribution:
             "estimator must be a density of sklearn_dens, which has conditionals, got "
             f"{density!r}."
         )
+    if hasattr(chain.model, "categories_"):
+        raise TypeError(
+            f"The distribution of {density!r} is one of codes, whose columns are "
+            "independent. To condition on labels, use TableDensity."
+        )
     if not chain.transformers:
         return base
-    examples = np.asarray(chain.inverse_transform(base.sample(_N_EXAMPLES, 0)), float)
+    examples = base.sample(_N_EXAMPLES, 0)
+    for step in reversed(invertible_steps(chain)):
+        examples = np.asarray(step.inverse_transform(examples), np.float64)
     return through_transformers(
         base, chain, examples[np.isfinite(examples).all(axis=1)]
     )
+
+
+def check_invertible(step: Any) -> None:
+    """Raise unless a transformer has an inverse."""
+    if not hasattr(step, "inverse_transform"):
+        raise LostInformation(f"Each transformer must have an inverse, got {step}.")
+
+
+def invertible_steps(chain: Chain) -> list[Any]:
+    """Return a chain's transformers, as copies that take arrays without a warning."""
+    steps = []
+    for step, *_ in chain.transformers:
+        check_invertible(step)
+        own = copy.copy(step.estimator if isinstance(step, FrozenEstimator) else step)
+        vars(own).pop("feature_names_in_", None)
+        steps.append(own)
+    return steps
 
 
 def through_transformers(
     base: Distribution, chain: Chain, X: FloatArray
 ) -> Distribution:
     """Return the distribution of rows like `X`, given that of their transforms."""
-    steps = [step.estimator for step in chain.transformers]
-    if not all(hasattr(step, "inverse_transform") for step in steps):
-        raise LostInformation(f"Each transformer must have an inverse, got {steps}.")
+    steps = invertible_steps(chain)
     rows = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
     # Made of each column's quantiles, the examples give no training row away.
     examples = np.quantile(rows, np.linspace(0, 1, _N_EXAMPLES), axis=0)

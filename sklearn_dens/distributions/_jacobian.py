@@ -16,6 +16,8 @@ _SHRINK = 8
 _MOST_STEPS = 20
 _AGREEMENT = 1e-6  # of two differences; their extrapolation is far closer
 _ROUNDING = 1e-9
+# Rows that must fit the affine map, and rows whose columns are mixed with others'.
+_N_PROBES, _N_MIXED = 200, 20
 
 
 class Jacobian:
@@ -45,7 +47,7 @@ class Jacobian:
         origin = np.nan_to_num(np.where(np.isnan(X[0]), high, X[0]))
         moves = np.diag(self._spans)
         probes = np.vstack(
-            [origin, origin + moves, origin + moves / 3, X[:: len(X) // 200 + 1]]
+            [origin, origin + moves, origin + moves / 3, X[:: len(X) // _N_PROBES + 1]]
         )
         images = self._evaluate(probes)
         with np.errstate(all="ignore"):
@@ -61,7 +63,9 @@ class Jacobian:
                 [self._slopes(origin[None], move) for move in np.eye(d)]
             )
         is_square = self.matrix.shape == (d, d)
-        self.is_columnwise = is_square and self._is_columnwise(probes[complete][-20:])
+        self.is_columnwise = is_square and self._is_columnwise(
+            probes[complete][-_N_MIXED:]
+        )
 
     def _is_columnwise(self, X: FloatArray) -> bool:
         """Return whether an output stays as it is when the other columns change."""
@@ -115,8 +119,9 @@ class Jacobian:
             with np.errstate(all="ignore"):
                 change = current - previous
                 doubt = np.where(change == 0, 0, np.abs(change / current))
-            # Below rounding, a function seems flat.
-            is_better = (doubt < doubts[rows]) & ((current != 0) | (best[rows] == 0))
+            # Below rounding any function seems flat, so 0 never replaces a slope.
+            is_sloped = np.abs(best[rows]) > 0
+            is_better = (doubt < doubts[rows]) & ((current != 0) | ~is_sloped)
             best[rows] = np.where(
                 is_better, current + change / (_SHRINK**2 - 1), best[rows]
             )

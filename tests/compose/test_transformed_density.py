@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -24,7 +25,9 @@ from sklearn.preprocessing import (
 
 from sklearn_dens import (
     DensityClassifier,
+    DensityImputer,
     DensityOutlierDetector,
+    DiscreteDensity,
     GaussianDensity,
     HistogramDensity,
     ParzenKDE,
@@ -190,3 +193,39 @@ def test_a_row_with_gaps_scores_its_other_cells(transformer):
     assert_allclose(model.log_likelihood(gaps), expected, atol=1e-12)
     with pytest.raises(ValueError, match="NaN"):
         model.set_params(transformer=PCA()).fit(rows).score_samples(gaps)
+
+
+@given(seed=st.integers(0, 10**6), spread=st.sampled_from([0.1, 1, 3]))
+def test_box_cox_has_the_jacobian_of_its_formula(seed, spread):
+    rows = np.random.default_rng(seed).lognormal(0, spread, (40, 3))
+    model = TransformedDensity(
+        GaussianDensity(), PowerTransformer("box-cox", standardize=False)
+    )
+    found = model.fit(rows).score_samples(rows)
+    mapped = model.estimator_.score_samples(model.transformer_.transform(rows))
+    log_slopes = (model.transformer_.lambdas_ - 1) * np.log(rows)
+    assert_allclose(found, mapped + log_slopes.sum(axis=1), atol=1e-6)
+
+
+@pytest.mark.parametrize("trained_on_gaps", [False, True])
+def test_a_pipeline_that_imputes_is_scored_as_it_stands(trained_on_gaps):
+    gaps = np.where([3, np.inf] < X, np.nan, X)
+    rows = gaps if trained_on_gaps else X
+    piped = make_pipeline(SimpleImputer(), StandardScaler(), GaussianDensity())
+    detector = DensityOutlierDetector(piped).fit(rows)
+    expected = piped.fit(rows).score_samples(gaps + 0.1)
+    assert_allclose(detector.decision_function(gaps + 0.1), expected - detector.offset_)
+    with pytest.raises(ValueError, match="fill the gaps"):
+        log_likelihood(piped, gaps)
+
+
+def test_a_pipeline_that_saw_a_frame_is_conditioned_like_one_that_saw_an_array():
+    gaps = np.where(X > 3, np.nan, X)
+    imputer = DensityImputer(make_pipeline(PowerTransformer(), GaussianDensity()))
+    found = imputer.fit_transform(pd.DataFrame(gaps, columns=["a", "b"]))
+    assert_allclose(found, imputer.fit_transform(gaps), rtol=1e-6)
+
+
+def test_labels_are_never_taken_for_codes():
+    with pytest.raises(TypeError, match="use TableDensity"):
+        DensityImputer(DiscreteDensity()).fit([[1, 2], [2, 1], [1, np.nan]])
