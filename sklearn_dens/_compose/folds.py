@@ -86,13 +86,14 @@ class Folds:
         n_folds = int(min(n_folds, self.n_parts.sum()))
         rounds, extra = np.divmod(self.n_parts, n_folds)
         first_fold = np.cumsum(extra) - extra
+        n_dealt, dealt = np.zeros((2, len(self.rows)))
         for fold in range(n_folds):
-            held_out = rounds + ((fold - first_fold) % n_folds < extra)
-            held = np.where(
-                held_out == self.n_parts, self.weights, held_out * self.part_weights
-            )
-            held = np.where(self.weights % 1, held, held.round())  # counts stay whole
-            yield self.weights - held, held
+            n_dealt += rounds + ((fold - first_fold) % n_folds < extra)
+            total = self.weights * (n_dealt / self.n_parts)
+            # Counts stay whole. It is the running total that is rounded, to lose none.
+            total = np.where(self.weights % 1, total, total.round())
+            yield self.weights - (total - dealt), total - dealt
+            dealt = total
 
 
 def _as_numbers(X: Any) -> FloatArray:

@@ -1,4 +1,6 @@
 import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_dens._compose.folds import Folds
@@ -24,3 +26,29 @@ def test_copies_of_labels_are_dealt_evenly():
         "a": 95,
         "b": 5,
     }
+
+
+@given(
+    seed=st.integers(0, 10**6),
+    n_values=st.sampled_from([2, 8, 10**9]),
+    n_folds=st.integers(2, 10),
+)
+def test_weights_are_dealt_once_and_like_repeats_in_any_order(seed, n_values, n_folds):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.integers(n_values, size=(40, 2)), rng.integers(1, 5, 40)
+    repeats = rng.permutation(X.repeat(weights, axis=0))
+    weighted, repeated = Folds(X, weights.astype(float)), Folds(repeats, None)
+    assert_array_equal(X[weighted.rows], repeats[repeated.rows])
+    dealt = np.array(list(weighted.deal(n_folds)))
+    assert_array_equal(dealt, list(repeated.deal(n_folds)))
+    assert dealt.min() >= 0
+    assert_allclose(dealt[:, 1].sum(axis=0), weighted.weights)
+
+
+def test_a_weight_that_its_parts_do_not_divide_is_still_dealt_whole():
+    X = np.random.default_rng(0).normal(size=(200, 1))
+    folds = Folds(X, np.append(np.full(199, 3.0), 100))
+    assert folds.n_parts.max() == 33
+    held_out = np.array([weights for _, weights in folds.deal()])
+    assert_array_equal(held_out.sum(axis=0), folds.weights)
+    assert_array_equal(held_out % 1, 0)
