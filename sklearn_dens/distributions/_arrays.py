@@ -20,6 +20,8 @@ from .._typing import FloatArray, IndexArray
 
 def as_real(name: str, value: ArrayLike) -> FloatArray:
     """Return an aligned, C-ordered float64 array, which may be the caller's."""
+    if type(value) is np.ndarray and value.dtype == np.float64 and value.flags.carray:
+        return value
     if as_frame(value) is not None:
         value = read_numbers(value).values
     try:
@@ -28,7 +30,7 @@ def as_real(name: str, value: ArrayLike) -> FloatArray:
             given = cell_numbers(given)
         elif given.dtype.kind in "mM":
             given = column_numbers(given, name)[0]
-        if given.dtype.kind not in "biufO":
+        if given.dtype.kind not in "biuf":
             raise TypeError(f"got dtype {given.dtype}")
         array = np.asarray(given, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
@@ -146,7 +148,9 @@ def split_columns(
             f"indices must leave at least one of the {n_features} columns, "
             f"got {indices!r}."
         )
-    return given, np.delete(np.arange(n_features), given)
+    is_rest = np.ones(n_features, dtype=bool)
+    is_rest[given] = False
+    return given, np.flatnonzero(is_rest)
 
 
 def check_levels(name: str, levels: FloatArray) -> FloatArray:

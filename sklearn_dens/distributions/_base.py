@@ -6,7 +6,7 @@ which builds on the one before.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -174,14 +174,14 @@ class Distribution(Summaries):
         kept = check_indices(indices, self.n_features, self.feature_names)
         return self._named(self._select(kept), kept)
 
-    def conditional(self, indices: Any, values: Any) -> Any:
+    def conditional(self, indices: Any, values: Any = None) -> Any:
         """Return the distribution of the other columns, given the values of some.
 
         Parameters
         ----------
-        indices : int, str or a sequence of them
-            The columns that are known.
-        values : float or array-like of shape (len(indices),)
+        indices : int, str, a sequence of them, or dict
+            The columns that are known. A dict gives their values too.
+        values : float or array-like of shape (len(indices),), default=None
             Their values, which must have a density above zero.
 
         Returns
@@ -189,6 +189,10 @@ class Distribution(Summaries):
         conditional : Distribution
             The distribution of the remaining columns, in their own order.
         """
+        if isinstance(indices, Mapping) and values is None:
+            indices, values = list(indices), list(indices.values())
+        elif values is None:
+            raise TypeError(f"conditional needs values for the columns {indices!r}.")
         given, rest = split_columns(indices, self.n_features, self.feature_names)
         row = self._read("values", values, given, one_row=True)[0]
         if (conditional := self._conditional(given, rest, row)) is None:

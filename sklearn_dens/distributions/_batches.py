@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from operator import methodcaller
 from typing import Any
 
@@ -18,6 +18,8 @@ from .._typing import FloatArray, IndexArray
 from ._roots import find_quantiles
 
 Function = Callable[[FloatArray], FloatArray]
+
+_NEGLIGIBLE = 1e-18  # a component's share of a row
 
 
 class Batch(ABC):
@@ -50,12 +52,10 @@ class Batch(ABC):
     def expect(self, function: Function) -> FloatArray:
         """Return each row's mean of a smooth function, as `mean` does of the values."""
         scores, weights = hermite_rule(0.5)
-        rows, q = np.meshgrid(
-            np.arange(len(self.log_marginal)), ndtr(scores).clip(0, 1 - 1e-16)
-        )
-        return weights @ function(self.quantile(q.ravel(), rows.ravel())).reshape(
-            q.shape
-        )
+        levels = ndtr(scores).clip(0, 1 - 1e-16)
+        rows, q = np.meshgrid(np.arange(len(self.log_marginal)), levels)
+        values = function(self.quantile(q.ravel(), rows.ravel()))
+        return weights @ values.reshape(q.shape)
 
     def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
         """Return the quantile of each of the rows, at its level within (0, 1)."""
@@ -104,16 +104,13 @@ class NormalBatch(Batch):
         return np.einsum("ik,ik->i", self.shares, self.means)
 
     def expect(self, function: Function) -> FloatArray:
-        rows, components = np.nonzero(self.shares > 1e-18)
-        means, deviations = (
-            self.means[rows, components],
-            self.deviations[rows, components],
-        )
-        total = np.zeros(len(rows))
+        live = self.shares > _NEGLIGIBLE
+        means, deviations = self.means[live], self.deviations[live]
+        total = np.zeros(len(means))
         for node, weight in zip(*hermite_rule(deviations.max(initial=0)), strict=True):
             total += weight * function(means + node * deviations)
         terms = np.zeros(self.shares.shape)
-        terms[rows, components] = total
+        terms[live] = total
         return np.einsum("ik,ik->i", self.shares, terms)
 
     def guess(self) -> tuple[FloatArray, FloatArray]:
@@ -123,9 +120,8 @@ class NormalBatch(Batch):
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         chosen = rows, choose(self.shares, rows, rng)
-        return self.means[chosen] + self.deviations[chosen] * rng.standard_normal(
-            len(rows)
-        )
+        noise = rng.standard_normal(len(rows))
+        return self.means[chosen] + self.deviations[chosen] * noise
 
 
 def hermite_rule(deviation: float) -> tuple[FloatArray, FloatArray]:
@@ -197,9 +193,8 @@ class MixedBatch(Batch):
     ) -> None:
         self._batches, self._n_typical = batches, len(batches) - has_tail
         self.has_atoms = any(batch.has_atoms for batch in batches)
-        self._logs = (
-            np.column_stack([each.log_marginal for each in batches]) + log_weights
-        )
+        self._logs = np.column_stack([each.log_marginal for each in batches])
+        self._logs += log_weights
         self.log_marginal, self._shares = normalise(self._logs.copy())
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
@@ -224,11 +219,9 @@ class MixedBatch(Batch):
         return mean
 
     def guess(self) -> tuple[FloatArray, FloatArray]:
-        guesses = np.array([batch.guess() for batch in self._batches])
-        centre, width = guesses[
-            self._shares.argmax(axis=1), :, np.arange(len(self._shares))
-        ].T
-        return centre, width
+        centres, widths = np.stack([each.guess() for each in self._batches], axis=1)
+        heaviest = self._shares.argmax(axis=1), np.arange(len(self._shares))
+        return centres[heaviest], widths[heaviest]
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         chosen, draws = choose(self._shares, rows, rng), np.empty(len(rows))
@@ -244,7 +237,7 @@ class ListedBatch(Batch):
         self, log_marginal: FloatArray, distributions: Sequence[Any], places: IndexArray
     ) -> None:
         self.log_marginal, self._places = log_marginal, places
-        self._distributions = distributions
+        self._distributions, self._rows = distributions, np.arange(len(places))
         self.has_atoms = any(each and each._atoms[0] for each in distributions)
 
     def _each(self, rows: IndexArray) -> Iterator[tuple[Any, IndexArray]]:
@@ -260,10 +253,6 @@ class ListedBatch(Batch):
         for distribution, group in self._each(rows):
             answers[group] = answer(distribution, group)
         return answers
-
-    @cached_property
-    def _rows(self) -> IndexArray:
-        return np.arange(len(self._places))
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
         return self._gather(rows, lambda each, i: each._tails(y[i], upper, Workers()))

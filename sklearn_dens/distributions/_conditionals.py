@@ -18,7 +18,7 @@ from ._probabilities import within_turn
 if TYPE_CHECKING:
     from ._base import Distribution
 
-_BLOCK_TERMS = 2**19
+_BLOCK_TERMS = 2**19  # rows times components: each array of a batch takes 4 MB
 _LEAST_TERMS = 16  # stands for a row's share of the temporary arrays
 
 
@@ -65,9 +65,9 @@ class Conditionals:
                 "nothing can be conditioned on them."
             )
 
-    def _values(self, y: ArrayLike) -> FloatArray:
-        columns = np.array([self._column])
-        values = self._distribution._read("y", y, columns, gaps=True)[:, 0]
+    def _values(self, y: ArrayLike, infinite: bool = False) -> FloatArray:
+        column, allowed = np.array([self._column]), {"gaps": True, "infinite": infinite}
+        values = self._distribution._read("y", y, column, False, **allowed)[:, 0]
         if len(values) not in (1, len(self._X)):
             raise ValueError(
                 f"y must have one value for each of the {len(self._X)} rows, got "
@@ -78,7 +78,7 @@ class Conditionals:
     def _at(
         self, y: ArrayLike, answer: Callable[[Batch, FloatArray], Any]
     ) -> FloatArray:
-        values = within_turn(self._values(y), self._period)
+        values = within_turn(self._values(y, infinite=True), self._period)
         filled = np.nan_to_num(values)
         answers = self._gather(lambda batch, rows: answer(batch, filled[rows]))
         return np.where(np.isnan(values), np.nan, answers.clip(0, 1))

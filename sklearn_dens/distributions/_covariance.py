@@ -25,7 +25,7 @@ COVARIANCE_TYPES = ("full", "diag", "spherical")
 # The most by which an entry and its mirror image may differ, as correlations.
 # It admits a matrix that was computed in float32.
 _ASYMMETRY = 1e-5
-_INVERTED_AT_ONCE = 2048
+_INVERTED_AT_ONCE = 2048  # columns, which take well under the second allowed for Ctrl-C
 
 
 class Covariance(ABC):
@@ -92,12 +92,13 @@ class Covariance(ABC):
         """Return the covariance of some columns."""
 
     @abstractmethod
-    def conditional(self, given: IndexArray, rest: IndexArray) -> Covariance:
-        """Return the covariance of the `rest` of the columns, when some are given."""
+    def regression(
+        self, given: IndexArray, rest: IndexArray
+    ) -> tuple[RowMap, Covariance]:
+        """Return the map from deviations of `given` to mean deviations of `rest`.
 
-    @abstractmethod
-    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
-        """Return the map from deviations of `given` to mean deviations of `rest`."""
+        With it comes the covariance of the `rest` about that mean.
+        """
 
     def __add__(self, other: Covariance) -> Covariance:
         if self.root.ndim == other.root.ndim == 1:
@@ -138,11 +139,10 @@ class DiagonalCovariance(Covariance):
         values = self.values[kept] if self.values.ndim else self.values
         return DiagonalCovariance(values, self.root[kept])
 
-    def conditional(self, given: IndexArray, rest: IndexArray) -> Covariance:
-        return self.marginal(rest)
-
-    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
-        return lambda deviations: np.zeros((len(deviations), len(rest)))
+    def regression(
+        self, given: IndexArray, rest: IndexArray
+    ) -> tuple[RowMap, Covariance]:
+        return lambda rows: np.zeros((len(rows), len(rest))), self.marginal(rest)
 
 
 class FullCovariance(Covariance):
@@ -195,15 +195,13 @@ class FullCovariance(Covariance):
         values = self.values[np.ix_(kept, kept)]
         return FullCovariance(values, _triangulate(self.root[kept]))
 
-    def conditional(self, given: IndexArray, rest: IndexArray) -> Covariance:
-        root = _triangulate(self.root[np.append(given, rest)])
-        return self.from_root(root[len(given) :, len(given) :])
-
-    def regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
+    def regression(
+        self, given: IndexArray, rest: IndexArray
+    ) -> tuple[RowMap, Covariance]:
         k = len(given)
         root = _triangulate(self.root[np.append(given, rest)])
-        known = self.from_root(root[:k, :k])
-        return lambda deviations: known.whiten(deviations) @ root[k:, :k].T
+        known, noise = self.from_root(root[:k, :k]), self.from_root(root[k:, k:])
+        return lambda rows: known.whiten(rows) @ root[k:, :k].T, noise
 
 
 def restore_covariance(values: FloatArray, root: FloatArray) -> Covariance:
@@ -230,11 +228,7 @@ def check_covariance(
     scales = np.sqrt(variances)
     if root is not None:
         factor = check_array("cholesky", root)
-        if factor.shape != (n_features,) * max(values.ndim, 1) or not np.allclose(
-            np.hypot.reduce(factor.reshape(n_features, -1), axis=1, initial=0),
-            scales,
-            atol=0,
-        ):
+        if not _is_root(factor, np.broadcast_to(scales, n_features), values.ndim):
             raise ValueError(f"cholesky must be the factor of {name}, got {root!r}.")
         return restore_covariance(values, factor)
     if values.ndim < 2:
@@ -256,6 +250,15 @@ def check_covariance(
             f"matrix\n{values}"
         )
     return FullCovariance(values, lower)
+
+
+def _is_root(factor: FloatArray, scales: FloatArray, ndim: int) -> bool:
+    """Return whether this is a lower Cholesky factor, whose rows have these lengths."""
+    if factor.shape != scales.shape * max(ndim, 1) or diagonal_of(factor).min() <= 0:
+        return False
+    lower = np.tril(factor) if factor.ndim == 2 else factor[:, None]
+    lengths = np.hypot.reduce(lower, axis=1, initial=0)
+    return np.allclose(lengths, scales, atol=0)
 
 
 def diagonal_of(values: FloatArray) -> FloatArray:

@@ -20,8 +20,9 @@ from .._persistence import Persistent, State, derived, is_ours
 from .._typing import FloatArray, IndexArray, RandomStateLike
 from ._arrays import as_real, check_rows
 
-N_DRAWS = 2**16  # behind the answers that have no closed form and no quadrature
-_MOST_DRAWN_VALUES, _FEWEST_DRAWS = 2**23, 2**12
+# Answers with no closed form and no quadrature rest on this many draws; on fewer if
+# the columns are so many that the draws would exceed 64 MB.
+N_DRAWS, _FEWEST_DRAWS, _MOST_DRAWN_VALUES = 2**16, 2**12, 2**23
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
@@ -42,6 +43,20 @@ def _is_locked(array: Any) -> bool:
             return True
         array = array.base
     return False
+
+
+def _match_names(name: str, X: Any, names: Sequence[str], columns: IndexArray) -> Any:
+    """Check a frame's columns; put the cells of a series or a dict in their order."""
+    frame = as_frame(X)
+    if frame is None and not (hasattr(X, "keys") and any(key in X for key in names)):
+        return X
+    expected = tuple(names[j] for j in columns)
+    found = tuple(X.keys()) if frame is None else column_names(frame)
+    if frame is None and sorted(map(str, found or ())) == sorted(expected):
+        return [[X[key] for key in expected]]
+    if found and found != expected:
+        raise ValueError(f"{name} must have the columns {expected}, got {found}.")
+    return X
 
 
 class Density(Persistent, ABC):
@@ -90,11 +105,9 @@ class Density(Persistent, ABC):
         n_draws = np.clip(_MOST_DRAWN_VALUES // self.n_features, _FEWEST_DRAWS, N_DRAWS)
         # Not a seed that the data or the caller's own draws are likely to share.
         rng = np.random.default_rng([N_DRAWS, self.n_features])
-        draws, period = (
-            self._draw(int(n_draws), rng).astype(np.float64),
-            self.domain.period,
-        )
-        return np.ascontiguousarray(np.mod(draws, period, out=draws, where=period > 0))
+        draws = self._draw(int(n_draws), rng).astype(np.float64, order="C")
+        period = self.domain.period
+        return np.mod(draws, period, out=draws, where=period > 0)
 
     def _marginal(self, kept: IndexArray) -> Any:
         """Return the distribution of some columns, in the order given."""
@@ -135,7 +148,7 @@ class Density(Persistent, ABC):
         distribution : Distribution
             Its methods take names wherever they take the positions of columns.
         """
-        names = None if feature_names is None else tuple(feature_names)
+        names = None if feature_names is None else tuple(map(str, feature_names))
         if names == self.feature_names:
             return self
         if names is not None and not len(names) == len({*names}) == self.n_features:
@@ -146,8 +159,14 @@ class Density(Persistent, ABC):
         vars(named)["feature_names"] = names
         return named
 
-    def _check_rows(self, X: ArrayLike, workers: Workers, **options: Any) -> FloatArray:
-        return self._read("X", X, workers=workers, **options)
+    def _check_order(self, other: Density) -> None:
+        """Raise if columns that are matched by position have been swapped."""
+        mine, theirs = self.feature_names, other.feature_names
+        if mine and theirs and mine != theirs and {*mine} == {*theirs}:
+            raise ValueError(
+                f"The columns must be in one order, got {mine} and {theirs}. "
+                "marginal puts them in any."
+            )
 
     def _read(
         self,
@@ -159,12 +178,8 @@ class Density(Persistent, ABC):
     ) -> FloatArray:
         """Return `check_rows` of some columns, or of all."""
         columns = self._all_columns if columns is None else columns
-        if self.feature_names and (names := column_names(as_frame(X))):
-            expected = tuple(self.feature_names[j] for j in columns)
-            if names != expected:
-                raise ValueError(
-                    f"{name} must have the columns {expected}, got {names}."
-                )
+        if self.feature_names:
+            X = _match_names(name, X, self.feature_names, columns)
         X = self._encode(X, columns)
         if one_row and (X := as_real(name, X)).size != len(columns):
             raise ValueError(f"{name} must have length {len(columns)}, got {X.size}.")
@@ -185,9 +200,8 @@ class Density(Persistent, ABC):
             The natural logarithm; ``-inf`` outside the support.
         """
         workers = Workers()
-        rows = self._check_rows(
-            X, workers, keep_integers=self._scores_integers, gaps=self._takes_gaps
-        )
+        integers, gaps = self._scores_integers, self._takes_gaps
+        rows = self._read("X", X, workers=workers, keep_integers=integers, gaps=gaps)
         return self._log_density(rows, workers)
 
     def sample(

@@ -148,7 +148,7 @@ class ExponentialFamily(Distribution):
         statistics : ndarray of shape (n_samples, n_statistics)
             In the order of `natural_parameters`.
         """
-        return self._statistics(check_rows(X, self.n_features), **self.fixed_parameters)
+        return self._statistics(self._read("X", X), **self.fixed_parameters)
 
     def log_base_measure(self, X: ArrayLike) -> FloatArray:
         r"""Compute :math:`\log h(x)` for each row.
@@ -163,7 +163,7 @@ class ExponentialFamily(Distribution):
         log_base_measure : ndarray of shape (n_samples,)
             ``-inf`` outside the support.
         """
-        return self._log_base_measure(check_rows(X, self.n_features))
+        return self._log_base_measure(self._read("X", X))
 
     @classmethod
     def from_data(
@@ -237,6 +237,7 @@ class ExponentialFamily(Distribution):
             raise (ValueError if related else TypeError)(
                 f"other must be of the same family and size as {self!r}, got {other!r}."
             )
+        self._check_order(other)
         return max(float(self._kl_divergence(other)), 0.0)
 
     def _is_comparable(self, other: Any) -> bool:

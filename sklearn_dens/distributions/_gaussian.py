@@ -92,7 +92,7 @@ class Gaussian(GaussianQuestions):
             The squared Mahalanobis distances from the mean.
         """
         workers = Workers()
-        return self._mahalanobis(self._check_rows(X, workers), workers)
+        return self._mahalanobis(self._read("X", X, workers=workers), workers)
 
     def _mahalanobis(self, X: FloatArray, workers: Workers) -> FloatArray:
         means, whitening = self._scorer.means, self._scorer.whitening
@@ -113,7 +113,7 @@ class Gaussian(GaussianQuestions):
         gradient : ndarray of shape (n_samples, n_features)
             The gradient at each row.
         """
-        rows = check_rows(X, self.n_features)
+        rows = self._read("X", X)
         gradient = np.empty(rows.shape)
         # In parts that stay in the cache; the products have threads of their own.
         step = max(CACHED_VALUES // self.n_features, 256)
@@ -186,6 +186,7 @@ class Gaussian(GaussianQuestions):
                 f"other must have {self.n_features} columns to be added, "
                 f"got {other.n_features}."
             )
+        self._check_order(other)
         return self._from_shape(self.mean + other.mean, self._shape + other._shape)
 
     def affine(self, A: ArrayLike, b: ArrayLike = 0.0) -> Gaussian:

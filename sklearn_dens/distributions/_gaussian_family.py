@@ -35,6 +35,8 @@ class GaussianFamily(ExponentialFamily):
     """The part of `Gaussian` that every exponential family has."""
 
     is_discrete, _takes_gaps = False, True
+    _values: FloatArray  # and `_root`: those of a `Covariance`
+    _root: FloatArray
 
     def __init__(
         self, mean: ArrayLike, covariance: ArrayLike, *, cholesky: Any = None
@@ -44,10 +46,12 @@ class GaussianFamily(ExponentialFamily):
         self._store(mean, shape)
 
     def _store(self, mean: FloatArray, shape: Covariance) -> None:
-        vars(self)["mean"] = read_only(mean.copy())
-        self.n_features = len(mean)
-        self._values = shape.values
-        self._root = shape.root
+        vars(self).update(
+            mean=read_only(mean.copy()),
+            n_features=len(mean),
+            _values=read_only(np.array(shape.values, order="C")),
+            _root=read_only(shape.root.copy()),
+        )
 
     @classmethod
     def _from_shape(cls, mean: ArrayLike, shape: Covariance) -> Self:

@@ -13,7 +13,7 @@ from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from ._base import Normals
 from ._batches import Batch
-from ._covariance import RowMap
+from ._covariance import Covariance, RowMap
 from ._gaussian_family import GaussianFamily
 from ._region import LevelSet, ellipsoid
 
@@ -29,19 +29,21 @@ class GaussianQuestions(GaussianFamily):
     def _conditional(
         self, given: IndexArray, rest: IndexArray, values: FloatArray
     ) -> Self:
-        mean = self._conditional_mean(given, rest, values[None])[0]
-        return self._from_shape(mean, self._shape.conditional(given, rest))
+        predict, shape = self._regression(given, rest)
+        return self._from_shape(predict(values[None])[0], shape)
 
     def _conditional_mean(
         self, given: IndexArray, rest: IndexArray, values: FloatArray
     ) -> FloatArray:
-        return self._regression(given, rest)(values)
+        return self._regression(given, rest)[0](values)
 
-    def _regression(self, given: IndexArray, rest: IndexArray) -> RowMap:
-        """Return the map from rows of the `given` columns to the mean of the rest."""
-        regress = self._shape.regression(given, rest)
+    def _regression(
+        self, given: IndexArray, rest: IndexArray
+    ) -> tuple[RowMap, Covariance]:
+        """Return the map from `given` to the mean of the `rest`, and the noise."""
+        regress, noise = self._shape.regression(given, rest)
         origin, mean = self.mean[given], self.mean[rest]
-        return lambda values: mean + regress(values - origin)
+        return lambda values: mean + regress(values - origin), noise
 
     def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
         return self._scorer.batch(X, column, workers)

@@ -23,6 +23,7 @@ from ._base import (
 )
 from ._batches import Batch, MixedBatch, NormalBatch, normalise
 from ._covariance import RowMap
+from ._density import read_only
 from ._gaussian import Gaussian
 from ._gaussian_scorer import GaussianScorer
 from ._modes import with_crossings
@@ -30,6 +31,7 @@ from ._scorer_in_turn import ScorerInTurn
 from ._summaries import spread
 
 _BLOCK_VALUES = 2**18
+_MOST_NATS = 650  # a weight that is lower than another by more would underflow
 _MOST_PAIRED = 2**10  # coordinates of the starts for modes, if pairs are to be tried
 
 
@@ -83,6 +85,8 @@ class Mixture(Distribution):
                 "components must be one or more distributions with the same number "
                 f"of columns, got {widths} columns."
             )
+        for part in parts[1:]:
+            parts[0]._check_order(part)
         self.weights = check_weights("weights", weights, len(parts))
         self.components: tuple[Distribution, ...] = parts
         self.n_features = widths[0]
@@ -97,11 +101,23 @@ class Mixture(Distribution):
         """Whether all the components are."""
         return all(component.is_discrete for component in self.components)
 
+    @derived
+    def _domain(self) -> Domain:
+        domains = [each.domain for each in self.components]
+        periods = np.array([each.period for each in domains])
+        if not np.allclose(periods, periods[0], rtol=1e-9, atol=0):
+            raise ValueError(
+                "The components must have the same periods to answer this, got "
+                f"{np.unique(periods, axis=0).tolist()}, where 0 is none."
+            )
+        low, high, _ = np.stack(domains, axis=1)
+        ends = low.min(axis=0), high.max(axis=0), periods[0] > 0
+        return Domain._make(map(read_only, ends))
+
     @property
     def domain(self) -> Domain:
         """Where the columns lie: within the widest bounds of any component."""
-        low, high, periodic = np.stack([each.domain for each in self.components], 1)
-        return Domain(low.min(axis=0), high.max(axis=0), periodic.all(axis=0))
+        return self._domain
 
     def _held_out(
         self, X: FloatArray, removed: FloatArray, workers: Workers
@@ -138,7 +154,7 @@ class Mixture(Distribution):
             Each row sums to 1. One that no component can produce gets `weights`.
         """
         workers = Workers()
-        rows = self._check_rows(X, workers, gaps=self._takes_gaps)
+        rows = self._read("X", X, workers=workers, gaps=self._takes_gaps)
         return self._responsibilities(rows, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
@@ -167,9 +183,8 @@ class Mixture(Distribution):
     @derived
     def _parts(self) -> list[tuple[float, Any]]:
         """The components that have any weight, each after its weight."""
-        return [
-            part for part in zip(self.weights, self.components, strict=True) if part[0]
-        ]
+        pairs = zip(self.weights, self.components, strict=True)
+        return [(weight, each) for weight, each in pairs if weight > 0]
 
     @derived
     def _support(self) -> FloatArray:
@@ -242,15 +257,14 @@ class Mixture(Distribution):
         if self._is_gaussian and not self.has_tail:
             return Mixture(known._responsibilities(row, workers)[0], parts)
         logs = np.hstack([each._log_density(row, workers) for each in known.components])
-        kept = np.flatnonzero(
-            (logs > -np.inf) & (self.weights > 0) & list(map(bool, parts))
-        )
+        exists = [part is not None for part in parts]
+        kept = np.flatnonzero((logs > -np.inf) & (self.weights > 0) & exists)
         if not len(kept):
             return None
         logs = logs[kept] + np.log(self.weights[kept])
         has_tail = self.has_tail and len(kept) > 1 and kept[-1] == len(parts) - 1
         if has_tail:  # the others give the moments, however slight they have become
-            logs[-1] = min(logs[-1], logs[:-1].max() + 650)
+            logs[-1] = min(logs[-1], logs[:-1].max() + _MOST_NATS)
         return Mixture(softmax(logs), [parts[k] for k in kept], has_tail=bool(has_tail))
 
     def _log_marginal(self, X: FloatArray, workers: Workers) -> FloatArray:
@@ -277,7 +291,7 @@ class Mixture(Distribution):
         # Predictions usually come many times from the same columns.
         key, gaussians = given.tobytes(), cast(Sequence[Gaussian], self.components)
         if (prepared := self._last_regression.get(key)) is None:
-            maps = [each._regression(given, rest) for each in gaussians]
+            maps = [each._regression(given, rest)[0] for each in gaussians]
             self._last_regression.clear()
             prepared = self._last_regression[key] = self._marginal(given), maps
         (known, maps), workers = prepared, Workers()

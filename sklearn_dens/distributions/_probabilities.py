@@ -17,7 +17,7 @@ from ._density import Density
 from ._quadrature import Nodes, Quadrature, count_nodes, whole_numbers
 from ._roots import find_quantiles
 
-_N_KNOTS = 512
+_N_KNOTS = 512  # quantiles of the draws, between which one column is taken to be smooth
 
 
 class Probabilities(Density):
@@ -80,9 +80,8 @@ class Probabilities(Density):
             masses = np.ones(len(low))
             for rows, columns, part in self._bounded_parts(low, high):
                 ends = low[np.ix_(rows, columns)], high[np.ix_(rows, columns)]
-                masses[rows] = (part._mass if part is self else part._box)(
-                    *ends, workers
-                )
+                mass_of = self._mass if part is self else part._box
+                masses[rows] = mass_of(*ends, workers)
         return np.bincount(owners, masses, n_boxes).clip(0.0, 1.0)
 
     def _bounded_parts(
@@ -140,9 +139,8 @@ class Probabilities(Density):
         rows = self._read("X", X, infinite=True)
         if self.n_features > 1:
             return self._box(np.full(rows.shape, -np.inf), rows, Workers())
-        return self._tails(
-            within_turn(rows[:, 0], self.domain.period[0]), False, Workers()
-        )
+        values = within_turn(rows[:, 0], self.domain.period[0])
+        return self._tails(values, False, Workers())
 
     def sf(self, X: ArrayLike) -> FloatArray:
         """Compute the probability of exceeding each value, in one column.
@@ -169,21 +167,18 @@ class Probabilities(Density):
         low, high : array-like of shape (n_features,) or (n_boxes, n_features), or dict
             The corners, which may be infinite; a number stands for every column. An
             angle runs upwards from `low`, through 0 if need be, to `high`. In two
-            dicts by column name or index, an end that is left out is open.
+            dicts by column name or index, an end that is None or left out is open.
 
         Returns
         -------
         probability : float or ndarray of shape (n_boxes,)
             A float for one box.
         """
-        d = self.n_features
-        if isinstance(low, Mapping) or isinstance(high, Mapping):
-            return self._probability_by_name(low, high)
-        is_one = max(np.ndim(low), np.ndim(high)) <= (d > 1)
-        first, last = (
-            self._read(name, end if np.ndim(end) else [end] * d, infinite=True)
-            for name, end in (("low", low), ("high", high))
-        )
+        if isinstance(low, Mapping) != isinstance(high, Mapping):
+            raise TypeError(f"low and high must both be dicts, got {low!r}, {high!r}.")
+        is_one = max(np.ndim(low), np.ndim(high)) <= (self.n_features > 1)
+        first = self._read_ends("low", low, -np.inf)
+        last = self._read_ends("high", high, np.inf)
         if len(first) != len(last) and 1 not in (len(first), len(last)):
             raise ValueError(
                 f"low and high must match, got {len(first)} and {len(last)} rows."
@@ -197,18 +192,19 @@ class Probabilities(Density):
         masses = self._box(first, last, Workers())
         return float(masses[0]) if is_one else masses
 
-    def _probability_by_name(self, low: Any, high: Any) -> float:
-        if not (isinstance(low, Mapping) and isinstance(high, Mapping)):
-            raise TypeError(f"low and high must both be dicts, got {low!r}, {high!r}.")
-        keys = [*{**low, **high}]
-        part = self._select(check_indices(keys, self.n_features, self.feature_names))
-        ends = part._decode(part._support, part._all_columns).tolist()
-        return part.probability(
-            *(
-                [given.get(key, end) for key, end in zip(keys, row, strict=True)]
-                for given, row in zip((low, high), ends, strict=True)
-            )
-        )
+    def _read_ends(self, name: str, given: Any, open_end: float) -> FloatArray:
+        """Return one corner of each box, of shape (n_boxes, n_features)."""
+        d = self.n_features
+        if not isinstance(given, Mapping):
+            rows = given if np.ndim(given) else [given] * d
+            return self._read(name, rows, infinite=True)
+        corner = np.full((1, d), open_end)
+        for key, end in given.items():
+            column = check_indices([key], d, self.feature_names)
+            if end is not None:
+                cell = self._read(name, [end], column, one_row=True, infinite=True)
+                corner[:, column] = cell
+        return corner
 
     def ppf(self, q: ArrayLike) -> Any:
         """Compute quantiles of one column: the least values whose `cdf` reaches `q`.
@@ -265,9 +261,8 @@ def _cut_arcs(
     for j in np.flatnonzero(periods):
         a, b = within_turn(low[:, j], periods[j]), within_turn(high[:, j], periods[j])
         is_finite = np.isfinite(low[:, j]) & np.isfinite(high[:, j])
-        whole = (b - a == periods[j]) | is_finite & (
-            high[:, j] >= low[:, j] + periods[j]
-        )
+        spans_a_turn = is_finite & (high[:, j] >= low[:, j] + periods[j])
+        whole = spans_a_turn | (b - a == periods[j])
         a[whole], b[whole] = -np.inf, np.inf
         cut = np.flatnonzero(a > b)
         rows = np.append(np.arange(len(a)), cut)

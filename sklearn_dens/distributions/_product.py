@@ -43,9 +43,8 @@ class Product(Independent):
         self.factors = check_distributions("factors", factors)
         sizes = [factor.n_features for factor in self.factors]
         self.n_features = sum(sizes)
-        groups = columns or np.split(
-            np.arange(sum(sizes)), np.cumsum(sizes[:-1], dtype=int)
-        )
+        side_by_side = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        groups: Any = side_by_side if columns is None else columns
         self.columns = tuple(tuple(map(int, group)) for group in groups)
         order = [j for group in self.columns for j in group]
         if [*map(len, groups)] != sizes or sorted(order) != [*range(sum(sizes))]:
@@ -119,11 +118,9 @@ class Product(Independent):
                 factor._conditional(own, left, values[places]) if len(own) else factor
             )
             columns.append(rest.searchsorted(group[left]).tolist())
-        return (
-            None
-            if None in factors
-            else Product(factors, columns)._marginal(np.arange(len(rest)))
-        )
+        if None in factors:
+            return None
+        return Product(factors, columns)._marginal(np.arange(len(rest)))
 
     # With one column, there is one factor.
     def _knots(self) -> FloatArray:

@@ -74,9 +74,8 @@ class Region:
                 f"intervals needs one column, got {self.distribution.n_features}. Use "
                 "contains, or the region of a marginal."
             )
-        return self.distribution._decode_column(self._intervals.flatten(), 0).reshape(
-            -1, 2
-        )
+        ends = self.distribution._decode_column(self._intervals.flatten(), 0)
+        return ends.reshape(-1, 2)
 
     def contains(self, X: ArrayLike) -> np.ndarray:
         """Tell which rows are in the region.
@@ -91,10 +90,8 @@ class Region:
         inside : ndarray of bool, of shape (n_samples,)
             Whether the log density is at least `log_level`.
         """
-        logs = self.distribution._log_density(
-            self.distribution._read("X", X), Workers()
-        )
-        return logs >= self.log_level
+        rows = self.distribution._read("X", X)
+        return self.distribution._log_density(rows, Workers()) >= self.log_level
 
 
 def ellipsoid(
@@ -105,9 +102,9 @@ def ellipsoid(
     log_ball = half * math.log(math.pi) - math.lgamma(half + 1)
     with np.errstate(divide="ignore", over="ignore"):
         log_volume = log_ball + 2 * half * np.log(radius) + log_determinant / 2
-        ends = (
-            centre + np.exp(log_volume) * np.array([[-0.5, 0.5]]) if half < 1 else None
-        )
+        if len(centre) > 1:
+            return LevelSet(log_level, log_volume)
+        ends = centre + np.exp(log_volume) * np.array([[-0.5, 0.5]])
     return LevelSet(log_level, log_volume, ends)
 
 

@@ -16,7 +16,7 @@ from ._probabilities import Probabilities
 from ._quadrature import Nodes, Quadrature, extend
 from ._region import LevelSet, Region, highest_intervals, highest_pieces
 
-_N_STARTS = 256
+_N_STARTS = 256  # draws to climb from: a mode with 2% of the mass is seldom missed
 _LOCAL_SHARE = 0.1  # of the draws' interquartile range: a guess at a bump's width
 
 
@@ -104,6 +104,12 @@ class Summaries(Probabilities):
         """Return the highest level set that holds a probability within (0, 1)."""
         if self.n_features > 1:
             logs = self._seeded_logs[self._seeded_logs > -np.inf]
+            if min(probability, 1 - probability) * len(logs) < 1:
+                raise ValueError(
+                    f"probability must be at least {1 / len(logs):.1e} from 0 and 1, "
+                    f"as this region is found from {len(logs)} draws, got "
+                    f"{probability}. Take a quantile of logpdf on more draws instead."
+                )
             return highest_pieces(logs, np.full(len(logs), 1 / len(logs)), probability)
         if not self.is_discrete:
             return highest_intervals(self, *self._profile[1:], probability)
@@ -128,10 +134,9 @@ class Summaries(Probabilities):
         mass = check_number("probability", probability, 0, 1, above=True, below=True)
         log_level, log_volume, intervals = self._level_set(mass)
         with np.errstate(over="ignore"):
-            volume = float(
-                np.exp(log_volume).round(0) if self.is_discrete else np.exp(log_volume)
-            )
-        return Region(mass, float(log_level), volume, self, intervals)
+            volume = np.exp(log_volume)
+        volume = volume.round(0) if self.is_discrete else volume
+        return Region(mass, float(log_level), float(volume), self, intervals)
 
     def _starts(self) -> tuple[FloatArray, FloatArray]:
         """Return points to climb from, and a factor of the spread about each."""

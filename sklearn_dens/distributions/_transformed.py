@@ -16,6 +16,7 @@ from ._batches import Batch, MappedBatch, hermite_rule
 from ._density import ends_of
 from ._maps import ColumnMap
 from ._mixture import Mixture
+from ._modes import climb
 from ._probabilities import within_turn
 from ._summaries import spread
 
@@ -189,7 +190,19 @@ class Transformed(Distribution):
 
     def _modes(self) -> FloatArray:
         # A mode of the mapped tail alone is left out, as the base leaves out its own.
-        return self._apart._modes() if self._typical is not self else super()._modes()
+        if self._typical is not self:
+            return self._apart._modes()
+        if self.n_features == 1:
+            return super()._modes()
+
+        # The climb is in the base's units, where a bump has one width throughout.
+        def log_density(Z: FloatArray) -> FloatArray:
+            log_jacobian = self._apply("log_slope", self._restore(Z)).sum(axis=1)
+            logs = self.base._log_density(np.ascontiguousarray(Z), Workers())
+            return logs + log_jacobian
+
+        points, roots = self.base._starts()
+        return self._restore(climb(log_density, points, roots, self.base.domain))
 
     @derived
     def _apart(self) -> Any:
@@ -210,9 +223,8 @@ class Transformed(Distribution):
             scales = np.array([each.scale for each in self._maps])
             mean = self._apply("inverse", np.reshape(self.base.mean, (1, -1)))[0]
             covariance = self.base.covariance * scales * scales[:, None]
-            return np.array(
-                list(map(within_turn, mean, self.domain.period))
-            ), covariance
+            mean = np.array(list(map(within_turn, mean, self.domain.period)))
+            return mean, covariance
         if self._apart is not self:
             return self._apart._moments()
         if (normals := self.base._normals()) is not None:

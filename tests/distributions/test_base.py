@@ -7,7 +7,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from sklearn_dens.distributions import ExponentialFamily, Gaussian, Mixture
+from sklearn_dens.distributions import (
+    ExponentialFamily,
+    Gaussian,
+    Mixture,
+    Transformed,
+    VonMises,
+)
 
 
 class Pareto(ExponentialFamily):
@@ -154,3 +160,70 @@ def test_a_missing_category_in_a_frame_is_refused():
     frame = pd.DataFrame({"a": pd.Categorical([1, None, 3, 2]), "b": [1, 5, 2, 4]})
     with pytest.raises(ValueError, match="X must not hold missing values"):
         Gaussian.from_data(frame)
+
+
+NAMED = Gaussian([10, 5, 0], [[1, 1, 0], [1, 5, 1], [0, 1, 2]]).with_names([*"abc"])
+
+
+@pytest.mark.parametrize("kind", [pd.Series, dict])
+def test_a_row_with_labels_is_read_by_them(kind):
+    row = kind({"c": 1, "a": 9, "b": 4})
+    assert NAMED.logpdf(row) == NAMED.logpdf([9, 4, 1])
+    assert NAMED.cdf(row) == NAMED.cdf([9, 4, 1])
+    expected = NAMED.conditional([0, 1], [9, 4]).mean
+    assert NAMED.conditional(["a", "b"], kind({"b": 4, "a": 9})).mean == expected
+    assert NAMED.conditional({"b": 4, 0: 9}).mean == pytest.approx(expected)
+    with pytest.raises(ValueError, match=r"columns \('a', 'b'\), got \('c', 'a'\)"):
+        NAMED.conditional(["a", "b"], kind({"c": 4, "a": 9}))
+    with pytest.raises(TypeError, match="needs values"):
+        NAMED.conditional("a")
+
+
+def test_swapped_columns_are_refused():
+    frame, swapped = pd.DataFrame(np.eye(3), columns=[*"bac"]), NAMED.marginal([*"bac"])
+    for ask in (NAMED.logpdf_gradient, NAMED.sufficient_statistics, NAMED.mahalanobis):
+        with pytest.raises(ValueError, match="X must have the columns"):
+            ask(frame)
+    for ask in (
+        NAMED.kl_divergence,
+        NAMED.__add__,
+        lambda x: Mixture([1, 1], [NAMED, x]),
+    ):
+        with pytest.raises(ValueError, match="one order"):
+            ask(swapped)
+
+
+def test_a_box_by_name_is_one_number():
+    assert NAMED.probability({"a": 10}, {}) == 0.5
+    assert type(NAMED.probability({"a": 10}, {})) is float
+    assert NAMED.probability({"a": None}, {"a": 10}) == 0.5
+    assert NAMED.probability({"a": 9}, {0: 11}) == pytest.approx(0.682689492)
+    assert NAMED.probability({}, {}) == 1
+    assert_array_equal(
+        NAMED.conditionals([[1, 2, 3]] * 2, 0).cdf([-np.inf, np.inf]), [0, 1]
+    )
+
+
+def test_a_cholesky_factor_must_be_lower_triangular():
+    with pytest.raises(ValueError, match="cholesky must be the factor"):
+        Gaussian([0, 0], np.eye(2), cholesky=[[0.6, 0.8], [-0.8, 0.6]])
+
+
+def test_a_mixture_of_two_periods_only_scores_and_draws():
+    mixture = Mixture([1, 1], [VonMises(0, 5, 24), Gaussian(100, 1)])
+    assert np.isfinite(mixture.logpdf(mixture.sample(3, 0))).all()
+    with pytest.raises(ValueError, match="same periods"):
+        mixture.modes()
+
+
+def test_a_region_finer_than_its_draws_is_refused():
+    mixture = Mixture([1, 1], [Gaussian([0, 0], 1), Gaussian([1, 1], 2)])
+    with pytest.raises(ValueError, match="found from 65536 draws"):
+        mixture.region(1 - 1e-9)
+
+
+@pytest.mark.parametrize("variance", [1, 4, 25])
+def test_the_mode_of_a_wide_log_normal(variance):
+    covariance = variance * np.array([[1, 0.25], [0.25, 1]])
+    modes = Transformed(Gaussian([0, 0], covariance), "log").modes()
+    assert_allclose(modes, np.exp(-covariance.sum(axis=1))[None], rtol=1e-5)
