@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data.sphere import TURN
 from .._typing import FloatArray
+from . import _style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 DAY = 86_400.0
 _TIME_UNITS = {"day": DAY, "hour": 3600.0, "minute": 60.0, "second": 1.0}
 _MINUS = "\N{MINUS SIGN}"
-_MARGIN = 0.05
+_MARGIN = 0.05  # of the width of what is framed, as in matplotlib
 _REACH = 0.75  # of the bulk's width; anything farther off would squash the picture
 _N_SEAMS = 8  # places where a circle may be cut open
 
@@ -29,6 +30,8 @@ class Axis(NamedTuple):
 
     Attributes
     ----------
+    column : int
+        The position of the model's column.
     label : str
     kind : str
         "number", "date", "duration", "category", "latitude" or "longitude".
@@ -48,7 +51,8 @@ class Axis(NamedTuple):
         Where the one turn that is drawn begins.
     """
 
-    label: str
+    column: int
+    label: str = ""
     kind: str = "number"
     offset: float = 0.0
     scale: float = 1.0
@@ -127,9 +131,10 @@ class Axis(NamedTuple):
         margin = _MARGIN * (high - low or max(1, abs(low)))
         if not self.is_log:  # a draw of a count stands for half a step on each side
             margin = max(margin, 0.6 * typical_step(np.unique(bulk)))
-        limits = np.array([low - margin, high + margin])
         # A bound that is almost in sight is shown.
-        low, high = np.where((limits - axis.ends) * [1, -1] < margin, axis.ends, limits)
+        first, last = axis.ends
+        low = first if low - first < 2 * margin else low - margin
+        high = last if last - high < 2 * margin else high + margin
         if self.period and high - low > zoom * self.period:
             axis = self._cut_at_a_seam(draws)
             low, high = axis.ends
@@ -182,10 +187,7 @@ class Axis(NamedTuple):
             ticks.set_major_locator(locator)
             ticks.set_major_formatter(dates.ConciseDateFormatter(locator))
         elif self.is_log and max(-low, high, high - low) < 5:  # short enough to write
-            if high - low < 2:
-                ticks.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-            ticks.set_major_formatter("{x:,g}")
-            ticks.set_minor_formatter(ticker.NullFormatter())
+            _style.plain_log_ticks(ticks, high - low)
         elif math.isclose(turn, TURN) and high - low > turn / 2:
             ticks.set_major_locator(ticker.MultipleLocator(TURN / 4))
             ticks.set_major_formatter(self._quarter_name)

@@ -10,16 +10,21 @@ from scipy.spatial import KDTree
 
 from .._typing import FloatArray
 from . import _style
-from ._axis import Axis, values_at
+from ._axis import Axis, positions_of, values_at
 from ._marginal import Marginal
+from ._mesh import Mesh
 from ._panel import Panel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.contour import ContourSet
 
+_N_VERTICES = 2000  # draws that start a mesh, so that it finds any 0.3% of the mass
+_MESH_NODES = 32  # along each axis, before the mesh adapts
+_NEGLIGIBLE = 5e-6  # the mass of a triangle that is left unsplit
 _N_PLACES = 400  # that are tried for each label
 _LEADER = 22.0  # points from a contour that is too small for its label
+_LABEL_SIZE = np.array([2.2, 0.9])  # the width and height of "95%", in font sizes
 
 
 class Contours(NamedTuple):
@@ -42,14 +47,6 @@ def draw_contours(
     return sets
 
 
-def shades(color: Any, n_levels: int, overlaps: bool) -> list[Any]:
-    """Return the fill of each band from the outermost in; lighter among others."""
-    from matplotlib.colors import to_rgba
-
-    alphas = np.linspace(0.1, 0.25 if overlaps else 0.45, n_levels)
-    return [to_rgba(color, alpha) for alpha in alphas]
-
-
 def _draw(
     ax: Axes,
     axes: Sequence[Axis],
@@ -57,8 +54,8 @@ def _draw(
     probabilities: FloatArray,
     style: dict[str, Any],
 ) -> Contours:
-    log_levels, enclosed = marginal.levels(axes, probabilities)
-    mesh = marginal.mesh(axes, log_levels, enclosed)
+    log_levels, enclosed = marginal.levels(probabilities)
+    mesh = _mesh(axes, marginal, log_levels, enclosed)
     loops = [mesh.loops(level) for level in log_levels]
     pieces = [[piece for loop in each for piece in _lines(*loop)] for each in loops]
     outlines = [[vertices for vertices, _ in each] for each in loops]
@@ -70,10 +67,28 @@ def _draw(
     lines = _contour_set(ax, axes, levels, pieces, **style)
     lines.set(joinstyle="round", capstyle="round")  # so that the tightest is a dot
     color = np.asarray(lines.get_edgecolor())[-1]
-    faces = shades(color, len(levels), marginal.name is not None)
+    faces = _style.shades(color, len(levels), marginal.name is not None)
     top = np.append(levels, 2 * np.exp(max(mesh.values.max(), log_levels[-1])))
     surface = _contour_set(ax, axes, top, bands, filled=True, colors=faces, zorder=0.5)
     return Contours(lines, surface, enclosed, pieces)
+
+
+def _mesh(
+    axes: Sequence[Axis], marginal: Marginal, levels: FloatArray, enclosed: FloatArray
+) -> Mesh:
+    """Return a mesh that holds the contours, beyond the limits too."""
+    draws, grid = positions_of(axes, marginal.draws), []
+    for axis, inside in zip(axes, draws[marginal.logs > levels[0]].T, strict=True):
+        low = inside.min(initial=axis.limits[0])
+        high = inside.max(initial=axis.limits[1])
+        wider = [1.5 * low - high / 2, low, high, 1.5 * high - low / 2]
+        grid.append(np.union1d(axis.nodes(_MESH_NODES), np.clip(wider, *axis.ends)))
+    # A triangle is too small to split if it holds a negligible share of the mass
+    # outside its contour, or of all the mass even at the density's peak.
+    least_areas = _NEGLIGIBLE * np.maximum(
+        (1 - enclosed) / np.exp(levels), np.exp(-marginal.logs.max())
+    )
+    return Mesh(marginal.log_density, grid, draws[:_N_VERTICES], levels, least_areas)
 
 
 def _lines(vertices: FloatArray, on_border: np.ndarray) -> list[FloatArray]:
@@ -116,7 +131,7 @@ def label_contours(ax: Axes, axes: Sequence[Axis], sets: Sequence[Contours]) -> 
 
     low, high = np.array([axis.limits for axis in axes]).T
     frame = np.array(ax.bbox.size) * 72 / ax.figure.dpi  # lengths are in points
-    label = rcParams["font.size"] * np.array([2.2, 0.9])
+    label = rcParams["font.size"] * _LABEL_SIZE
     traces = {
         (k, level): [(piece - low) / (high - low) * frame for piece in pieces]
         for k, contours in enumerate(sets)
@@ -133,6 +148,7 @@ def label_contours(ax: Axes, axes: Sequence[Axis], sets: Sequence[Contours]) -> 
             continue
         lines = [x for key in traces if key != (k, level) for x in traces[key]]
         centres = places if fits else _around(places)
+        # The room, in labels, to other lines, to other labels and to the frame.
         room = np.minimum.reduce(
             [
                 _distance(centres, np.vstack([placed, *lines]), label) * 2,

@@ -12,12 +12,11 @@ from typing_extensions import Self
 
 from .._typing import FloatArray
 from . import _style
-from ._axis import Axis
-from ._contours import draw_contours, shades
-from ._panel import CURVE_MASS, Panel, Rows, check_scales, rows_on
+from ._contours import draw_contours
+from ._curves import draw_curves, shade_regions
+from ._panel import CURVE_MASS, Panel, check_scales
 from ._rows import draw_rows
-from ._spikes import cut_spikes
-from ._view import Features, View
+from ._view import Features, Rows, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 PROBABILITIES = (0.68, 0.95)
 MAX_FEATURES = 12  # 78 panels, each about an inch wide
-_CURVE_NODES = 400
+_CURVE_NODES = 400  # before any that a curve needs; a panel is small
 
 
 class CornerDisplay:
@@ -125,17 +124,18 @@ class CornerDisplay:
                 f"CornerDisplay draws at most {MAX_FEATURES} columns, got "
                 f"{len(columns)}. Choose them with features=."
             )
-        panels = {}
-        axes: list[Axis] = []
-        for i, name in enumerate(check_scales(scale, len(columns))):
-            panel = Panel.framed(view, [columns[i]], [name], mass)
-            panels[i, i] = panel, rows_on(view, [columns[i]], panel.axes)
-            axes.extend(panel.axes)
-        for j, i in combinations(range(len(columns)), 2):
-            pair, both = [columns[j], columns[i]], [axes[j], axes[i]]
-            panel = Panel(both, view.as_drawn(view.marginals(pair), both))
-            panels[i, j] = panel, rows_on(view, pair, panel.axes)
-        display = cls(panels=panels, labels=[axis.label for axis in axes])
+        panels = {
+            (i, i): Panel.framed(view, [columns[i]], [name], mass)
+            for i, name in enumerate(check_scales(scale, len(columns)))
+        }
+        axes = [panel.axes[0] for panel in panels.values()]
+        for x, y in combinations(range(len(axes)), 2):
+            pair = axes[x], axes[y]
+            panels[y, x] = Panel(pair, view.marginals(pair))
+        display = cls(
+            panels={at: (each, view.rows_on(each.axes)) for at, each in panels.items()},
+            labels=[axis.label for axis in axes],
+        )
         return display.plot(figure, probabilities=probabilities, **kwargs)
 
     def plot(
@@ -178,19 +178,27 @@ class CornerDisplay:
                 draw_rows(ax, panel, rows, size=5)
             if i != j:
                 sets = draw_contours(ax, panel, enclosed, {"linewidths": 1} | kwargs)
-                self.contours_[i, j] = self._each([each.lines for each in sets])
+                self.contours_[i, j] = panel.per_class([each.lines for each in sets])
                 colors = [np.asarray(each.lines.get_edgecolor())[-1] for each in sets]
             self._label(ax, i, j)
         for i in range(d):
-            ax, (panel, rows) = self.axes_[i, i], self.panels[i, i]
-            shaded = enclosed if rows is None else enclosed[:0]  # or bars would blur it
-            self.lines_[i] = self._each(_draw_curves(ax, panel, shaded, colors))
+            self._draw_curves(i, enclosed, colors)
         self._explain(enclosed, colors)
         figure.align_labels()
         return self
 
-    def _each(self, items: list[Any]) -> Any:
-        return items[0] if self.classes_ is None else items
+    def _draw_curves(
+        self, i: int, probabilities: FloatArray, colors: list[Any]
+    ) -> None:
+        ax, (panel, rows) = self.axes_[i, i], self.panels[i, i]
+        (axis,), grid = panel.axes, panel.grid(_CURVE_NODES)
+        styles = [{"color": color, "linewidth": 1.5} for color in colors]
+        x, curves = axis.values(grid[0]), panel.densities(grid)
+        lines = draw_curves(ax, axis, x, curves, styles)
+        self.lines_[i] = panel.per_class(lines)
+        if rows is None:  # bars would blur the shading
+            for line, marginal in zip(lines, panel.marginals, strict=True):
+                shade_regions(ax, line, marginal, probabilities)
 
     def _add_axes(self, cells: Any, i: int, j: int) -> Axes:
         """Add a panel that pans and zooms with those of its row and its column."""
@@ -219,30 +227,11 @@ class CornerDisplay:
         from matplotlib.patches import Patch
 
         color = colors[0] if self.classes_ is None else "0.3"
-        faces = shades(color, len(probabilities), self.classes_ is not None)[::-1]
+        overlaps = self.classes_ is not None
+        faces = _style.shades(color, len(probabilities), overlaps)[::-1]
         handles: list[Any] = [Patch(facecolor=face, edgecolor=color) for face in faces]
         names = [f"{_style.percent(each)} region" for each in probabilities]
         if self.classes_ is not None:
             handles += [Line2D([], [], color=each, linewidth=2) for each in colors]
             names += self.classes_
         _style.legend(self.figure_, handles, names, loc="upper right", frameon=False)
-
-
-def _draw_curves(
-    ax: Axes, panel: Panel, probabilities: FloatArray, colors: list[Any]
-) -> list[Any]:
-    """Draw each density, and shade each of its regions."""
-    (axis,), lines = panel.axes, []
-    (positions,) = panel.grid(_CURVE_NODES)
-    x, curves = axis.values(positions), panel.densities([positions])
-    for marginal, y, color in zip(panel.marginals, curves, colors, strict=True):
-        lines += ax.plot(x, y, color=color, linewidth=1.5)
-        levels = marginal.share * np.exp(marginal.levels([axis], probabilities)[0])
-        bands = levels.searchsorted(np.minimum(y[1:], y[:-1]))
-        for k, face in enumerate(shades(color, len(levels), panel.classes is not None)):
-            steps = bands == k + 1
-            where = np.append(steps, False) | np.append(False, steps)
-            ax.fill_between(x, y, where=where, color=face, linewidth=0)
-    ax.set_ylim(bottom=0)
-    cut_spikes(ax, axis, positions, curves)
-    return lines

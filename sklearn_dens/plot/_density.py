@@ -14,12 +14,12 @@ from .._typing import FloatArray, IndexArray
 from . import _style
 from ._axis import Axis
 from ._contours import draw_contours, label_contours
-from ._foreign import on_a_grid
+from ._curves import draw_curves
+from ._foreign import Tabulated
 from ._marginal import Marginal
-from ._panel import CURVE_MASS, Panel, Rows, check_scales, rows_on
+from ._panel import CURVE_MASS, Panel, check_scales
 from ._rows import draw_rows, note_hidden_rows
-from ._spikes import cut_spikes
-from ._view import Features, View
+from ._view import Features, Rows, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -167,7 +167,7 @@ class DensityDisplay:
             view, columns, scales, CURVE_MASS if is_curve else outermost
         )
         grid, density = panel.tabulate(n_nodes)
-        rows = rows_on(view, columns, panel.axes) if show_data else None
+        rows = view.rows_on(panel.axes) if show_data else None
         display = cls(grid=grid, density=density, labels=[a.label for a in panel.axes])
         display._panel = panel
         if rows is not None:
@@ -219,28 +219,19 @@ class DensityDisplay:
 
     def _panel_of_the_grid(self) -> Panel:
         ends = [(nodes[0], nodes[-1]) for nodes in self.grid]
-        marginal = Marginal(on_a_grid(self.grid, self.density), range(len(ends)))
-        return Panel([Axis("", bounds=pair, limits=pair) for pair in ends], [marginal])
-
-    def _each(self, items: Sequence[Any]) -> Any:
-        return items[0] if self.classes_ is None else list(items)
+        axes = [Axis(j, bounds=pair, limits=pair) for j, pair in enumerate(ends)]
+        return Panel(axes, [Marginal(Tabulated(self.grid, self.density), axes)])
 
     def _draw_curves(self, ax: Axes, panel: Panel, kwargs: dict[str, Any]) -> list[Any]:
-        (x,), (axis,) = self.grid, panel.axes
-        positions = np.log10(x) if axis.is_log else np.asarray(x)
+        x, (axis,) = np.asarray(self.grid[0]), panel.axes
         curves = np.array([self.density])
-        looks: list[dict[str, Any]] = [{}]
+        looks: list[dict[str, Any]] = [{}]  # the next colour of `ax`
         if self.classes_ is not None:
-            curves = panel.densities([positions])
+            curves = panel.densities([axis.positions(x)])
             looks = [{"color": color} for color in _style.colors(len(curves))]
-        lines = [
-            ax.plot(x, y, **_style.with_defaults(kwargs, linewidth=2, **look))[0]
-            for y, look in zip(curves, looks, strict=True)
-        ]
-        cut_spikes(ax, axis, positions, curves)
-        lines[0].sticky_edges.y.append(0)
-        ax.update_datalim([(x[0], 0)])
-        self.line_ = self._each(lines)
+        styles = [_style.with_defaults(kwargs, linewidth=2, **look) for look in looks]
+        lines = draw_curves(ax, axis, x, curves, styles)
+        self.line_ = panel.per_class(lines)
         return lines
 
     def _draw_contours(
@@ -248,9 +239,9 @@ class DensityDisplay:
     ) -> list[Any]:
         sets = draw_contours(ax, panel, probabilities, kwargs)
         label_contours(ax, panel.axes, sets)
-        self.contours_ = self._each([each.lines for each in sets])
-        self.surface_ = self._each([each.surface for each in sets])
-        self.probabilities_ = self._each([each.probabilities for each in sets])
+        self.contours_ = panel.per_class([each.lines for each in sets])
+        self.surface_ = panel.per_class([each.surface for each in sets])
+        self.probabilities_ = panel.per_class([each.probabilities for each in sets])
         return [each.lines.legend_elements()[0][-1] for each in sets]
 
 

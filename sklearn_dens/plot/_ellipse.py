@@ -20,7 +20,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 PROBABILITIES = (0.5, 0.95)
-_LONGEST_LEGEND = 10
+_LONGEST_LEGEND = 10  # components; a longer one would cover the picture
+_N_VERTICES = 200  # of an ellipse, which then looks smooth
 
 
 class EllipseDisplay:
@@ -114,7 +115,7 @@ class EllipseDisplay:
         mixture, pair = _gaussian_mixture(view), view.columns(features)
         if len(pair) != 2:
             raise ValueError(f"features must be two columns, got {features!r}.")
-        axes = [view.axis(j, "linear", mixture.mean[[j]]) for j in pair]
+        axes = [view.axis(j) for j in pair]
         offset, scale = offsets_and_scales(axes)
         marginal = _gaussians(mixture.marginal(pair))
         drawn = Mixture(
@@ -122,7 +123,7 @@ class EllipseDisplay:
         )
         rows = assignments = None
         if view.rows is not None:
-            seen = view.rows[~np.isnan(view.rows[:, pair]).any(axis=1)]
+            seen = view.rows.complete(pair).values
             assignments = mixture.responsibilities(seen).argmax(axis=1)
             rows = offset + scale * seen[:, pair]
         labels = [axis.label for axis in axes]
@@ -158,11 +159,11 @@ class EllipseDisplay:
         components = _gaussians(self.mixture)
         self.ax_ = ax = _style.axes_or_new(ax)
         self.figure_ = ax.figure
-        colors = to_rgba_array([f"C{k}" for k in range(len(components))])
+        colors = to_rgba_array(_style.colors(len(components)))
         self.ellipses_ = []
         for component, color in zip(components, colors, strict=True):
             style = {"edgecolor": color, "facecolor": to_rgba(color, 0.1)} | kwargs
-            outlines = [component.ellipse(mass, 200).T for mass in masses]
+            outlines = [component.ellipse(mass, _N_VERTICES).T for mass in masses]
             self.ellipses_.append([ax.fill(*xy, **style)[0] for xy in outlines])
             ax.plot(*component.mean, "+", color="0.1", markersize=8, zorder=3)
         self.data_ = None

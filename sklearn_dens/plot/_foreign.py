@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,10 @@ from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions import Distribution, Gaussian, KernelMixture, Mixture
 
-_N_PROBES = 32
+_N_PROBES = 32  # rows at which the density's width is measured
 _STEPS = 2.0 ** np.arange(-24, 13)  # times the range of the rows
 _WIDTHS = 4.0 ** np.arange(-2, 2)  # of the proposals, times the density's own
-_N_PROPOSALS = 2**15
+_N_PROPOSALS = 2**15  # a share of the mass is then right to about 0.01
 _GLOBE = {"bounds": [(-TURN / 4, TURN / 4), None], "period": [None, TURN]}
 
 
@@ -96,25 +97,26 @@ class Scored(Distribution):
         return rng.choice(self._pool, n_samples, p=self._shares)
 
 
-class Tabulated:
+class Tabulated(Distribution):
     """A density that is linear between the nodes of a grid, and 0 beyond them."""
 
     def __init__(self, grid: Sequence[FloatArray], density: FloatArray) -> None:
-        self._interpolate = RegularGridInterpolator(
+        self.n_features = len(grid)
+        self._linear = RegularGridInterpolator(
             grid, density, bounds_error=False, fill_value=0
         )
 
-    def score_samples(self, X: FloatArray) -> FloatArray:
-        """Return the log density."""
-        return np.log(self._interpolate(X))
+    def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
+        with np.errstate(divide="ignore"):
+            return np.log(self._linear(X))
 
-
-def on_a_grid(grid: Sequence[FloatArray], density: FloatArray) -> Distribution:
-    """Return the distribution of a density that is known only at a grid's nodes."""
-    nodes, steps = (
-        np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(grid))
-        for axes in (grid, map(np.gradient, grid))
-    )
-    masses = np.ravel(density) * steps.prod(axis=1)
-    kept = np.random.default_rng(0).choice(nodes, 1000, p=masses / masses.sum())
-    return Scored(Tabulated(grid, density), kept)
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        # It is a mixture of tents, each from the node before its own to the one after.
+        grid = [np.pad(nodes, 1, "edge") for nodes in self._linear.grid]
+        bases = reduce(np.multiply.outer, [x[2:] - x[:-2] for x in grid])
+        masses = np.ravel(bases * self._linear.values)
+        chosen = rng.choice(len(masses), n_samples, p=masses / masses.sum())
+        tents = zip(grid, np.unravel_index(chosen, bases.shape), strict=True)
+        return np.column_stack(
+            [rng.triangular(x[i], x[i + 1], x[i + 2]) for x, i in tents]
+        )

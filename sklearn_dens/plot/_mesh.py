@@ -21,10 +21,10 @@ _BENDS = (0.25, 0.004)
 _DOUBT = 0.5  # of an edge's bend, by which the values beside it may differ
 _DEPTH = 10.0  # nats below the lowest level, which stand for no density
 _FAINTEST = -1e100  # so that sums of log densities stay finite
-_MAX_ROUNDS = 60
-_MAX_VERTICES = 150_000
+_MAX_ROUNDS = 60  # of halving edges, which finds a speck of 1e-9 of the frame
+_MAX_VERTICES = 150_000  # a rough density would go on for ever
 _STEEP = 0.05  # nats along an edge, above which no crossing is interpolated
-_MAX_BISECTIONS = 12
+_MAX_BISECTIONS = 12  # which place a jump to 1/4,096 of its edge
 _OUTSIDE = -1  # a vertex without density that is joined to the whole border
 _KEY = 2**32  # above any vertex's number, so that two make one key
 

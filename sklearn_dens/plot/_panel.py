@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._typing import FloatArray, IndexArray
-from ._axis import Axis, offsets_and_scales, positions_of
+from .._typing import FloatArray
+from ._axis import Axis, positions_of
+from ._curves import curve_nodes
 from ._marginal import Marginal
-from ._view import View
+from ._view import Rows, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,24 +22,12 @@ _MOST_LEFT_OUT = 0.01  # of the mass, at each end of an axis
 _LIGHT_ROWS = 0.001  # of the weight, at each end of an axis
 # By the number of axes, the share of a circle below which only that arc is shown.
 _ZOOM = {1: 0.2, 2: 0.5}
-_CORNERS = {
+_CORNERS = {  # in quarters of the frame
     "upper right": (3, 3),
     "upper left": (0, 3),
     "lower right": (3, 0),
     "lower left": (0, 0),
 }
-
-
-class Rows(NamedTuple):
-    """Values on some axes, with their weights and the position of their class."""
-
-    values: FloatArray
-    weights: FloatArray | None = None
-    codes: IndexArray | None = None
-
-    def take(self, kept: Any) -> Rows:
-        """Return some of the rows."""
-        return Rows(self.values[kept], *(x if x is None else x[kept] for x in self[1:]))
 
 
 class Panel(NamedTuple):
@@ -52,16 +41,16 @@ class Panel(NamedTuple):
         cls, view: View, columns: list[int], scales: Sequence[str], outermost: float
     ) -> Panel:
         """Frame the region of probability `outermost`, and the rows near it."""
-        marginals = view.marginals(columns)
-        own = _draws(marginals, [Axis("")] * len(columns))
-        axes = list(map(view.axis, columns, scales, own.T))
-        marginals = view.as_drawn(marginals, axes)
-        draws = _draws(marginals, axes)
-        inside = np.vstack([each.draws_within(axes, outermost) for each in marginals])
+        axes = list(map(view.axis, columns, scales))
+        marginals = view.marginals(axes)
+        draws = np.vstack([each.draws for each in marginals])
+        is_inside = np.concatenate(
+            [each.logs >= each.level_of_draws(outermost) for each in marginals]
+        )
         tail = min(_MOST_LEFT_OUT, 1 - outermost) / len(marginals)
-        for j, (axis, column) in enumerate(zip(axes, columns, strict=True)):
-            wanted, rows = inside[:, j], rows_on(view, [column], [axis])
-            if rows is not None:
+        for j, axis in enumerate(axes):
+            wanted = draws[is_inside, j]
+            if (rows := view.rows_on([axis])) is not None:
                 wanted = np.append(wanted, _values_that_count(rows))
             axes[j] = axis.framed(draws[:, j], wanted, tail, _ZOOM[len(axes)])
         return cls(axes, marginals)
@@ -70,6 +59,10 @@ class Panel(NamedTuple):
     def classes(self) -> list[str] | None:
         """The names of the classes, if the densities are a classifier's."""
         return [each.name for each in self.marginals if each.name is not None] or None
+
+    def per_class(self, items: list[Any]) -> Any:
+        """Return an item for each class, or the only one if there are no classes."""
+        return items[0] if self.classes is None else items
 
     @property
     def density_label(self) -> str:
@@ -82,7 +75,7 @@ class Panel(NamedTuple):
         """Return even positions along each axis, and any more that a curve needs."""
         if len(self.axes) == 2:
             return [axis.nodes(n_nodes) for axis in self.axes]
-        nodes = (each.nodes(self.axes[0], n_nodes) for each in self.marginals)
+        nodes = (curve_nodes(each, self.axes[0], n_nodes) for each in self.marginals)
         return [reduce(np.union1d, nodes)]
 
     def tabulate(self, n_nodes: int) -> tuple[list[FloatArray], FloatArray]:
@@ -94,9 +87,7 @@ class Panel(NamedTuple):
         """Return each density, times its share, on a grid of positions."""
         nodes = np.stack(np.meshgrid(*grid, indexing="ij"), axis=-1)
         flat = nodes.reshape(-1, len(grid))
-        each = [
-            m.share * np.exp(m.log_density(self.axes, flat)) for m in self.marginals
-        ]
+        each = [m.share * np.exp(m.log_density(flat)) for m in self.marginals]
         return np.reshape(each, (-1, *nodes.shape[:-1]))
 
     def set_up(self, ax: Axes) -> None:
@@ -112,7 +103,8 @@ class Panel(NamedTuple):
     def corners(self) -> list[str]:
         """Return places for text, the emptiest first; matplotlib ignores contours."""
         low, high = np.array([axis.limits for axis in self.axes]).T
-        positions = positions_of(self.axes, _draws(self.marginals, self.axes))
+        draws = np.vstack([each.draws for each in self.marginals])
+        positions = positions_of(self.axes, draws)
         quarters, d = np.floor(4 * (positions - low) / (high - low)), len(self.axes)
         return sorted(
             list(_CORNERS)[: 2 * d],  # a curve leaves only the upper ones free
@@ -128,16 +120,6 @@ class Panel(NamedTuple):
         return inside
 
 
-def rows_on(view: View, columns: list[int], axes: Sequence[Axis]) -> Rows | None:
-    """Return the rows that have no gap in these columns, if there are any."""
-    if view.rows is None:
-        return None
-    offset, scale = offsets_and_scales(axes)
-    rows = Rows(offset + scale * view.rows[:, columns], view.weights, view.codes)
-    is_complete = ~np.isnan(rows.values).any(axis=1)
-    return rows.take(is_complete) if is_complete.any() else None
-
-
 def check_scales(scale: str | Sequence[str], n_axes: int) -> list[str]:
     """Return the name of a scale for each axis."""
     scales = np.ravel(np.array(scale, dtype=object)).tolist()
@@ -146,10 +128,6 @@ def check_scales(scale: str | Sequence[str], n_axes: int) -> list[str]:
             f"scale must be 'linear', 'log' or {n_axes} of these, got {scale!r}."
         )
     return scales * (n_axes // len(scales))
-
-
-def _draws(marginals: Sequence[Marginal], axes: Sequence[Axis]) -> FloatArray:
-    return np.vstack([marginal.draws(axes) for marginal in marginals])
 
 
 def _values_that_count(rows: Rows) -> FloatArray:

@@ -9,17 +9,17 @@ from numpy.typing import ArrayLike
 from typing_extensions import Self
 
 from .._checks import check_number
+from .._data.sphere import TURN
 from .._typing import FloatArray
-from ..distributions._circular import FULL_TURN
 from . import _style
-from ._panel import Panel, rows_on
+from ._panel import Panel
 from ._rows import BAR_STYLE, histogram
-from ._view import View
+from ._view import Rows, View
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_NODES = 1440
+_NODES = 1440  # four a degree
 _RADIAN_TICKS = ("0", "π/4", "π/2", "3π/4", "π", "5π/4", "3π/2", "7π/4")
 
 
@@ -134,11 +134,12 @@ class PolarDensityDisplay:
         axis = view.axes[columns[0]]._replace(period=turn)
         if axis.kind in ("date", "duration"):
             axis = axis.in_time_units(np.array([turn]))
-        rows = rows_on(view, columns, [axis])
+        rows = view.rows_on([axis])
         if rows is None and None in view.distributions:
-            view.rows = np.linspace(0, turn, _NODES)[:, None]  # where to look for mass
+            # A density without a distribution is searched for its mass around rows.
+            view.rows = Rows(np.linspace(0, turn, _NODES)[:, None])
         axis = axis._replace(limits=(0, axis.period))
-        (angles,), density = Panel([axis], view.marginals(columns)).tabulate(_NODES)
+        (angles,), density = Panel([axis], view.marginals([axis])).tabulate(_NODES)
         display = cls(
             angles=angles,
             density=density,
@@ -177,7 +178,7 @@ class PolarDensityDisplay:
                 f"got {type(ax).__name__}."
             )
         self.ax_, self.figure_ = ax, ax.figure
-        to_radians = FULL_TURN / self.period
+        to_radians = TURN / self.period
         self.data_ = None
         if self.X is not None:
             heights, edges = histogram(self.X[:, 0], self.sample_weight, self.period)

@@ -10,7 +10,8 @@ from .._data.robust import quantiles
 from .._typing import FloatArray
 from . import _style
 from ._axis import positions_of, typical_step, values_at
-from ._panel import Panel, Rows
+from ._panel import Panel
+from ._view import Rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,8 +19,9 @@ if TYPE_CHECKING:
 
 BAR_STYLE: dict[str, Any] = {"color": "0.84", "edgecolor": "white", "linewidth": 0.6}
 
-_MAX_MARKERS = 5000
-_MAX_BARS = 80
+_MAX_MARKERS = 5000  # more would be a blot, and a heavy file
+_MAX_BARS = 80  # each then about five pixels wide
+_FEW_MARKERS = 200  # that are drawn at full strength
 _MARKER_AREAS = (0.02, 6.0)  # of a typical one; smaller would not show
 
 
@@ -61,9 +63,7 @@ def _draw_bars(ax: Axes, panel: Panel, rows: Rows) -> Any:
         return None
     x = axis.positions(rows.values[:, 0])
     weights = np.ones(len(x)) if rows.weights is None else rows.weights
-    edges = histogram(x[shown], weights[shown])[1]
-    if edges[0] < axis.ends[0] or edges[-1] > axis.ends[1]:  # no bar straddles a bound
-        edges = edges.clip(*axis.ends)
+    edges = histogram(x[shown], weights[shown])[1].clip(*axis.ends)
 
     def heights(members: Any) -> FloatArray:
         totals = np.histogram(x[members], edges, weights=weights[members])[0]
@@ -98,7 +98,7 @@ def scatter_rows(
     if len(kept) > _MAX_MARKERS:
         kept = np.random.default_rng(0).choice(kept, _MAX_MARKERS, replace=False)
     areas = areas[kept].clip(*_MARKER_AREAS)
-    strength = (200 / max(areas.sum(), 200)) ** 0.35
+    strength = (_FEW_MARKERS / max(areas.sum(), _FEW_MARKERS)) ** 0.35
     return ax.scatter(
         rows[kept, 0],
         rows[kept, 1],

@@ -17,7 +17,7 @@ from ._view import fitted_chain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BANDWIDTH_FACTORS = 2 ** (np.arange(-8, 9) / 4)
+_BANDWIDTH_FACTORS = 2 ** (np.arange(-8, 9) / 4)  # from a quarter to four
 
 
 class SelectionCurveDisplay:
@@ -175,11 +175,9 @@ class SelectionCurveDisplay:
             fillstyle="none",
         )
         # A frame keeps the ring in the legend from passing for a point of the curve.
-        legend = ax.legend(
-            [self.marker_], ["Chosen"], frameon=True, edgecolor="0.6", markerscale=0.7
-        )
+        look = {"frameon": True, "edgecolor": "0.6", "markerscale": 0.7}
         label = f"Chosen: {_describe(self.values[self.chosen])}"
-        legend.get_texts()[0].set(text=label, **_style.PLAIN_TEXT)
+        _style.legend(ax, [self.marker_], [label], **look)
         self._scale_values(ax, x, numeric)
         self._show_the_peak(ax, y)
         ax.grid(color="0.92")
@@ -194,11 +192,9 @@ class SelectionCurveDisplay:
             ax.set_xticks(x, list(map(_describe, self.values)), **_style.PLAIN_TEXT)
             ax.set_xlim(-0.5, len(x) - 0.5)
         elif x[0] > 0 and x[-1] >= 10 * x[0] and np.median(x) < 0.4 * (x[0] + x[-1]):
+            # The values span a decade, and most of them crowd its lower end.
             ax.set_xscale("log")
-            if x[-1] < 200 * x[0]:
-                ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-            ax.xaxis.set_major_formatter("{x:g}")
-            ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+            _style.plain_log_ticks(ax.xaxis, np.log10(x[-1] / x[0]))
         elif x.dtype.kind == "i":
             ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
 

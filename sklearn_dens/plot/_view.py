@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,19 +13,35 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import check_integer, check_option
 from .._compose.chain import Chain
-from .._data.frames import as_frame, cells_of, column_numbers
+from .._data.frames import as_frame, cells_of, column_numbers, columns_of
 from .._data.sphere import TURN
 from .._data.weights import check_sample_weight
 from .._typing import FloatArray, IndexArray
 from ..distributions import Distribution
-from ._axis import Axis
+from ._axis import Axis, offsets_and_scales
 from ._foreign import Scored, distribution_of, is_on_the_globe
-from ._heaps import without_heaps
 from ._marginal import Marginal
 
 Features = int | str | Sequence[int | str] | None
 
 _ROUNDING = 1e-6  # of a column's range; transformers may work in float32
+_N_TYPICAL = 100  # draws, by which a duration's unit is chosen
+
+
+class Rows(NamedTuple):
+    """Rows, with their weights and the position of their class, or -1."""
+
+    values: FloatArray
+    weights: FloatArray | None = None
+    codes: IndexArray | None = None
+
+    def take(self, kept: Any) -> Rows:
+        """Return some of the rows."""
+        return Rows(self.values[kept], *(x if x is None else x[kept] for x in self[1:]))
+
+    def complete(self, columns: list[int]) -> Rows:
+        """Return the rows that have no gap in these columns."""
+        return self.take(~np.isnan(self.values[:, columns]).any(axis=1))
 
 
 def fitted_chain(estimator: Any) -> Chain:
@@ -47,16 +63,16 @@ class View:
     Attributes
     ----------
     models : list of estimator
+    distributions : list of Distribution or None
+        That of each model, if it has one.
     classes : ndarray or None
         The class of each model.
     priors : ndarray
         Their probabilities.
     axes : list of Axis
         One for each column, without limits.
-    rows : ndarray of shape (n_samples, n_features) or None
-        The rows of positive weight as the models see them, with NaN for a category.
-    weights, codes : ndarray of shape (n_samples,) or None
-        Their weights, and the position of each one's class, or -1.
+    rows : Rows or None
+        Those of positive weight as the models see them, with NaN for a category.
     """
 
     def __init__(
@@ -69,28 +85,27 @@ class View:
         steps = self._unwrap(estimator)
         model = self.models[0]
         self.distributions = list(map(distribution_of, self.models))
-        self.rows: FloatArray | None = None
-        self.weights: FloatArray | None = None
-        self.codes: IndexArray | None = None
         self.axes = _own_axes(model, self.distributions[0], X)
-        names = _column_names(X, estimator)
+        self.rows: Rows | None = None
+        is_transformed = bool(steps)
         if X is not None:
             seen = X
             for step in steps:
                 seen = step.estimator.transform(seen)
             _check_columns(model if steps else Chain(estimator).model, seen)
-            self.rows = self._read(seen)
-        if steps and not self._undo_scaling(X):
-            names = _transformed_names(steps, names, len(self.axes))
-        self.labels = names or [f"x{j}" for j in range(len(self.axes))]
-        self.axes = [
-            axis._replace(label=label)
-            for axis, label in zip(self.axes, self.labels, strict=True)
-        ]
-        if self.rows is not None:
-            self._weigh(self.rows, y, sample_weight)
+            values = self._read(seen)
+            self.rows = self._weigh(values, y, sample_weight)
+            if steps and (undone := _without_scaling(self.axes, X, values)):
+                self.axes, is_transformed = undone, False
         elif y is not None or sample_weight is not None:
             raise ValueError("y and sample_weight need the rows X, got None.")
+        names = _column_names(X, estimator)
+        if is_transformed:
+            names = _transformed_names(steps, names, len(self.axes))
+        self.axes = [
+            axis._replace(label=names[j] if names else f"x{j}")
+            for j, axis in enumerate(self.axes)
+        ]
 
     def _unwrap(self, estimator: Any) -> list[Any]:
         """Find the models, and return the steps before them."""
@@ -114,15 +129,14 @@ class View:
         return steps
 
     def _read(self, X: Any) -> FloatArray:
-        if (frame := as_frame(X)) is None:
+        if as_frame(X) is None:
             given = cells_of(X) if np.ma.isMaskedArray(X) else X
-            columns = list(check_array(given, dtype=None, ensure_all_finite=False).T)
-        else:
-            columns = list(frame.iter_columns())
+            X = check_array(given, dtype=None, ensure_all_finite=False)
+        columns = list(columns_of(X))
         rows = np.full((len(columns[0]), len(columns)), np.nan)
         for j, (axis, column) in enumerate(zip(self.axes, columns, strict=True)):
             if axis.kind != "category":
-                rows[:, j], kind = column_numbers(cells_of(column), str(j))
+                rows[:, j], kind = column_numbers(column, str(j))
                 if kind != axis.kind and {kind, axis.kind} & {"date", "duration"}:
                     raise ValueError(
                         f"Column {j} of X holds {kind}s, but the density was fitted "
@@ -132,101 +146,46 @@ class View:
             raise ValueError("X must hold one or more rows, and no infinity.")
         return rows
 
-    def _weigh(self, rows: FloatArray, y: Any, sample_weight: Any) -> None:
-        weights = check_sample_weight(sample_weight, len(rows))
-        kept = slice(None) if weights is None else weights > 0
-        self.rows, self.weights = rows[kept], None if weights is None else weights[kept]
+    def _weigh(self, values: FloatArray, y: Any, sample_weight: Any) -> Rows:
+        weights, codes = check_sample_weight(sample_weight, len(values)), None
         if y is not None and self.classes is not None:
             labels = column_or_1d(cells_of(y))
-            check_consistent_length(rows, labels)
-            codes = {label: code for code, label in enumerate(self.classes.tolist())}
-            self.codes = np.array([codes.get(each, -1) for each in labels.tolist()])[
-                kept
-            ]
-
-    def _undo_scaling(self, X: ArrayLike | None) -> bool:
-        """Adopt the columns of `X`, if each is a straight line in the model's."""
-        given, seen = np.asarray(X), self.rows
-        if seen is None or given.shape != seen.shape or given.dtype.kind not in "iuf":
-            return False
-        axes = []
-        for axis, *pair in zip(self.axes, seen.T, given.T.astype(float), strict=True):
-            u, x = np.array(pair)[:, ~np.isnan(pair).any(axis=0)]
-            if len(np.unique(u)) < 3:  # any two values lie on a line
-                return False
-            scale = (x[u.argmax()] - x[u.argmin()]) / np.ptp(u)
-            offset = x[u.argmin()] - scale * u.min()
-            if not np.all(np.abs(offset + scale * u - x) < _ROUNDING * np.ptp(x)):
-                return False
-            axes.append(axis if axis.is_on_a_map else axis.converted(offset, scale))
-        self.axes = axes
-        return True
+            check_consistent_length(values, labels)
+            known = {label: code for code, label in enumerate(self.classes.tolist())}
+            codes = np.array([known.get(label, -1) for label in labels.tolist()])
+        rows = Rows(values, weights, codes)
+        return rows if weights is None else rows.take(weights > 0)
 
     def columns(self, features: Features) -> list[int]:
         """Return the positions of distinct columns; by default, all but categories."""
-        numeric = [j for j, axis in enumerate(self.axes) if axis.kind != "category"]
-        if features is None and numeric:
-            return [1, 0] if self.axes[0].kind == "latitude" else numeric
+        numeric = [axis for axis in self.axes if axis.kind != "category"]
+        by_name = {axis.label: axis.column for axis in numeric}
+        allowed = [axis.column for axis in numeric]
         if not numeric:
             raise ValueError(
                 "estimator must have a column of numbers or times to draw."
             )
+        if features is None:
+            return [1, 0] if numeric[0].kind == "latitude" else allowed
         given = np.ravel(np.array(features, dtype=object)).tolist()
-        names = [self.labels[j] for j in numeric]
         columns = [
-            check_integer("features", each, 0, len(self.labels) - 1)
-            if isinstance(each, int | np.integer)
-            else self.labels.index(each)
-            if each in names
-            else -1
+            by_name.get(each, -1)
+            if isinstance(each, str)
+            else check_integer("features", each, 0, len(self.axes) - 1)
             for each in given
         ]
-        if not 0 < len(columns) == len({*columns} & {*numeric}):
+        if not columns or len({*columns} & {*allowed}) < len(columns):
             raise ValueError(
-                f"features must be different columns of numbers or times, of {names}, "
-                f"got {features!r}."
+                "features must be different columns of numbers or times, of "
+                f"{list(by_name)}, got {features!r}."
             )
         return columns
 
-    def as_drawn(self, marginals: list[Marginal], axes: list[Axis]) -> list[Marginal]:
-        """Return the marginals, those of a table smoothed over its heaps."""
-        if not _is_table(self.models[0]):
-            return marginals
-        return [without_heaps(marginal, axes) for marginal in marginals]
-
-    def marginals(self, columns: list[int]) -> list[Marginal]:
-        """Return each model's density of these columns."""
-        marginals, is_whole = [], len(columns) == len(self.axes)
-        if is_on_the_globe(self.models[0]) and not is_whole:
-            raise ValueError(
-                "A density on the globe has no marginals. DensityDisplay draws its "
-                "latitude and longitude together, as a map."
-            )
-        for k, distribution in enumerate(self.distributions):
-            if distribution is None:
-                distribution = self._scored(self.models[k], is_whole)
-            if not is_whole:
-                distribution = distribution.marginal(columns)
-            order = np.argsort(columns) if is_whole else range(len(columns))
-            name = None if self.classes is None else str(self.classes[k])
-            marginals.append(Marginal(distribution, list(order), name, self.priors[k]))
-        return marginals
-
-    def _scored(self, model: Any, is_whole: bool) -> Distribution:
-        if self.rows is None or not is_whole:
-            raise ValueError(
-                f"A {type(model).__name__} has no distribution_, so it is drawn only "
-                "in all its columns, around the rows X. ParzenKDE has marginals."
-            )
-        is_complete = ~np.isnan(self.rows).any(axis=1)
-        weights = None if self.weights is None else self.weights[is_complete]
-        return Scored(model, self.rows[is_complete], weights)
-
-    def axis(self, column: int, scale: str, draws: FloatArray) -> Axis:
+    def axis(self, column: int, scale: str = "linear") -> Axis:
         """Return a column's axis, in the units and on the scale that it is drawn."""
         axis = self.axes[column]
         if axis.kind in ("date", "duration"):
-            axis = axis.in_time_units(draws)
+            axis = axis.in_time_units(self._typical_values(column))
         if check_option("scale", scale, ("linear", "log")) == "log":
             if axis.period or axis.kind not in ("number", "duration"):
                 raise ValueError(
@@ -234,12 +193,75 @@ class View:
                     "Give one scale for each of the features."
                 )
             axis = axis._replace(is_log=True)
-        if axis.period and axis.kind != "longitude" and self.rows is not None:
-            angles = axis.offset + axis.scale * self.rows[:, column]
-            if (angles < 0).any() or (angles > axis.period / 2).any():
-                is_signed = not (abs(angles) > axis.period / 2).any()
-                axis = axis._replace(is_signed=is_signed)
+        if axis.period and axis.kind != "longitude" and (rows := self.rows_on([axis])):
+            angles, half = rows.values, axis.period / 2
+            is_signed = angles.min() < 0 and abs(angles).max() <= half
+            axis = axis._replace(is_signed=bool(is_signed))
         return axis
+
+    def _typical_values(self, column: int) -> FloatArray:
+        if self.distributions[0] is None:
+            return self._scored_rows().values[:, column]
+        draws = self.distributions[0].sample(_N_TYPICAL, random_state=0)
+        return column_numbers(list(columns_of(draws))[column], str(column))[0]
+
+    def rows_on(self, axes: Sequence[Axis]) -> Rows | None:
+        """Return the values of the rows that have no gap on these axes, if any."""
+        if self.rows is None:
+            return None
+        columns = [axis.column for axis in axes]
+        rows, (offset, scale) = self.rows.complete(columns), offsets_and_scales(axes)
+        values = offset + scale * rows.values[:, columns]
+        return rows._replace(values=values) if len(values) else None
+
+    def marginals(self, axes: Sequence[Axis]) -> list[Marginal]:
+        """Return each model's density on these axes."""
+        marginals, model = [], self.models[0]
+        is_whole = len(axes) == len(self.axes)
+        if is_on_the_globe(model) and not is_whole:
+            raise ValueError(
+                "A density on the globe has no marginals. DensityDisplay draws its "
+                "latitude and longitude together, as a map."
+            )
+        for k, distribution in enumerate(self.distributions):
+            if distribution is None:
+                rows = self._scored_rows(is_whole)
+                distribution = Scored(self.models[k], rows.values, rows.weights)
+            if not is_whole:
+                distribution = distribution.marginal(sorted(a.column for a in axes))
+            name = None if self.classes is None else str(self.classes[k])
+            marginals.append(
+                Marginal(distribution, axes, name, self.priors[k], _is_table(model))
+            )
+        return marginals
+
+    def _scored_rows(self, is_whole: bool = True) -> Rows:
+        """Return the rows around which a model without a distribution is drawn."""
+        if self.rows is None or not is_whole:
+            raise ValueError(
+                f"A {type(self.models[0]).__name__} has no distribution_, so it is "
+                "drawn only in all its columns, around the rows X. ParzenKDE has "
+                "marginals."
+            )
+        return self.rows.complete([axis.column for axis in self.axes])
+
+
+def _without_scaling(axes: list[Axis], X: Any, seen: FloatArray) -> list[Axis] | None:
+    """Return the axes of `X`, if each column is a straight line in the model's."""
+    given, undone = np.asarray(X), []
+    if given.shape != seen.shape or given.dtype.kind not in "iuf":
+        return None
+    for axis, u, x in zip(axes, seen.T, given.T.astype(float), strict=True):
+        is_known = ~np.isnan(u + x)
+        u, x = u[is_known], x[is_known]
+        if len(np.unique(u)) < 3:  # any two values lie on a line
+            return None
+        scale = (x[u.argmax()] - x[u.argmin()]) / np.ptp(u)
+        offset = x[u.argmin()] - scale * u.min()
+        if not np.all(np.abs(offset + scale * u - x) < _ROUNDING * np.ptp(x)):
+            return None
+        undone.append(axis if axis.is_on_a_map else axis.converted(offset, scale))
+    return undone
 
 
 def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axis]:
@@ -247,8 +269,8 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
     if is_on_the_globe(model):
         scale = 360 / getattr(distribution, "period", TURN)
         return [
-            Axis("", "latitude", scale=scale, bounds=(-90, 90)),
-            Axis("", "longitude", scale=scale, period=360, is_signed=True),
+            Axis(0, kind="latitude", scale=scale, bounds=(-90, 90)),
+            Axis(1, kind="longitude", scale=scale, period=360, is_signed=True),
         ]
     if getattr(model, "metric", None) == "cosine":
         raise TypeError(
@@ -258,7 +280,7 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
         )
     if distribution is None:
         d = getattr(model, "n_features_in_", None) or np.shape(X)[-1]  # type: ignore[arg-type]
-        return [Axis("", kind) for kind in _kinds(model, d)]
+        return [Axis(j, kind=kind) for j, kind in enumerate(_kinds(model, d))]
     # A table's counts have a density, of one step around each value.
     if distribution.is_discrete and not _is_table(model):
         raise TypeError(
@@ -266,12 +288,10 @@ def _own_axes(model: Any, distribution: Distribution | None, X: Any) -> list[Axi
             f"{type(model).__name__} of discrete values. Draw "
             "its probabilities, np.exp(estimator.score_samples(values)), as bars."
         )
-    domain, kinds = distribution.domain, _kinds(model, distribution.n_features)
+    bounds, periods = distribution.domain.bounds, distribution.domain.period.tolist()
     return [
-        Axis("", kind, bounds=tuple(bounds), period=float(period))
-        for kind, bounds, period in zip(
-            kinds, domain.bounds, domain.period, strict=True
-        )
+        Axis(j, kind=kind, bounds=tuple(bounds[j]), period=periods[j])
+        for j, kind in enumerate(_kinds(model, distribution.n_features))
     ]
 
 

@@ -91,6 +91,15 @@ def test_an_ellipse_of_any_thinness_has_its_area(angle, log_width, resolution):
     assert_allclose(area, np.pi * stats.chi2.ppf(0.9, 2) * root, rtol=0.02)
 
 
+def test_the_steps_of_a_histogram_are_traced_closely_with_few_vertices(ax):
+    model = HistogramDensity([[0, 1, 2], [0, 1, 2]]).fit([[0, 0], [0, 2], [2, 0]])
+    display = DensityDisplay.from_estimator(model, probabilities=0.9, ax=ax)
+    (outline,) = display.contours_.allsegs[0]
+    assert display.probabilities_ == [1]
+    assert np.abs(outline - outline.round()).min(axis=1).max() < 1e-3
+    assert len(outline) < 8000
+
+
 def test_levels_are_those_of_the_marginals_regions(ax):
     X = np.column_stack([ROWS, ROWS.prod(axis=1)])[:200]
     kde = ParzenKDE().fit(X)

@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sklearn_dens import GaussianDensity, GradientGMM, VonMisesFit
+from sklearn_dens.distributions import Gaussian, Mixture
 from sklearn_dens.plot import EllipseDisplay
 
 IRIS = load_iris(as_frame=True).data
@@ -39,6 +40,12 @@ def test_rows_take_the_colour_of_their_component(ax, mixture, kind):
         display.data_.get_facecolors()[:, :3], colors[model.predict(IRIS)]
     )
     assert EllipseDisplay.from_estimator(model, ax=ax).labels == list(IRIS.columns[:2])
+
+
+def test_many_components_each_have_a_colour_of_their_own(ax):
+    parts = [Gaussian([k, 0], 1) for k in range(12)]
+    display = EllipseDisplay(mixture=Mixture([1] * 12, parts), labels="xy").plot(ax)
+    assert len({each[0].get_edgecolor() for each in display.ellipses_}) == 12
 
 
 def test_dates_are_drawn_as_dates(ax):
