@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._native.threads import Workers
-from .._native.whiten import normalize
+from .._native.whiten import normalize, place_on_globe
 from .._typing import FloatArray
 
 TURN = 2 * math.pi
@@ -14,19 +14,22 @@ _POLE_SLACK = 1e-6  # a pole that was held in float32 lies just beyond itself
 _MAX_TURNS = 2  # of a longitude in radians; places near the equator show degrees by it
 
 
-def to_unit_vectors(X: FloatArray, period: float = TURN) -> FloatArray:
+def to_unit_vectors(
+    X: FloatArray, period: float = TURN, workers: Workers | None = None
+) -> FloatArray:
     """Map rows of (latitude, longitude), in which `period` is a turn, to (x, y, z)."""
     if X.shape[1] != 2:
         raise ValueError(
             "metric='haversine' takes two columns, latitude and then longitude, got "
             f"{X.shape[1]}."
         )
-    latitude, longitude = X.T
-    for name, angles, limit in [
-        ("latitude", latitude, period / 4 * (1 + _POLE_SLACK)),
-        ("longitude", longitude, _MAX_TURNS * TURN if period == TURN else math.inf),
-    ]:
-        if len(angles) and max(-angles.min(), angles.max()) > limit:
+    vectors, sizes = place_on_globe(X, period, workers or Workers(1))
+    limits = {
+        "latitude": period / 4 * (1 + _POLE_SLACK),
+        "longitude": _MAX_TURNS * TURN if period == TURN else math.inf,
+    }
+    for (name, limit), angles, size in zip(limits.items(), X.T, sizes, strict=True):
+        if size > limit:
             advice = "The poles are at 90 degrees, a quarter of a turn."
             if period == TURN:
                 advice = "If X is in degrees, convert it with np.radians."
@@ -34,16 +37,6 @@ def to_unit_vectors(X: FloatArray, period: float = TURN) -> FloatArray:
                 f"metric='haversine' takes (latitude, longitude) with {period:g} to a "
                 f"turn, got a {name} of {angles[np.abs(angles).argmax()]:g}. {advice}"
             )
-    if period != TURN:
-        latitude, longitude = (X % period * (TURN / period)).T
-    vectors, radii = np.empty((len(X), 3)), np.cos(latitude)
-    np.multiply(radii, np.cos(longitude), out=vectors[:, 0])
-    np.multiply(radii, np.sin(longitude), out=vectors[:, 1])
-    vectors[:, 2] = np.sin(latitude)
-    # This rounds the 1e-16 of sin(pi) away, so that a pole is one point at any
-    # longitude, and the date line is one line from either side.
-    vectors += 3
-    vectors -= 3
     return vectors
 
 

@@ -1,5 +1,6 @@
 """Find the distinct rows of an array by hashing, in linear time."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .dispatch import compiled
 from .threads import Workers
 
 _ROWS_PER_CALL = 2**18  # Ctrl-C is seen between calls
+_DRAWS_PER_ROOT = 8  # of the number of rows; about 32 pairs are then one row twice
 
 
 class Copies(NamedTuple):
@@ -26,6 +28,13 @@ class Copies(NamedTuple):
     labels: IndexArray
     starts: IndexArray
     rows: IndexArray
+
+
+def mean_multiplicity(X: FloatArray) -> float:
+    """Estimate, to about a fifth, how many rows equal a random row, itself included."""
+    n_draws = _DRAWS_PER_ROOT * math.isqrt(len(X))
+    n_equal = compiled("distinct").count_equal_pairs(X, n_draws)
+    return len(X) * n_equal / math.comb(n_draws, 2)
 
 
 def find_distinct(X: FloatArray, workers: Workers) -> tuple[FloatArray, Copies | None]:

@@ -1,5 +1,7 @@
 """Threaded passes that make input fit for the loops: finite, and in row order."""
 
+import sys
+
 import numpy as np
 
 from .._typing import FloatArray
@@ -7,11 +9,13 @@ from .dispatch import compiled
 from .threads import Workers
 
 
-def all_finite(array: FloatArray, workers: Workers) -> bool:
-    """Return whether every element of a float64 array is finite."""
+def all_finite(
+    array: FloatArray, workers: Workers, limit: float = sys.float_info.max
+) -> bool:
+    """Return whether a float64 array holds only numbers of magnitude up to `limit`."""
     values = array.ravel(order="K")
-    scan = compiled("finite").all_finite
-    return all(workers.map(lambda rows: scan(values[rows]), values.size, 0.2))
+    scan = compiled("finite").all_within
+    return all(workers.map(lambda rows: scan(values[rows], limit), values.size, 0.2))
 
 
 def in_row_order(X: np.ndarray, workers: Workers) -> FloatArray:

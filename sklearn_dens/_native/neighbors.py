@@ -1,4 +1,4 @@
-"""Exact nearest neighbours, with their ties, among distinct weighted points."""
+"""Exact nearest neighbours, with their ties, among weighted points."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .dispatch import compiled
+from .finite import all_finite
 from .threads import Workers
 from .tree import Tree, build_tree
 
@@ -94,8 +95,8 @@ class NeighborIndex:
     Parameters
     ----------
     points : ndarray of shape (n_points, n_features)
-        Finite, C-ordered rows, which it refers to. Merge copies first: a list of
-        neighbours holds each one that ties.
+        Finite, C-ordered rows, which it refers to. If copies are many, merge them
+        first: a list of neighbours holds each one that ties.
     workers : Workers
     p : float, default=2
         The power of the Minkowski distance, from 1 to infinity.
@@ -213,13 +214,20 @@ def _search_rows(
         consume(Neighbors(done, starts, *lists))
 
 
+def check_range(points: FloatArray, workers: Workers) -> None:
+    """Raise unless the values are small enough for an index."""
+    if not all_finite(points, workers, MAX_VALUE):
+        raise ValueError(
+            f"X must hold values of magnitude at most {MAX_VALUE:g}, got "
+            f"{np.abs(points).max():g}."
+        )
+
+
 def _choose_unit(lower: list[float], upper: list[float]) -> float:
     """Return a power of two that keeps squares of a box's distances in range."""
     largest = max(-min(lower), max(upper), 1)
     if largest > MAX_VALUE:
-        raise ValueError(
-            f"X must hold values of magnitude at most {MAX_VALUE:g}, got {largest:g}."
-        )
+        check_range(np.array([lower, upper]), Workers(1))
     width = math.frexp(max(map(operator.sub, upper, lower)))[1]
     if -100 <= width <= 480:
         return 1.0

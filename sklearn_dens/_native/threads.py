@@ -80,6 +80,7 @@ class Workers:
     def __init__(self, n_threads: int | None = None, verbose: bool = False) -> None:
         self._n_threads = n_threads
         self.verbose = verbose and not _NESTED_THREADS.get()
+        self._is_held = False
         self._pool: ThreadPoolExecutor | None = None
 
     @property
@@ -90,16 +91,16 @@ class Workers:
         return self._n_threads
 
     @contextmanager
-    def held(self) -> Iterator[ThreadPoolExecutor]:
-        """Keep the same threads for every `map` in the block."""
-        if self._pool is not None:
-            yield self._pool
-            return
+    def held(self) -> Iterator[None]:
+        """Keep any threads that a `map` in the block starts, for the later ones."""
+        was_held, self._is_held = self._is_held, True
         try:
-            with ThreadPoolExecutor(max(1, self.n_threads - 1)) as self._pool:
-                yield self._pool
+            yield
         finally:
-            self._pool = None
+            self._is_held = was_held
+            if not was_held and self._pool is not None:
+                pool, self._pool = self._pool, None
+                pool.shutdown()
 
     def as_default(self) -> AbstractContextManager[None]:
         """Hold calls that are given no workers to the same number of threads."""
@@ -160,11 +161,12 @@ class Workers:
             finally:
                 waiting.clear()  # after an error, the other threads stop too
 
-        with self.held() as pool:
+        with self.held():
             helpers = []
             try:
                 for _ in range(min(self.n_threads, len(chunks)) - 1):
-                    helpers.append(pool.submit(drain))
+                    self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1)
+                    helpers.append(self._pool.submit(drain))
                 drain()
             finally:
                 waiting.clear()

@@ -1,5 +1,7 @@
 """The k-d tree that kernel sums and neighbour searches walk."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -11,9 +13,10 @@ from .threads import Workers
 
 MAX_DEPTH: int = compiled("tree").MAX_DEPTH
 
-# One task finishes a subtree that holds at most this many. Sharing a smaller one among
-# threads is slower, as its points then move between their caches.
-_SUBTREE_VALUES = 2**19
+# One task finishes a subtree of at most a third of the points, within these numbers of
+# values: fewer are not worth a thread, and more would keep Ctrl-C waiting.
+_FEWEST_VALUES, _MOST_VALUES = 2**17, 2**19
+_SPLIT_COST = 0.6  # nanoseconds a value
 
 
 class Tree(NamedTuple):
@@ -57,56 +60,87 @@ def build_tree(
     order = np.arange(n_points, dtype=np.intp)
     scale = np.ones(n_features) if scale is None else np.ascontiguousarray(scale)
     grow = partial(kernel.grow, columns, order, scale)
-    subtree_size = max(leaf_size, _SUBTREE_VALUES // (n_features + 1))
-    if n_points <= subtree_size:
+    subtree_size = max(leaf_size, _FEWEST_VALUES // (n_features + 1))
+    if n_points <= 2 * subtree_size:
         kernel.transpose(X, columns, 0, n_points)
         return Tree(columns, order, *grow(0, n_points, 0, leaf_size, False))
 
-    # Large nodes are split a level at a time, and small ones finished in one go.
-    level, depth, n_nodes = [(0, 0, n_points)], 0, 1
-    parts = []
-
-    def grow_level(items: slice) -> list[tuple[IndexArray, FloatArray]]:
-        return [
-            grow(start, stop, depth, leaf_size, stop - start > subtree_size)
-            for _, start, stop in level[items]
-        ]
-
+    subtree_size = max(
+        subtree_size, min(n_points // 3, _MOST_VALUES // (n_features + 1))
+    )
     with workers.held():
         workers.map(
             lambda rows: kernel.transpose(X, columns, rows.start, rows.stop),
             n_points,
-            0.3 * n_features,
+            0.5 * n_features,
         )
-        while level:
-            cost = 2.0 * n_features * max(stop - start for _, start, stop in level)
-            chunks = workers.map(grow_level, len(level), max(cost, 3e5))
-            subtrees = [subtree for chunk in chunks for subtree in chunk]
-            next_level = []
-            for (root, start, stop), (nodes, boxes) in zip(
-                level, subtrees, strict=True
-            ):
-                if stop - start > subtree_size:
-                    middle = int(nodes[1, 1])
-                    next_level += [
-                        (n_nodes, start, middle),
-                        (n_nodes + 1, middle, stop),
-                    ]
-                parts.append((root, n_nodes, nodes, boxes))
-                n_nodes += len(nodes) - 1
-            level, depth = next_level, depth + 1
-    return Tree(columns, order, *_join(parts, n_nodes, n_features))
+        parts = _grow_in_parts(grow, X.shape, leaf_size, subtree_size, workers)
+    return Tree(columns, order, *_join(parts))
+
+
+class _Node(NamedTuple):
+    """A node that has yet to be measured and split."""
+
+    number: int
+    start: int
+    stop: int
+    depth: int
+
+
+def _grow_in_parts(
+    grow: Callable[..., tuple[IndexArray, FloatArray]],
+    shape: tuple[int, ...],
+    leaf_size: int,
+    subtree_size: int,
+    workers: Workers,
+) -> list[tuple[int, IndexArray, FloatArray]]:
+    """Split the large nodes a level at a time; then finish each small one in one go.
+
+    Each part is the number of its root, its nodes and its boxes.
+    """
+    n_points, n_features = shape
+    parts = []
+
+    def grow_all(roots: list[_Node], once: bool) -> None:
+        size = sum(root.stop - root.start for root in roots) / len(roots)
+        n_levels = 1 if once else math.log2(1 + size / leaf_size)
+        for some in workers.map(
+            lambda items: [
+                (number, *grow(start, stop, depth, leaf_size, once))
+                for number, start, stop, depth in roots[items]
+            ],
+            len(roots),
+            _SPLIT_COST * size * (n_features + 1) * n_levels,
+        ):
+            parts.extend(some)
+
+    large, small = [_Node(0, 0, n_points, 0)], []
+    while large:
+        first, depth = len(parts), large[0].depth + 1
+        grow_all(large, once=True)
+        large = []
+        for i in range(first, len(parts)):
+            for child in 1, 2:
+                start, stop, _ = parts[i][1][child].tolist()
+                waiting = large if stop - start > subtree_size else small
+                waiting.append(_Node(2 * i + child, start, stop, depth))
+    # The largest come first, so that the threads end together.
+    grow_all(sorted(small, key=lambda node: node.start - node.stop), once=False)
+    return parts
 
 
 def _join(
-    parts: list[tuple[int, int, IndexArray, FloatArray]], n_nodes: int, n_features: int
+    parts: list[tuple[int, IndexArray, FloatArray]],
 ) -> tuple[IndexArray, FloatArray]:
-    """Copy each subtree's root to its node, and its other nodes from `first` on."""
+    """Copy each part's root to its number, and append its other nodes."""
+    n_nodes = 1 + sum(len(nodes) - 1 for _, nodes, _ in parts)
     all_nodes = np.empty((n_nodes, 3), dtype=np.intp)
-    all_boxes = np.empty((n_nodes, 2, n_features))
-    for root, first, nodes, boxes in parts:
+    all_boxes = np.empty((n_nodes, *parts[0][2].shape[1:]))
+    first = 1
+    for root, nodes, boxes in parts:
         nodes[:, 2] += (first - 1) * (nodes[:, 2] > 0)
         others = slice(first, first + len(nodes) - 1)
         all_nodes[root], all_nodes[others] = nodes[0], nodes[1:]
         all_boxes[root], all_boxes[others] = boxes[0], boxes[1:]
+        first = others.stop
     return all_nodes, all_boxes

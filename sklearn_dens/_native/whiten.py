@@ -1,4 +1,4 @@
-"""Whiten or normalise rows, so that equal rows stay equal."""
+"""Map rows to where a metric is Euclidean, so that equal rows stay equal."""
 
 import numpy as np
 
@@ -11,20 +11,14 @@ def whiten(
     X: FloatArray, origin: FloatArray, whitening: FloatArray, workers: Workers
 ) -> FloatArray:
     """Return ``(X - origin) @ whitening.T``, for a lower triangle or a diagonal."""
-    d = X.shape[1]
+    kernel, result, d = compiled("whiten"), np.empty(X.shape), X.shape[1]
     if whitening.ndim == 1:
-        with np.errstate(over="ignore"):
-            result = X - origin
-            result *= whitening
-        return result
-    kernel, result = compiled("whiten"), np.empty(X.shape)
-    upper = np.zeros((d, d + -d % kernel.N_LANES))
-    upper[:, :d] = whitening.T
-    workers.map(
-        lambda rows: kernel.whiten(X[rows], origin, upper, result[rows]),
-        len(X),
-        d + d * d / 20,
-    )
+        loop, factors, cost = kernel.standardize, whitening, 1.0 * d
+    else:
+        loop, cost = kernel.whiten, d + d * d / 20
+        factors = np.zeros((d, d + -d % kernel.N_LANES))
+        factors[:, :d] = whitening.T
+    workers.map(lambda rows: loop(X[rows], origin, factors, result[rows]), len(X), cost)
     return result
 
 
@@ -36,5 +30,19 @@ def normalize(X: FloatArray, workers: Workers) -> tuple[FloatArray, int | None]:
         zero = kernel.normalize(X[rows], result[rows])
         return None if zero < 0 else rows.start + zero
 
-    zeros = workers.map(fill, len(X), 3 * X.shape[1])
+    zeros = workers.map(fill, len(X), 2 * X.shape[1])
     return result, next((row for row in zeros if row is not None), None)
+
+
+def place_on_globe(
+    X: FloatArray, period: float, workers: Workers
+) -> tuple[FloatArray, FloatArray]:
+    """Return the unit vectors of places, and the largest size of each angle.
+
+    They are exact at each quarter of a turn. So a pole is one point at any longitude,
+    and the date line is one line from either side.
+    """
+    X, result = np.ascontiguousarray(X, np.float64), np.empty((len(X), 3))
+    place = compiled("whiten").place_on_globe
+    sizes = workers.map(lambda rows: place(X[rows], period, result[rows]), len(X), 8)
+    return result, np.max(sizes, axis=0)

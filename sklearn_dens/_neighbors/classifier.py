@@ -175,7 +175,7 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
 
     def _keep(self, X: Any, weights: FloatArray | None, codes: IndexArray) -> None:
         self.rows_, self.row_weights_, self.row_classes_ = X, weights, codes
-        self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
+        self._neighborhood.index(self._workers())
 
     @derived
     def _neighborhood(self) -> Neighborhood:  # type: ignore[override]

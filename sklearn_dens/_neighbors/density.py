@@ -178,7 +178,7 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
         )
         if isinstance(source, Batch):
             self._store(estimate(source.X, weights=source.weights.frequencies))
-            self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
+            self._neighborhood  # noqa: B018 (made now, so that its errors come from fit)
             return
         total = source.weights.n_observations
 

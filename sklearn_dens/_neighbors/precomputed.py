@@ -30,8 +30,8 @@ def check_table(table: Any, square: bool) -> Any:
 class TableNeighborhood(Neighborhood):
     """Rows that are known by their distances. What a sparse graph lacks is far."""
 
-    def _build(self, workers: Workers) -> None:
-        self._table = DistanceTable(self._for_all_rows(None))
+    def _place_points(self, workers: Workers) -> None:
+        self._index = DistanceTable(self._for_all_rows(None))
 
     def search(self, X: Any, goal: Goal, consume: Consumer, workers: Workers) -> None:
         if issparse(X) and goal.weight:
@@ -47,4 +47,4 @@ class TableNeighborhood(Neighborhood):
                     f"X holds only {totals.min():g} for row {totals.argmin()}. Make it "
                     "with more neighbours, or lower n_neighbors."
                 )
-        self._table.search(X, goal, consume, workers)
+        super().search(X, goal, consume, workers)

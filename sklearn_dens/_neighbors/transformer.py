@@ -135,7 +135,7 @@ class NeighborsTransformer(
         self._learn_metric(
             Batch(np.empty((n, 0)) if self.metric == PRECOMPUTED else self.rows_)
         )
-        self._neighborhood  # noqa: B018 (built now, so that its errors come from fit)
+        self._neighborhood.index(self._workers())
         return self
 
     def transform(self, X: ArrayLike) -> Any:

@@ -198,9 +198,7 @@ class Haversine(_Spherical):
     """The angle between places, each a latitude and a longitude in radians."""
 
     def embed(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return np.concatenate(
-            workers.map(lambda rows: sphere.to_unit_vectors(X[rows]), len(X), 40)
-        )
+        return sphere.to_unit_vectors(X, workers=workers)
 
     def restore(self, points: FloatArray) -> FloatArray:
         return sphere.from_unit_vectors(points)

@@ -129,7 +129,10 @@ class NearestNeighbor(Distribution):
     @derived
     def _estimate(self) -> TextbookEstimate:
         return TextbookEstimate(
-            self._neighborhood, self.n_neighbors, self.lone_radius, self.resolution
+            self._neighborhood.merged(Workers()),
+            self.n_neighbors,
+            self.lone_radius,
+            self.resolution,
         )
 
     @derived

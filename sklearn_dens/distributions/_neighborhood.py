@@ -2,19 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
 
 from .._checks import check_integer
 from .._data.weights import total_weight
-from .._native.distinct import Copies, find_distinct
+from .._native.distinct import Copies, find_distinct, mean_multiplicity
 from .._native.listing import Members, RowLists, list_within
-from .._native.neighbors import Consumer, Goal, NeighborIndex, Neighbors, reach
+from .._native.neighbors import (
+    Consumer,
+    DistanceTable,
+    Goal,
+    NeighborIndex,
+    Neighbors,
+    check_range,
+    reach,
+)
 from .._native.threads import Workers
 from .._native.votes import Ballots, Balls, LocalMeans, Votes
 from .._typing import FloatArray, IndexArray
 from ._metrics import Metric
+
+# With up to this many rows at a random row's place, a search loses less time to the
+# ties than it would take to merge them.
+_MOST_MULTIPLICITY = 2
 
 
 def check_n_neighbors(n_neighbors: int, total: float) -> int:
@@ -29,11 +42,11 @@ def check_n_neighbors(n_neighbors: int, total: float) -> int:
 
 
 class Neighborhood:
-    """A search index over the distinct rows of positive weight, its "points".
+    """A search index over the rows of positive weight, its "points".
 
-    Copies of a row are one point with their total weight, so no search is slowed
-    by them, and a repeated row is the same as a weighted one. The points, and the
-    queries of every method, are in the space that `metric` embeds them in.
+    Where copies would slow a search, or after `merged`, the copies of a row are one
+    point with their total weight. The points, and the queries of every method, are
+    in the space that `metric` embeds them in.
     """
 
     def __init__(
@@ -43,28 +56,46 @@ class Neighborhood:
         self.total = total_weight(weights, X.shape[0])
         self._kept = None if weights is None or weights.all() else weights.nonzero()[0]
         self.n_rows = X.shape[0] if self._kept is None else len(self._kept)
-        self._copies = self._build(workers)
-        self._members, self._counts = Members(None, self._kept), None
         self.weights = self._kept_weights = self._of_kept(weights)
-        if self._copies is not None:
-            labels, starts, rows = self._copies
-            self._members = Members(
-                starts, rows if self._kept is None else self._kept[rows]
-            )
-            self.weights = self._counts = np.subtract(
-                starts[1:], starts[:-1], dtype=float
-            )
-            if weights is not None:
-                self.weights = np.bincount(labels, self._kept_weights).astype(
-                    np.float64
-                )
+        self._members = Members(None, self._kept)
+        self._copies: Copies | None = None
+        self._counts: FloatArray | None = None
+        self._index: NeighborIndex | DistanceTable | None = None
+        self._place_points(workers)
 
-    def _build(self, workers: Workers) -> Copies | None:
-        metric = self.metric
-        embedded = metric.embed(self.kept_rows, workers)
-        self.points, copies = find_distinct(embedded, workers)
-        self._index = NeighborIndex(self.points, workers, metric.p, metric.magnitude)
-        return copies
+    def _place_points(self, workers: Workers) -> None:
+        self.points = self.metric.embed(self.kept_rows, workers)
+        check_range(self.points, workers)
+        if mean_multiplicity(self.points) > _MOST_MULTIPLICITY:
+            self._merge(workers)
+
+    def _merge(self, workers: Workers) -> None:
+        self.points, self._copies = find_distinct(self.points, workers)
+        if self._copies is None:
+            return
+        labels, starts, rows = self._copies
+        self._members = Members(
+            starts, rows if self._kept is None else self._kept[rows]
+        )
+        self.weights = self._counts = np.subtract(starts[1:], starts[:-1], dtype=float)
+        if self._kept_weights is not None:
+            self.weights = np.bincount(labels, self._kept_weights).astype(np.float64)
+        self._index = None
+
+    def merged(self, workers: Workers) -> Neighborhood:
+        """Return the same rows as distinct points, which a density needs."""
+        if self._copies is not None:
+            return self
+        merged = copy.copy(self)
+        merged._merge(workers)
+        return self if merged._copies is None else merged
+
+    def index(self, workers: Workers) -> NeighborIndex | DistanceTable:
+        """Return the search structure, which is built on first use."""
+        if self._index is None:
+            p, magnitude = self.metric.p, self.metric.magnitude
+            self._index = NeighborIndex(self.points, workers, p, magnitude)
+        return self._index
 
     @property
     def kept_rows(self) -> FloatArray:
@@ -83,7 +114,8 @@ class Neighborhood:
 
     def search(self, X: Any, goal: Goal, consume: Consumer, workers: Workers) -> None:
         """Hand the neighbours of the queries to `consume`, a part at a time."""
-        self._index.search(X, goal, consume, workers)
+        with workers.held():
+            self.index(workers).search(X, goal, consume, workers)
 
     def _with_distances(self, consume: Consumer) -> Consumer:
         """Return a consumer that turns lengths into distances first."""

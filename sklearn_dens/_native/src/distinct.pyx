@@ -3,25 +3,54 @@
 import numpy as np
 
 from libc.stdint cimport uint64_t
+from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
+from probes cimport draw_index
 from simd cimport prefetch
+
+cdef struct Tally:
+    uint64_t hash
+    Py_ssize_t count
+
+
+cdef inline uint64_t hash_of(const double* row, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef uint64_t word, total = 0
+    cdef double value
+    for j in range(d):
+        value = row[j] + 0.0  # -0.0 becomes 0.0
+        memcpy(&word, &value, 8)
+        word += <uint64_t>j * 0x9E3779B97F4A7C15ULL
+        word = (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
+        total += (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
+    return total ^ total >> 32
 
 
 def hash_rows(const double[:, ::1] X, uint64_t[::1] hashes):
     """Give equal rows equal hashes."""
-    cdef Py_ssize_t i, j
-    cdef uint64_t word, total
-    cdef double value
+    cdef Py_ssize_t i
     with nogil:
         for i in range(X.shape[0]):
-            total = 0
-            for j in range(X.shape[1]):
-                value = X[i, j] + 0.0  # -0.0 becomes 0.0
-                memcpy(&word, &value, 8)
-                word += <uint64_t>j * 0x9E3779B97F4A7C15ULL
-                word = (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
-                total += (word ^ word >> 32) * 0xD6E8FEB86659FD93ULL
-            hashes[i] = total ^ total >> 32
+            hashes[i] = hash_of(&X[i, 0], X.shape[1])
+
+
+def count_equal_pairs(const double[:, ::1] X, Py_ssize_t n_draws):
+    """Draw rows with replacement; return how many pairs of them have equal hashes."""
+    cdef Py_ssize_t row, n_pairs = 0
+    cdef uint64_t found, slot, state = 0, low = (4 << int(n_draws).bit_length()) - 1
+    cdef Tally* table = <Tally*>calloc(low + 1, sizeof(Tally))
+    if table == NULL:
+        raise MemoryError("Cannot allocate a hash table.")
+    for _ in range(n_draws):
+        row = draw_index(&state, X.shape[0])
+        found = hash_of(&X[row, 0], X.shape[1])
+        slot = found & low
+        while table[slot].count and table[slot].hash != found:
+            slot = (slot + 1) & low
+        n_pairs += table[slot].count
+        table[slot] = Tally(found, table[slot].count + 1)
+    free(table)
+    return n_pairs
 
 
 def number_rows(

@@ -1,21 +1,22 @@
-"""The scan for NaN and infinity that every input goes through."""
+"""The scan for NaN, infinity and huge values that every input goes through."""
 
-from simd cimport LANES, lane_sum, load, splat, vec
+from libc.math cimport fabs
+from simd cimport LANES, bits, less_equal, load, mask, splat, vabs
 
 
-def all_finite(const double[::1] values):
-    """Return whether no value is NaN or infinite: only then is each 0 * x zero."""
+def all_within(const double[::1] values, double limit):
+    """Return whether no magnitude is above `limit`, or NaN."""
     cdef Py_ssize_t i, v, n = values.shape[0]
     cdef Py_ssize_t n_blocks = n // (4 * LANES)
-    cdef vec zeros[4]
-    cdef double zero = 0
+    cdef mask lanes = less_equal(splat(0), splat(0))
+    cdef bint result
     with nogil:
-        for v in range(4):
-            zeros[v] = splat(0)
         for i in range(n_blocks):
             for v in range(4):
-                zeros[v] += 0.0 * load(&values[(4 * i + v) * LANES])
+                lanes &= less_equal(
+                    vabs(load(&values[(4 * i + v) * LANES])), splat(limit)
+                )
+        result = bits(lanes) == (1 << LANES) - 1
         for i in range(n_blocks * 4 * LANES, n):
-            zero += 0.0 * values[i]
-        zero += lane_sum(zeros[0] + zeros[1] + zeros[2] + zeros[3])
-    return zero == 0
+            result &= fabs(values[i]) <= limit
+    return result

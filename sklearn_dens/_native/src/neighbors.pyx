@@ -13,7 +13,7 @@ from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 from nearest cimport (
     Candidate,
     Goal,
@@ -39,7 +39,7 @@ from norms cimport (
     largest_difference,
     minkowski,
 )
-from packet cimport Packet, walk_packet
+from packet cimport Packet, finish_packet, walk_packet
 from simd cimport LANES, lowest_bit, prefetch
 from ties cimport tie_share
 
@@ -50,24 +50,28 @@ cdef enum:
     CACHE_LINE = 64
 
 cdef double SMALLEST_SQUARE = 1e-290  # a smaller sum may have lost terms to underflow
+cdef double SMALL_VALUE = 1e-125  # the square of its last digit is more than that
 
 
 cdef Py_ssize_t gather_packet(
     const Space* space, const Goal* goal, Batch* batch, Packet* packet
 ) except -1 nogil:
     """Collect the candidates of up to LANES queries; return the rough nanoseconds."""
-    cdef Py_ssize_t j, q, n = batch.size, d = space.n_features
+    cdef Py_ssize_t j, q, n_scanned, n = batch.size, d = space.n_features
     for q in range(LANES):
         for j in range(d):
             packet.queries[j * LANES + q] = batch.queries[min(q, n - 1) * d + j]
-    # A constant norm, or number of columns, lets the compiler simplify the loops.
+    # A constant norm lets the compiler simplify the loops.
     if space.norm.kind == MANHATTAN:
-        return d * walk_packet(space, goal, packet, n, d, MANHATTAN)
-    if space.norm.kind == CHEBYSHEV:
-        return d * walk_packet(space, goal, packet, n, d, CHEBYSHEV)
-    if space.norm.kind == MINKOWSKI:
-        return 10 * d * walk_packet(space, goal, packet, n, d, MINKOWSKI)
-    return d * walk_packet(space, goal, packet, n, d, EUCLIDEAN)
+        n_scanned = walk_packet(space, goal, packet, n, d, MANHATTAN)
+    elif space.norm.kind == CHEBYSHEV:
+        n_scanned = walk_packet(space, goal, packet, n, d, CHEBYSHEV)
+    elif space.norm.kind == MINKOWSKI:
+        n_scanned = 10 * walk_packet(space, goal, packet, n, d, MINKOWSKI)
+    else:
+        n_scanned = walk_packet(space, goal, packet, n, d, EUCLIDEAN)
+    finish_packet(space, goal, packet)
+    return d * n_scanned
 
 
 cdef Py_ssize_t gather_batch(
@@ -170,20 +174,25 @@ cdef class Searcher:
         """Turn candidates into neighbours; fail if their squares were out of range."""
         cdef Py_ssize_t i, d = self.space.n_features
         cdef Candidate* items = nearest.items
-        cdef double square, length = 1 / self.unit
+        cdef double square, least = -1, length = 1 / self.unit
         if nearest.size <= min(goal.enough, 2 * goal.expected):  # none worth dropping
             sort(nearest)
-        elif nearest.size > nearest.n_sorted:
+        else:
             settle(nearest, goal)
-        if self.filter.panels != NULL:
+        if self.filter.panels != NULL or self.space.norm.kind == MINKOWSKI:
             for i in range(nearest.size):
                 prefetch(self.space.points + items[i].point * d)
+        if self.filter.panels != NULL:
             remeasure(&self.space, scaled_query, nearest)
             finish_sort(nearest, 1)
         if self.space.norm.kind == EUCLIDEAN:
+            # Only beside a small value can a square be too small and yet not 0.
+            for i in range(d):
+                if fabs(scaled_query[i]) < SMALL_VALUE:
+                    least = SMALLEST_SQUARE
             for i in range(nearest.size):
                 square = items[i].distance
-                if not SMALLEST_SQUARE < square < 1e308 and largest_difference(
+                if not least < square < 1e308 and largest_difference(
                     query, &self.points[items[i].point, 0], d
                 ):
                     return False
@@ -215,7 +224,7 @@ cdef class Searcher:
         cdef Py_ssize_t q, ahead, work = 0, d = self.space.n_features
         cdef Py_ssize_t size, usual = goal.expected, n_rows = rows.shape[0]
         cdef const double* query
-        cdef Lists found = Lists(n_rows)
+        cdef Lists found = Lists(n_rows, goal.expected)
         cdef bint filtered = self.filter.panels != NULL
         cdef Batch batch
         memset(&batch, 0, sizeof(Batch))
@@ -230,10 +239,7 @@ cdef class Searcher:
         memset(batch.framed, 0, GROUP * d * sizeof(float))
         try:
             with nogil:
-                reserve(&found.all, min(n_rows * goal.expected, MAX_FOUND))
-                while found.count < n_rows and (
-                    work < MAX_WORK and found.all.size < MAX_FOUND
-                ):
+                while found.wants_more() and work < MAX_WORK:
                     size = LANES
                     if filtered and usual:  # long lists make short batches
                         size = min(<Py_ssize_t>BATCH, 1 + MAX_FOUND // usual)
@@ -259,7 +265,7 @@ cdef class Searcher:
                             self.scan_all(&goal, query, &batch.nearest[q])
                             work += self.points.shape[0] * (20 + 2 * d)
                         found.add(&goal, &batch.nearest[q])
-                    usual = 1 + found.all.size // found.count
+                    usual = 1 + found.size // found.count
             return found.fields()
         finally:
             free(room)
@@ -281,12 +287,12 @@ def select(
     """
     cdef Goal goal = read_goal(wanted, 1)
     cdef Py_ssize_t e, first, point
-    cdef Lists found = Lists(rows.shape[0])
+    cdef Lists found = Lists(rows.shape[0], goal.expected)
     cdef Nearest nearest
     memset(&nearest, 0, sizeof(Nearest))
     try:
         with nogil:
-            while found.count < rows.shape[0] and found.all.size < MAX_FOUND:
+            while found.wants_more():
                 restart(&nearest, &goal, goal.radius, tie_share(0, 1))
                 first = starts[rows[found.count]]
                 for e in range(first, starts[rows[found.count] + 1]):
@@ -330,43 +336,47 @@ cdef inline void* align(void* address) noexcept nogil:
 cdef class Lists:
     """The finished lists of `count` queries, one after another."""
 
-    cdef Nearest all
-    cdef Py_ssize_t count
-    cdef Py_ssize_t[::1] starts
-    cdef double[::1] magnitudes
+    cdef Py_ssize_t count, size
+    cdef Py_ssize_t[::1] starts, points
+    cdef double[::1] distances, magnitudes
 
-    def __init__(self, Py_ssize_t n_queries):
+    def __init__(self, Py_ssize_t n_queries, Py_ssize_t usual):
+        cdef Py_ssize_t room = min(n_queries * (usual + usual // 2 + 1), MAX_FOUND)
         self.starts = np.zeros(n_queries + 1, np.intp)
         self.magnitudes = np.empty(n_queries)
+        self.points, self.distances = np.empty(room, np.intp), np.empty(room)
 
-    def __dealloc__(self):
-        free(self.all.items)
+    cdef bint wants_more(self) noexcept nogil:
+        return self.count < self.magnitudes.shape[0] and self.size < MAX_FOUND
+
+    cdef int make_room(self, Py_ssize_t needed) except -1 with gil:
+        """Make room for the lists to come, if they are like those so far."""
+        cdef Py_ssize_t likely = needed * self.starts.shape[0] // (self.count + 1)
+        cdef Py_ssize_t room = needed // 2 + max(min(likely, MAX_FOUND), needed)
+        points, distances = np.empty(room, np.intp), np.empty(room)
+        points[:self.size] = self.points.base[:self.size]
+        distances[:self.size] = self.distances.base[:self.size]
+        self.points, self.distances = points, distances
+        return 0
 
     cdef int add(self, const Goal* goal, const Nearest* nearest) except -1 nogil:
-        cdef Py_ssize_t size = nearest.size
+        cdef Py_ssize_t i, first = self.size, size = nearest.size
         if not goal.expected:
             while size and nearest.items[size - 1].distance > goal.radius:
                 size -= 1
-        if size:
-            reserve(&self.all, size)
-            memcpy(
-                self.all.items + self.all.size, nearest.items, size * sizeof(Candidate)
-            )
-        self.all.size, self.count = self.all.size + size, self.count + 1
-        self.starts[self.count] = self.all.size
+        if first + size > self.points.shape[0]:
+            self.make_room(first + size)
+        for i in range(size):
+            self.points[first + i] = nearest.items[i].point
+            self.distances[first + i] = nearest.items[i].distance
+        self.size, self.count = first + size, self.count + 1
+        self.starts[self.count] = self.size
         return 0
 
     cdef tuple fields(self):
-        cdef Py_ssize_t i, size = self.all.size
-        cdef Py_ssize_t[::1] points = np.empty(size, np.intp)
-        cdef double[::1] distances = np.empty(size)
-        with nogil:
-            for i in range(size):
-                points[i] = self.all.items[i].point
-                distances[i] = self.all.items[i].distance
-        return (
-            self.starts.base[:self.count + 1],
-            points.base,
-            distances.base,
-            self.magnitudes.base[:self.count],
-        )
+        points = self.points.base[:self.size]
+        distances = self.distances.base[:self.size]
+        if 2 * self.size < self.points.shape[0]:  # a caller may keep many of them
+            points, distances = points.copy(), distances.copy()
+        starts = self.starts.base[:self.count + 1]
+        return starts, points, distances, self.magnitudes.base[:self.count]

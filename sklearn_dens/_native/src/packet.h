@@ -1,4 +1,4 @@
-/* Comparisons that end in a word of bits. */
+/* Comparisons that end in a word of bits, and numbers that carry a tag. */
 #ifndef SKLEARN_DENS_PACKET_H
 #define SKLEARN_DENS_PACKET_H
 
@@ -12,5 +12,11 @@ SIMD unsigned lanes_within(vec a, vec b) {
     return bits(less_equal(a, b));
 #endif
 }
+
+/* A tag takes the place of a finite number's last bits, which hardly moves it. */
+#define LAST_TAG 1023
+
+SIMD vec with_tag(vec x, int64_t tag) { return (vec)(((mask)x & ~LAST_TAG) | tag); }
+SIMD int64_t tag_of(vec x, int lane) { return ((mask)x)[lane] & LAST_TAG; }
 
 #endif

@@ -3,42 +3,48 @@
 # A packet of nearby queries, one a lane, walks the tree as one. So they share each
 # branch, which is what a walk mostly costs. If any lane has a point within its bound,
 # the point's distances to all lanes are held, as one vector. For a few neighbours, a
-# sorting network keeps each lane's least distances and so its bound; most held points
-# are then out of bounds before they reach a list. For many, the lists are pruned as
-# they grow.
+# sorting network keeps each lane's least distances and so its bound. They are tagged
+# with the places of their points, so the network ends with the lists in order, unless
+# it had no room for their ties. For many neighbours, the lists are pruned as they grow.
 
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
-from nearest cimport MAX_WAITING, Goal, Nearest, Space, prune, reserve
+from nearest cimport MAX_WAITING, Goal, Nearest, Space, finish_sort, prune, reserve
 from norms cimport (
     MINKOWSKI, Kind, Norm, Terms, add_term, clear, measure_boxes, reduced,
     rough_minkowski,
 )
 from simd cimport (
-    LANES, load, lowest_bit, splat, store, vec, vmax, vmin
+    LANES, load, lowest_bit, prefetch, splat, store, vec, vmax, vmin
 )
 
 cdef extern from "packet.h" nogil:
+    enum: LAST_TAG
     unsigned lanes_within(vec a, vec b)
+    vec with_tag(vec x, Py_ssize_t tag)
+    Py_ssize_t tag_of(vec x, int lane)
     int count_bits "__builtin_popcount" (unsigned word)
 
 cdef enum:
     STEP = 4  # points that pass through the network at once, to hide its latency
     MAX_LEAST = 80  # the longest network; beyond it, pruning lists is quicker
+    SPARE = 2  # ranks beyond the goal: for a tie, and to show that no more follow
     MAX_LEAF = 64  # a bit of a word each
-    MAX_HELD = 512
+    MAX_HELD = 960  # a tag each
     PER_WORD = 64 // LANES
 
 cdef struct Packet:
     double bounds[LANES]  # negative in a lane without a query
     double floors[LANES]
     double slacks[LANES]
-    double least[MAX_LEAST][LANES]  # ascending
+    double least[MAX_LEAST + SPARE][LANES]  # ascending
     double held[MAX_HELD + PER_WORD][LANES]
     double gaps[LANES * MAX_WAITING][LANES]  # the distances to the waiting nodes
     Py_ssize_t positions[MAX_HELD + STEP]  # of the held points, in tree order
     Py_ssize_t waiting[LANES * MAX_WAITING]
     Py_ssize_t n_held, n_waiting, n_scanned
+    bint has_all  # whether the network's tags refer to all the points found
     double* queries  # a vector a column
     Nearest* nearest  # of each lane
 
@@ -89,44 +95,61 @@ cdef inline void hold_points(
     Kind kind,
 ) noexcept nogil:
     """Hold the chosen points of a leaf, with their distances to every lane."""
-    cdef Py_ssize_t i, j, n_held = packet.n_held, stride = space.stride
+    cdef Py_ssize_t i, j, done = packet.n_held, n_held = done, stride = space.stride
     cdef Py_ssize_t first = space.nodes[leaf].start
     cdef Py_ssize_t size = space.nodes[leaf].stop - first
+    cdef Py_ssize_t* positions = packet.positions
     cdef const double* queries = packet.queries
-    cdef const double* point
+    cdef const double* points[STEP]
     cdef vec x
-    cdef Terms terms
-    chosen &= ~0ULL >> (64 - size)
-    while chosen:
-        i = first + lowest_bit(chosen)
-        chosen &= chosen - 1
-        point = space.columns + i
-        if kind == MINKOWSKI:
-            x = rough_minkowski(queries, point, stride, d, space.norm.power)
-        else:
-            clear(&terms)
-            for j in range(d):
-                x = load(queries + j * LANES) - point[j * stride]
-                add_term(&terms, x, kind, &space.norm)
-            x = reduced(&terms, kind, &space.norm)
-        store(packet.held[n_held], x)
-        packet.positions[n_held] = i
-        n_held += 1
+    cdef Terms terms[STEP]
+    if chosen == ~0ULL:
+        for i in range(size):
+            positions[n_held + i] = first + i
+        n_held += size
+    else:
+        chosen &= ~0ULL >> (64 - size)
+        while chosen:
+            positions[n_held] = first + lowest_bit(chosen)
+            chosen &= chosen - 1
+            n_held += 1
     packet.n_held, packet.n_scanned = n_held, packet.n_scanned + size
+    if kind == MINKOWSKI:
+        for i in range(done, n_held):
+            prefetch(space.order + positions[i])
+            points[0] = space.columns + positions[i]
+            x = rough_minkowski(queries, points[0], stride, d, space.norm.power)
+            store(packet.held[i], x)
+        return
+    for i in range(STEP):
+        positions[n_held + i] = first
+    while done < n_held:
+        for i in range(STEP):
+            prefetch(space.order + positions[done + i])
+            points[i] = space.columns + positions[done + i]
+            clear(&terms[i])
+        for j in range(d):
+            x = load(queries + j * LANES)
+            for i in range(STEP):
+                add_term(&terms[i], x - points[i][j * stride], kind, &space.norm)
+        for i in range(STEP):
+            store(packet.held[done + i], reduced(&terms[i], kind, &space.norm))
+        done += STEP
 
 
 cdef inline void tighten(
     Packet* packet, const Goal* goal, Py_ssize_t first
 ) noexcept nogil:
     """Pass the points held from `first` on through the network; lower the bounds."""
-    cdef Py_ssize_t i, rank, n_least = goal.enough, n_held = packet.n_held
+    cdef Py_ssize_t i, rank, n_least = goal.enough + SPARE, n_held = packet.n_held
     cdef vec least, lower
     cdef vec x[STEP]
     for i in range(STEP):
         store(packet.held[n_held + i], splat(INFINITY))
     while first < n_held:
         for i in range(STEP):
-            x[i] = load(packet.held[first + i])
+            x[i] = vmin(load(packet.held[first + i]), splat(DBL_MAX))
+            x[i] = with_tag(x[i], first + i)
         for rank in range(n_least):
             least = load(packet.least[rank])
             for i in range(STEP):
@@ -135,9 +158,44 @@ cdef inline void tighten(
                 least = lower
             store(packet.least[rank], least)
         first += STEP
-    least = load(packet.least[n_least - 1]) * load(packet.slacks)
-    least = vmax(least, load(packet.floors))
+    least = with_tag(load(packet.least[goal.enough - 1]), LAST_TAG)
+    least = vmax(least * load(packet.slacks), load(packet.floors))
     store(packet.bounds, vmin(least, load(packet.bounds)))
+
+
+cdef inline int read_network(
+    const Space* space, const Goal* goal, Packet* packet
+) except -1 nogil:
+    """Fill and close each lane whose last rank is out of bounds."""
+    cdef Py_ssize_t lane, rank, place, size, last = goal.enough + SPARE - 1
+    cdef vec bounds = load(packet.bounds)
+    cdef unsigned crowded = lanes_within(with_tag(load(packet.least[last]), 0), bounds)
+    cdef Nearest* nearest
+    for lane in range(LANES):
+        if crowded >> lane & 1 or packet.bounds[lane] < 0:
+            continue
+        nearest, size = &packet.nearest[lane], 0
+        reserve(nearest, last)
+        for rank in range(last):
+            place = tag_of(load(packet.least[rank]), lane)
+            nearest.items[size].distance = packet.held[place][lane]
+            nearest.items[size].point = space.order[packet.positions[place]]
+            size += packet.held[place][lane] <= packet.bounds[lane]
+        nearest.size = nearest.n_sorted = size
+        finish_sort(nearest, 1)  # the tags may have swapped distances that nearly tie
+        packet.bounds[lane] = -1
+    return 0
+
+
+cdef inline int finish_packet(
+    const Space* space, const Goal* goal, Packet* packet
+) except -1 nogil:
+    """Move what is still held to the lists."""
+    if packet.has_all and packet.n_held >= goal.enough + SPARE:
+        read_network(space, goal, packet)
+    if lanes_within(splat(0), load(packet.bounds)):
+        hand_over(space, packet)
+    return 0
 
 
 cdef inline int hand_over(const Space* space, Packet* packet) except -1 nogil:
@@ -162,7 +220,7 @@ cdef inline int hand_over(const Space* space, Packet* packet) except -1 nogil:
             nearest.items[nearest.size].point = space.order[packet.positions[i]]
             nearest.size += 1
         first += PER_WORD
-    packet.n_held = 0
+    packet.n_held, packet.has_all = 0, False
     return 0
 
 
@@ -243,7 +301,7 @@ cdef inline Py_ssize_t walk_packet(
     Py_ssize_t d,
     Kind kind,
 ) except -1 nogil:
-    """Gather the candidates of `n_queries` lanes; return the points scanned."""
+    """Hold the candidates of `n_queries` lanes; return the points scanned."""
     cdef Py_ssize_t i, node, child
     cdef unsigned wanted[2]
     cdef unsigned lanes, left_first
@@ -256,9 +314,10 @@ cdef inline Py_ssize_t walk_packet(
         packet.bounds[i] = packet.nearest[i].bound if i < n_queries else -1
         packet.floors[i] = packet.nearest[i].floor
         packet.slacks[i] = packet.nearest[i].slack
-    if goal.enough <= MAX_LEAST:
-        for i in range(goal.enough):
-            store(packet.least[i], splat(INFINITY))
+    packet.has_all = 0 < goal.enough <= MAX_LEAST
+    if packet.has_all:
+        for i in range(goal.enough + SPARE):
+            store(packet.least[i], splat(DBL_MAX))
     if goal.expected:
         visit_homes(space, goal, packet, (1 << n_queries) - 1, d, kind)
     else:
@@ -281,5 +340,4 @@ cdef inline Py_ssize_t walk_packet(
         i = 2 * count_bits(left_first) >= count_bits(wanted[0] | wanted[1])
         postpone(packet, child + i, gaps[i], wanted[i] != 0)
         postpone(packet, child + 1 - i, gaps[1 - i], wanted[1 - i] != 0)
-    hand_over(space, packet)
     return packet.n_scanned

@@ -10,6 +10,7 @@ import numpy as np
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
+from probes cimport draw_index
 from simd cimport (
     LANES, bits, lane_max, lane_min, lane_sum, less, load, splat, vec, vmax, vmin, where
 )
@@ -102,10 +103,9 @@ cdef inline double choose_cut(
     With heavy tails, the plain middle would peel off one outlier a level.
     """
     cdef double value, low = upper, high = lower
-    cdef uint64_t random = n
+    cdef uint64_t state = n
     for _ in range(N_PROBES):
-        random = random * 6364136223846793005ULL + 1442695040888963407ULL
-        value = values[<Py_ssize_t>((random >> 12) * (1.0 / (1ULL << 52)) * n)]
+        value = values[draw_index(&state, n)]
         low, high = min(low, value), max(high, value)
     value = min(max(0.5 * lower + 0.5 * upper, low), high)
     return value if value > lower else nextafter(lower, INFINITY)

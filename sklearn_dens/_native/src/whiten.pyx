@@ -1,15 +1,34 @@
-"""Whiten or normalise rows, each by the same arithmetic wherever it stands.
+"""Map rows to where a metric is Euclidean, each by the same arithmetic.
 
 BLAS makes no such promise, and a query must stay at distance 0 from an equal row.
 """
 
-from libc.math cimport fabs, sqrt
-from simd cimport LANES, load, splat, store, vec
+import numpy as np
+
+from rows cimport n_groups
+from simd cimport (
+    LANES, bits, equal, lane_max, load, lowest_bit, splat, store, vabs, vec, vmax, vsqrt
+)
+from trig cimport Circle, circle_of, cosine_and_sine, load_some, reduced, store_some
 
 cdef enum:
     ROWS = 4  # at once, to hide the latency of their sums
 
 N_LANES = LANES
+
+
+def standardize(
+    const double[:, ::1] X,
+    const double[::1] origin,
+    const double[::1] factors,
+    double[:, ::1] out,
+):
+    """Write ``(X - origin) * factors``."""
+    cdef Py_ssize_t i, j
+    with nogil:
+        for i in range(X.shape[0]):
+            for j in range(X.shape[1]):
+                out[i, j] = (X[i, j] - origin[j]) * factors[j]
 
 
 def whiten(
@@ -19,45 +38,72 @@ def whiten(
     double[:, ::1] out,
 ):
     """Write ``(X - origin) @ upper``; `upper` is triangular, and padded to LANES."""
-    cdef Py_ssize_t i = 0, j, k, r, lane, last = X.shape[0] - 1, d = X.shape[1]
-    cdef const double* rows[ROWS]
-    cdef double values[LANES]
+    cdef Py_ssize_t i = 0, j, k, r, last = X.shape[0] - 1, d = X.shape[1]
+    cdef double[:, ::1] offsets = np.empty((ROWS, d))
     cdef vec sums[ROWS]
     with nogil:
         while i <= last:
-            for r in range(ROWS):
-                rows[r] = &X[min(i + r, last), 0]
-            for k in range(upper.shape[1] // LANES):
+            for j in range(d):
+                for r in range(ROWS):
+                    offsets[r, j] = X[min(i + r, last), j] - origin[j]
+            for k in range(n_groups(d)):
                 for r in range(ROWS):
                     sums[r] = splat(0)
                 for j in range(min(d, (k + 1) * LANES)):
                     for r in range(ROWS):
-                        sums[r] += (rows[r][j] - origin[j]) * load(&upper[j, k * LANES])
+                        sums[r] += offsets[r, j] * load(&upper[j, k * LANES])
                 for r in range(ROWS):
-                    store(values, sums[r])
-                    for lane in range(min(<Py_ssize_t>LANES, d - k * LANES)):
-                        out[min(i + r, last), k * LANES + lane] = values[lane]
+                    store_some(
+                        &out[min(i + r, last), k * LANES], 1, d - k * LANES, sums[r]
+                    )
             i += ROWS
 
 
 def normalize(const double[:, ::1] X, double[:, ::1] out):
     """Scale rows to length 1; return the first row of zeros, or -1."""
-    cdef Py_ssize_t i, j, d = X.shape[1]
-    cdef double largest, total
+    cdef Py_ssize_t i = 0, j, n = X.shape[0], d = X.shape[1]
+    cdef double[:, ::1] columns = np.empty((d, LANES))  # a row a lane
+    cdef unsigned zeros = 0
+    cdef vec x, largest, total
     with nogil:
-        for i in range(X.shape[0]):
-            largest, total = 0, 0
+        while i < n:
+            largest = total = splat(0)
             for j in range(d):
-                largest = max(largest, fabs(X[i, j]))
-            if not largest:
-                with gil:
-                    return i
+                x = load_some(&X[i, j], d, n - i)
+                store(&columns[j, 0], x)
+                largest = vmax(largest, vabs(x))
+            zeros = bits(equal(largest, splat(0)))
+            if zeros:
+                break
             for j in range(d):
                 # Exact multiples of a row have the same quotients, and none overflows.
-                out[i, j] = X[i, j] / largest
+                x = load(&columns[j, 0]) / largest
+                store(&columns[j, 0], x)
+                total += x * x
+            total = vsqrt(total)
             for j in range(d):
-                total += out[i, j] * out[i, j]
-            total = sqrt(total)
-            for j in range(d):
-                out[i, j] /= total
-    return -1
+                store_some(&out[i, j], d, n - i, load(&columns[j, 0]) / total)
+            i += LANES
+    return i + lowest_bit(zeros) if zeros else -1
+
+
+def place_on_globe(const double[:, ::1] X, double period, double[:, ::1] out):
+    """Turn (latitude, longitude) into (x, y, z); return the largest size of each."""
+    cdef Py_ssize_t i = 0, j, n = X.shape[0]
+    cdef Circle circle = circle_of(period)
+    cdef vec angles
+    cdef vec cosines[2]
+    cdef vec sines[2]
+    cdef vec largest[2]
+    largest[0] = largest[1] = splat(0)
+    with nogil:
+        while i < n:
+            for j in range(2):
+                angles = load_some(&X[i, j], 2, n - i)
+                largest[j] = vmax(vabs(angles), largest[j])
+                cosine_and_sine(reduced(angles, circle), circle, &cosines[j], &sines[j])
+            store_some(&out[i, 0], 3, n - i, cosines[0] * cosines[1])
+            store_some(&out[i, 1], 3, n - i, cosines[0] * sines[1])
+            store_some(&out[i, 2], 3, n - i, sines[0])
+            i += LANES
+    return lane_max(largest[0]), lane_max(largest[1])
