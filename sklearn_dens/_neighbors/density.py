@@ -15,6 +15,7 @@ from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ..distributions import NearestNeighbor
+from ..distributions._heaps import effective_steps
 from ..distributions._metrics import LEARNED
 from ..distributions._neighborhood import Neighborhood
 from .automatic_k import automatic_k
@@ -43,7 +44,7 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
         K, in units of sample weight. "auto" is :math:`N^{4 / (d + 4)}` for d
         columns, but at most :math:`\sqrt{N}`, and at least 5 if N is 10 or more. It
         counts independent observations, so it grows with survey weights and
-        duplicates, and it is more than any of many heaped values can supply alone.
+        duplicates.
     metric : str, default="minkowski"
         "euclidean", "manhattan", "chebyshev" or "minkowski"; "seuclidean" or
         "mahalanobis", which `fit` learns; "haversine", for (latitude, longitude) in
@@ -52,7 +53,8 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
     p : float, default=2
         The power of "minkowski", from 1 to infinity. At 2 it is Euclidean.
     resolution : "auto", float or one a column, default="auto"
-        The step to which each column was recorded; 0 is exact.
+        The step to which each column was recorded; 0 is exact. Where many rows are
+        heaped on round numbers, "auto" is the interval that a heap stands for.
     constant_scale : "auto", float or one a column, default="auto"
         The standard deviation of a constant column, for a metric that is learned. If
         all training rows are equal, a ball grows to the length of this vector. "auto"
@@ -158,11 +160,13 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
         steps = self._by_position("resolution", "auto")
         if isinstance(k, str) or not isinstance(source, Batch):
             sample = source.sample()
-            schema = self._schema(sample.X, sample.weights.frequencies)
-            self.resolution_ = steps = schema.resolution  # type: ignore[assignment]
+            X, weights = sample.X, sample.weights.frequencies
+            schema = self._schema(X, weights)
+            steps = effective_steps(schema, X, weights, steps)
+            self.resolution_ = steps
         if isinstance(k, str):
             check_option("n_neighbors, if not an integer,", k, ["auto"])
-            k = automatic_k(source.weights, sample, schema, self._workers())
+            k = automatic_k(source.weights, sample, schema)
         self._check_k(k, source)
         self._learn_metric(source)
         scales = self._constant_scale()

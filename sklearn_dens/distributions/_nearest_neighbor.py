@@ -18,6 +18,7 @@ from .._typing import FloatArray
 from ._arrays import check_array, check_rows
 from ._base import Distribution
 from ._density import read_only
+from ._heaps import effective_steps
 from ._metrics import make_metric
 from ._neighborhood import Neighborhood, check_n_neighbors
 from ._tapered import TaperedDensity
@@ -103,9 +104,9 @@ class NearestNeighbor(Distribution):
     def resolution(self) -> FloatArray:
         """The step to which each column was recorded; 0 if it is exact."""
         rows, weights = drop_weightless(self.points, self.weights)
-        return read_only(
-            Schema(rows, weights, resolution=self._given_resolution).resolution
-        )
+        given = self._given_resolution
+        schema = Schema(rows, weights, resolution=given)
+        return read_only(effective_steps(schema, rows, weights, given))
 
     @property
     def domain(self) -> Domain:

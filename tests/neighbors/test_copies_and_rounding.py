@@ -42,33 +42,52 @@ def test_a_frequency_table_and_a_point_mass_keep_their_counts():
     assert KNNDensity().fit(half_zeros).n_neighbors_ == 100
 
 
+@pytest.fixture(scope="module")
 def wages():
     rows = np.random.default_rng(0).permutation(data("AER", "CPS1988")[["wage"]])
-    return rows[:21_000], rows[21_000:]
+    return rows[:21_000], rows[21_000:24_000]
 
 
-def test_wages_win_nothing_through_ties():
-    X, fresh = wages()
-    model = KNNDensity().fit(X)
+@pytest.mark.parametrize("k", [1, 5, "auto"])
+def test_wages_win_nothing_through_ties(wages, k):
+    X, fresh = wages
+    model = KNNDensity(k).fit(X)
     assert model.score(fresh) < HistogramDensity().fit(X).score(fresh)
     off_the_heaps = fresh * np.random.default_rng(1).lognormal(0, 0.02, fresh.shape)
     assert model.score(fresh) == pytest.approx(model.score(off_the_heaps), abs=0.05)
 
 
+@pytest.mark.parametrize("share", [0.3, 0.6])
+def test_the_resolution_is_what_a_heap_stands_for(share):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 500, (4000, 1))
+    X = np.where(rng.random(X.shape) < share, 5 * (X // 5), X)
+    step = KNNDensity(2).fit(X).resolution_
+    assert 5 * share < step[0] < 10 * share
+    values, counts = np.unique(X, return_counts=True)
+    weighted = KNNDensity().fit(1000 * values[:, None], sample_weight=counts)
+    assert_allclose(weighted.resolution_, 1000 * step)
+    assert KNNDensity(2, resolution=0).fit(X).resolution_ == 0
+
+
+def test_counts_and_point_masses_are_no_heaps():
+    rng = np.random.default_rng(0)
+    zeros_amid = rng.normal(size=2000) * rng.integers(2, size=2000)
+    X = np.column_stack([rng.geometric(0.8, 2000), rng.poisson(3, 2000), zeros_amid])
+    assert_allclose(KNNDensity(2).fit(X).resolution_, [1, 1, 0])
+
+
 @pytest.mark.parametrize(("k", "resolution"), [(2, "auto"), (5, 25)])
-def test_no_ball_on_wages_is_narrower_than_the_resolution(k, resolution):
-    X, fresh = wages()
+def test_no_ball_on_wages_is_narrower_than_the_resolution(wages, k, resolution):
+    X, fresh = wages
     model, queries = KNNDensity(k, resolution=resolution).fit(X), fresh[:300] + 1e-4
     step = model.resolution_[0]
     assert step >= 0.0099
     inside = np.sum(np.abs(queries - X.T) <= step / 2, axis=1)
-    ceiling, found = (
-        np.log(np.maximum(inside, k) / len(X) / step),
-        model.score_samples(queries),
-    )
+    ceiling = np.log(np.maximum(inside, k) / len(X) / step)
+    found = model.score_samples(queries)
     assert np.all(found <= ceiling + 1e-12)
-    if resolution == 25:  # most balls would be narrower
-        assert np.mean(np.isclose(found, ceiling)) > 0.8
+    assert np.mean(np.isclose(found, ceiling)) > 0.8  # most balls would be narrower
 
 
 def test_a_ball_grows_to_the_resolution_in_memory_and_on_dask():
