@@ -108,10 +108,10 @@ class GaussianComponents(SplittableFamily):
         start = {"means": means, "root": root, "whitening": whitening}
         # Clusters of one rounded value each are a poor local maximum, unless they
         # start wide enough to overlap.
-        stretch = resolution_floor.uncharged_stretch
-        start = (
-            self._floored(start, stretch) if len(sizes) > 1 else self._floored(start)
-        )
+        if len(sizes) > 1:
+            start = self._floored(start, resolution_floor.uncharged_stretch)
+        else:
+            start = self._floored(start)
         return {**start, "anchor": start["root"]}
 
     def _fill_by_cluster(
@@ -144,9 +144,8 @@ class GaussianComponents(SplittableFamily):
         self, parameters: Parameters, X: FloatArray
     ) -> tuple[ModuleType, FloatArray, tuple[FloatArray, ...]]:
         """Return the compiled loops, and the rows and the mixture as they take them."""
-        if (
-            self.has_gaps and self.constant.any()
-        ):  # so that its ridge stays its variance
+        if self.has_gaps and self.constant.any():
+            # A gap would add to a constant column's variance, which is the ridge's.
             X = np.where(self.constant, self.moments["mean"], X)
         terms = self._log_scales(parameters, self._whitened_floor(parameters))
         if self.ridge.size:

@@ -50,6 +50,7 @@ def gaussian_components(
         if covariance_type not in ("tied", "VEE"):  # a component can turn or flatten
             family.least_rows = family.n_features + 3
     family.covariance_type, family.has_gaps = covariance_type, has_gaps
+    family.shares_volume = covariance_type == "tied" or covariance_type[0] == "E"
     return family
 
 
@@ -78,9 +79,8 @@ class DiagonalComponents(AnchoredComponents):
         self.ridge = ridge if ridge.any() else np.empty(0)
 
     def n_parameters(self, n_components: int) -> int:
-        return n_components * (
-            self.n_features + (1 if self.algebra.shared else self.n_features)
-        )
+        n_variances = 1 if self.algebra.shared else self.n_features
+        return n_components * (self.n_features + n_variances)
 
     def _average(self, variances: FloatArray) -> FloatArray:
         if not self.algebra.shared:
@@ -127,10 +127,8 @@ class FullComponents(AnchoredComponents):
         self.ridge = np.hstack([np.diag(scales)[:, self.constant], collinear])
 
     def n_parameters(self, n_components: int) -> int:
-        d = self.n_features
-        return n_components * d + d * (d + 1) // 2 * (
-            1 if self.algebra.shared else n_components
-        )
+        d, n_matrices = self.n_features, 1 if self.algebra.shared else n_components
+        return n_components * d + n_matrices * d * (d + 1) // 2
 
     def _impute(self, points: FloatArray, missing: np.ndarray) -> None:
         """Regress each gap on the rest of its row, a column at a time."""

@@ -46,10 +46,8 @@ class AnchoredComponents(GaussianComponents):
         ratios = np.maximum(algebra.eigenvalues(own + spread), 1)
         return float(n @ np.log(ratios).sum(axis=1)) / 2
 
-    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
+    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters:
         algebra, (root, whitening) = self.algebra, self._overall
-        if self.covariance_type == "tied":
-            return None
         offsets = algebra.apply(
             whitening, parameters["means"][chosen] - self.moments["mean"]
         )
@@ -70,7 +68,7 @@ class AnchoredComponents(GaussianComponents):
         widths = widths / algebra.diagonals(self._overall[0][None])
         is_tail = np.log(widths).sum(axis=1) > _NOTICEABLE
         is_tail &= n_rows < _ROWS_FOR_A_SHAPE * (self.n_features + 1)
-        if self.covariance_type == "tied" or len(n_rows) == 1 or not is_tail.any():
+        if self.shares_volume or len(n_rows) == 1 or not is_tail.any():
             return None
         scatter = self._whitened(parameters, parameters["anchor"])
         scatter += (self.n_features + 3) / PSEUDO_COUNT * algebra.identity

@@ -41,9 +41,8 @@ class SharingComponents(AnchoredComponents):
         if root.ndim == 2:
             free[:] = self._project_stretches(free, n)
         else:
-            free[:] = self._project(free.reshape(root.shape), root, n).reshape(
-                len(n), -1
-            )
+            projected = self._project(free.reshape(root.shape), root, n)
+            free[:] = projected.reshape(free.shape)
         return log_prior, gradient, inverse_fisher
 
     def move(self, parameters: Parameters, step: FloatArray) -> Parameters:
@@ -72,13 +71,6 @@ class SharingComponents(AnchoredComponents):
     def conform(self, parameters: Parameters) -> Parameters:
         n = np.exp(parameters["log_weights"])
         return parameters | self._constrained(parameters, parameters, n)
-
-    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
-        return (
-            super().widen(parameters, chosen)
-            if self.covariance_type[0] == "V"
-            else None
-        )
 
     @cached_property
     def _frame(self) -> tuple[FloatArray, FloatArray]:

@@ -3,16 +3,19 @@
 Each fit starts from the last, with one component split in two. That costs a few
 passes, where a search from k-means costs hundreds. But it keeps early mistakes, so
 small mixtures also start from k-means, and a way back down merges components.
+Components of one volume gain only when all can shrink, so they also try a long leap.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
 
+from .._data.effective_size import kish_unit
 from .._typing import FloatArray
 from .ascent import Ascent
 from .objective import Objective, Parameters, Rows, counts_of
@@ -31,6 +34,7 @@ _FRESH_COMPONENTS = 8  # with more, k-means seldom beats a split
 _FRESH_FAMILIES = 3  # the others start from the fits of these
 _FEW_STEPS, _MANY_STEPS = 3, 100
 _PATIENCE = 3  # components past the best, or half as many again
+_LEAP = 8  # times the best number: each component may span a row of that many clusters
 _FINALISTS = 4
 _MOST_STARVED = 0.095  # of the rows: under 1 in 10
 _SLIVER = 0.1  # of a row; a component with less has none
@@ -111,7 +115,7 @@ class _Path:
         self._objective = objective
         self._family = cast(SplittableFamily, objective.family)
         self._sample = objective.on(sample)
-        self._settings = settings
+        self._settings, self._rng = settings, rng
         self.earlier = earlier
         self._searched: set[int] = set()
         self._handicap = 0.0  # half of what the constraints cost at the leading number
@@ -129,14 +133,37 @@ class _Path:
         most = self._settings.max_components
         while best + _PATIENCE <= most and self._try_afresh(best):
             best = self._grow(best + 1)
+        if self._family.shares_volume and not self.earlier:
+            best = self._leap(best)
         if not self.fits or _FRESH_COMPONENTS < best == most:
             return
         self.consider(self.fits[best].parameters)  # so that rivals meet it at its best
         for k in range(min(best + 2, max(self.fits)), 2, -1):
             least = _best([self]).bic
             if k in self.fits and (k > best or self.fits[k].bic == least):
-                shares = merged(self._shares(self.fits[k]), self._sample.rows.weights)
-                self.consider(start_from_shares(self._sample, shares))
+                self._merge(k)
+
+    def _merge(self, k: int) -> None:
+        """Fit one component fewer than `k`, from two that are made one."""
+        shares = merged(self._shares(self.fits[k]), self._sample.rows.weights)
+        self.consider(start_from_shares(self._sample, shares))
+
+    def _leap(self, best: int) -> int:
+        """Try far more components, and merge down if that wins; return the best."""
+        affordable = len(self._sample.rows.X) // self._family.least_rows
+        far = min(_LEAP * best, self._settings.max_components, affordable)
+        if far <= (last := max(self.fits)):
+            return best
+        glance = self._settings._replace(n_init=1, max_iter=_FEW_STEPS)
+        trial = MixtureSearch(self._objective, glance, self._rng).race(far).point
+        fit = self._judge(Ascent(self._objective, trial.parameters))
+        if not fit.bic < self.fits[best].bic:
+            return best
+        self.fits[far] = fit
+        self._try_afresh(far)
+        for k in range(far, last, -1):
+            self._merge(k)
+        return _best([self]).k
 
     def _grow(self, first: int) -> int:
         """Fit from `first` components up; return the best number."""
@@ -199,10 +226,9 @@ class _Path:
             ascent = local_maximum(ascent, tol, max_iter, rough=True)
         # A component of a few rows is made wide. It then stands for the tail that
         # they came from, and the next outlier needs no other.
-        wide = np.full(k, k == 1)
+        wide = np.full(k, k == 1 or self._family.shares_volume)
         while (new := starved(objective, counts_of(ascent.point.sums)) & ~wide).any():
-            if (widened := self._family.widen(ascent.point.parameters, new)) is None:
-                break
+            widened = self._family.widen(ascent.point.parameters, new)
             ascent = Ascent(objective, widened).climb(tol, max_iter, rough=True)
             wide |= new
         fit, old = self._judge(ascent), self.fits.get(k)
@@ -256,8 +282,33 @@ class _Path:
         # Whole rows: a wide component shares its own with the others.
         n_starved = np.ceil(counts[starved(objective, counts)] * n - _SLIVER).sum()
         is_sound = k == 1 or n_starved <= _MOST_STARVED * n
-        bic = self._bic(k, merit) if is_sound else math.inf
-        return _Fit(self, k, point.parameters, merit, bic)
+        bic = self._bic(k, merit) + self.price(k) * self._surcharge(point.parameters)
+        return _Fit(self, k, point.parameters, merit, bic if is_sound else math.inf)
+
+    def _surcharge(self, parameters: Parameters) -> float:
+        """Return how many more components BIC should charge for, if weights differ.
+
+        A component on rows that are twice as heavy as usual has half as many as it
+        seems to, and overfits them twice as much (Kish's design effect).
+        """
+        if (weights := self._sampling_weights) is None:
+            return 0.0
+        rows, statistics = self._objective.rows, self._family.statistics
+        shares, squares = (
+            counts_of(statistics(parameters, rows.X, each, rows.workers)[1])
+            for each in (weights, weights**2)
+        )
+        effects = squares / (shares + self._objective.prior) / (weights @ weights)
+        return float(np.maximum(effects - 1, 0).sum())
+
+    @cached_property
+    def _sampling_weights(self) -> FloatArray | None:
+        """The shares of the rows that are no point mass; None if weights are counts."""
+        weights = self._objective.rows.weights
+        if self._objective.n_observations >= len(weights):
+            return None
+        weights = np.where(weights > kish_unit(weights)[1], 0, weights)
+        return weights / weights.sum()
 
     def _shares(self, fit: _Fit) -> FloatArray:
         rows, family = self._sample.rows, fit.path._family

@@ -23,12 +23,15 @@ from .seeding import partitions, sphered
 
 SAMPLE_ROWS = 2**14  # for splits and merges; a mixture is judged on all the rows
 _ROWS_FOR_A_SPLIT = 500
-_TRIAL_STEPS = 6
+_TRIAL_STEPS = 6  # enough to rank the splits; the whole mixture climbs on
 _NEGLIGIBLE = 1e-3  # of a component's largest share of a row
 
 
 class SplittableFamily(Family, Protocol):
     """A family whose number of components can be chosen."""
+
+    # Whether all have one volume, so that none can grow or shrink on its own.
+    shares_volume: bool = False
 
     def responsibilities(
         self, parameters: Parameters, X: FloatArray, workers: Workers
@@ -39,11 +42,8 @@ class SplittableFamily(Family, Protocol):
         """Make components from different fits share what the family has them share."""
         return parameters
 
-    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters | None:
-        """Give the `chosen` components a prior of one row as wide as all the data.
-
-        None if a component has no width of its own.
-        """
+    def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters:
+        """Give the `chosen` components a prior of one row as wide as all the data."""
 
     def stretch_tails(self, point: Point, objective: Objective) -> Parameters | None:
         """Return priors that widen the mixture's tails; None if it has none."""

@@ -45,6 +45,20 @@ def test_importance_weights_are_not_evidence(model):
     assert model.fit(X, sample_weight=weights).n_components_ <= 2
 
 
+@pytest.mark.parametrize("seed", [18, 24])
+def test_a_few_heavy_rows_make_no_cluster(seed):
+    X = np.random.default_rng(seed).normal(0, 5, (4000, 3))
+    squares = (X**2).sum(axis=1)
+    assert auto(X, np.exp(-0.48 * squares)).n_components_ == 1
+
+
+def test_importance_weights_can_show_two_clusters():
+    X = np.random.default_rng(18).normal(0, 5, (4000, 3))
+    near, far = (np.exp(-((X - mean) ** 2).sum(axis=1) / 2) for mean in (-2, 2))
+    weights = (near + 0.3 * far) * np.exp((X**2).sum(axis=1) / 50)
+    assert auto(X, weights).n_components_ == 2
+
+
 @each_model
 def test_survey_weights_and_copies_are_not_evidence(model):
     rng = np.random.default_rng(0)
@@ -97,6 +111,16 @@ def test_many_clusters_are_found_by_splitting(covariance_type, n_rows):
     model = auto(X, covariance_type=covariance_type)
     assert_allclose(model.weights_, np.full(12, 1 / 12), atol=0.005)
     assert_allclose(model.bic_path_[11], model.bic(X))
+
+
+@pytest.mark.parametrize("covariance_type", ["tied", "EII"])
+def test_components_of_one_volume_find_a_grid_of_clusters(covariance_type):
+    # Each stripe of the grid is one component, until all of them split at once.
+    centres = 8 * np.mgrid[:6, :2].reshape(2, -1).T
+    X = np.random.default_rng(1).normal(centres.repeat(50, axis=0))
+    model = auto(X, covariance_type=covariance_type)
+    assert_allclose(model.weights_, np.full(12, 1 / 12), atol=0.005)
+    assert np.isfinite(model.bic_path_[:13]).all()
 
 
 def test_more_columns_than_rows():
