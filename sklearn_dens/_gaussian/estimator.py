@@ -14,7 +14,6 @@ from sklearn.utils import Tags
 from .._base.criteria import ParametricDensity
 from .._base.streaming import SummaryDensity
 from .._checks import caller_level, check_integer, check_number, check_option
-from .._data.frames import Table
 from .._data.source import Batch, Source
 from .._data.weights import Weights
 from .._typing import FloatArray
@@ -22,7 +21,7 @@ from ..distributions._covariance import COVARIANCE_TYPES, Covariance, check_cova
 from ..distributions._gaussian import Gaussian
 from . import gaps
 from .floor import floor_covariance
-from .moments import Moments, column_variances, is_diagonal, merge, summarize
+from .moments import Moments, column_variances, is_diagonal
 
 
 class GaussianDensity(SummaryDensity, ParametricDensity):
@@ -148,21 +147,8 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
         super()._update(batch)
 
     def _summarize(self, batch: Batch) -> Any:
-        X, workers, decay = batch.X, self._workers(), self._decay()
-        diagonal = is_diagonal(self.covariance_type, X.shape[1])
-        try:
-            return summarize(
-                X,
-                batch.weights.given,
-                workers,
-                diagonal=diagonal,
-                decay=decay,
-                before=batch.before,
-            )
-        except ValueError:  # looking for gaps first would slow complete rows down
-            if not np.isnan(X).any():
-                raise
-        return gaps.summarize_gaps(batch, diagonal, decay, workers)
+        diagonal = is_diagonal(self.covariance_type, batch.X.shape[1])
+        return gaps.summarize_any(batch, diagonal, self._workers(), self._decay())
 
     def _merge(self, earlier: Any, later: Any) -> Any:
         if gaps.has_only_variances(earlier) != gaps.has_only_variances(later):
@@ -170,14 +156,10 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
                 "covariance_type cannot change to or from 'full' between calls of "
                 f"partial_fit, got {self.covariance_type!r}. Call fit to start again."
             )
-        if "rows" in earlier or "rows" in later:
-            return gaps.merge_gaps(earlier, later, self._decay(), self._workers())
-        return merge(earlier, later, decay=self._decay())
+        return gaps.merge_any(earlier, later, self._workers(), self._decay())
 
     def _fit_gaps(self, summary: gaps.GappySummary, source: Source | None) -> Moments:
-        if (unseen := gaps.unseen_columns(summary)).any():
-            name = Table(None, self._feature_names()).name_of(int(unseen.argmax()))
-            raise ValueError(f"Column {name} of X has only missing values. Drop it.")
+        gaps.check_columns(summary, self._feature_names())
         moments, converged = gaps.maximize(summary, self._workers(), source)
         if not converged:
             warnings.warn(
@@ -186,16 +168,15 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
                 ConvergenceWarning,
                 stacklevel=caller_level(),
             )
-        if self.covariance_type == "spherical":  # each cell counts once
-            seen = summary["shares"].sum(axis=0)
-            moments["covariance"] *= seen / seen.mean()
+        if self.covariance_type == "spherical":
+            moments = gaps.weigh_by_cells(moments, summary)
         if source is not None or gaps.is_large(summary):
             self.stream_ = gaps.fold(moments)
         return moments
 
     def _fit_summary(self, summary: Any, source: Source | None = None) -> None:
         self.stream_ = summary
-        if "rows" in summary:
+        if gaps.is_gappy(summary):
             summary = self._fit_gaps(summary, source)
         shape = self._covariance(summary)
         self._store(Gaussian._from_shape(summary["mean"], shape))

@@ -14,6 +14,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from .._data.frames import Table
 from .._data.source import Batch, Source
 from .._native.distinct import find_distinct
 from .._native.gaps import mixture_statistics
@@ -22,7 +23,15 @@ from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions._covariance import cholesky
 from .floor import floor_covariance
-from .moments import Moments, column_variances, merged_shares, moments_of, row_shares
+from .moments import (
+    Moments,
+    column_variances,
+    merge,
+    merged_shares,
+    moments_of,
+    row_shares,
+    summarize,
+)
 
 _MOST_KEPT = 2**18  # values; every pattern of ten columns fits
 _TOLERANCE = 1e-9  # of a step, in the fit's own standard deviations
@@ -44,15 +53,23 @@ class GappySummary(TypedDict):
     is_exact: bool
 
 
-def summarize_gaps(
-    batch: Batch, diagonal: bool, decay: float, workers: Workers
-) -> GappySummary:
-    """Return the summary of rows of positive weight."""
-    n_rows, weight, given = batch.weights
-    shares, duration = row_shares(n_rows, given, decay, batch.before)
+def summarize_any(
+    batch: Batch, diagonal: bool, workers: Workers, decay: float = 0.0
+) -> Any:
+    """Return the Moments of rows of positive weight; with gaps, a `GappySummary`."""
+    X, given, before = batch.X, batch.weights.given, batch.before
+    try:
+        return summarize(
+            X, given, workers, diagonal=diagonal, decay=decay, before=before
+        )
+    except ValueError:  # looking for gaps first would slow complete rows down
+        if not np.isnan(X).any():
+            raise
+    n_rows, weight, _ = batch.weights
+    shares, duration = row_shares(n_rows, given, decay, before)
     shares = np.ones(n_rows) if shares is None else shares
     counts = {"n_rows": n_rows, "weight": weight, "duration": duration}
-    return _compress(batch.X, shares[:, None] / shares.sum(), counts, diagonal, workers)
+    return _compress(X, shares[:, None] / shares.sum(), counts, diagonal, workers)
 
 
 def _compress(
@@ -73,10 +90,10 @@ def _compress(
     }
 
 
-def merge_gaps(
-    earlier: Any, later: Any, decay: float, workers: Workers
-) -> GappySummary:
-    """Merge two summaries, either of which may be Moments."""
+def merge_any(earlier: Any, later: Any, workers: Workers, decay: float = 0.0) -> Any:
+    """Merge two results of `summarize_any`."""
+    if not (is_gappy(earlier) or is_gappy(later)):
+        return merge(earlier, later, decay=decay)
     parts = _as_rows(earlier), _as_rows(later)
     weights = merged_shares(earlier, later, decay)
     merged = _compress(
@@ -90,14 +107,19 @@ def merge_gaps(
         workers,
     )
     merged["is_exact"] = parts[0]["is_exact"] and parts[1]["is_exact"]
-    if is_large(merged) and not unseen_columns(merged).any():
+    if is_large(merged) and not _unseen_columns(merged).any():
         return fold(maximize(merged, workers)[0])
     return merged
 
 
+def is_gappy(summary: Any) -> bool:
+    """Return whether this is a `GappySummary`, and not Moments."""
+    return "rows" in summary
+
+
 def has_only_variances(summary: Any) -> bool:
     """Return whether a summary of either kind is that of independent columns."""
-    return summary["diagonal"] if "rows" in summary else summary["covariance"].ndim == 1
+    return summary["diagonal"] if is_gappy(summary) else summary["covariance"].ndim == 1
 
 
 def is_large(summary: GappySummary) -> bool:
@@ -106,8 +128,14 @@ def is_large(summary: GappySummary) -> bool:
     return n_rows * d > _MOST_KEPT and n_rows > 4 * d
 
 
-def unseen_columns(summary: GappySummary) -> np.ndarray:
-    """Return which columns have no value."""
+def check_columns(summary: GappySummary, names: tuple[str, ...] | None) -> None:
+    """Raise if a column has no value."""
+    if (unseen := _unseen_columns(summary)).any():
+        name = Table(None, names).name_of(int(unseen.argmax()))
+        raise ValueError(f"Column {name} of X has only missing values. Drop it.")
+
+
+def _unseen_columns(summary: GappySummary) -> np.ndarray:
     return np.asarray(np.isnan(summary["rows"]).all(axis=0))
 
 
@@ -154,6 +182,12 @@ def maximize(
         mean[varying] += scales * state[0]
         covariance[np.ix_(varying, varying)] = state[1:] * scales * scales[:, None]
     return moments_of(*counts, mean, np.zeros_like(mean), covariance, extent), converged
+
+
+def weigh_by_cells(moments: Moments, summary: GappySummary) -> Moments:
+    """Scale the variances, so that their average counts each observed cell once."""
+    seen = summary["shares"].sum(axis=0)
+    return {**moments, "covariance": moments["covariance"] * (seen / seen.mean())}
 
 
 def _statistics(
@@ -265,7 +299,7 @@ def _sigma_points(mean: FloatArray, covariance: FloatArray) -> FloatArray:
 
 
 def _as_rows(summary: Any) -> GappySummary:
-    if "rows" in summary:
+    if is_gappy(summary):
         return summary
     rows = _sigma_points(summary["mean"], summary["covariance"])
     diagonal = has_only_variances(summary)

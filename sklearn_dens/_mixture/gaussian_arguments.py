@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._data.frames import Table
 from .._data.resolution import CELL_DEVIATION
 from .._data.robust import quantiles
 from .._data.schema import Schema
 from .._data.source import Batch, Source
 from .._gaussian import gaps
-from .._gaussian.moments import is_diagonal, merge, summarize
-from .._native.finite import all_finite
+from .._gaussian.moments import is_diagonal
 from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions._covariance import diagonal_of
-from .gaussian_forms import DIAGONAL_TYPES, FullComponents, gaussian_components
+from .gaussian_components import GaussianComponents
+from .gaussian_forms import (
+    DIAGONAL_TYPES,
+    SPHERICAL_TYPES,
+    FullComponents,
+    gaussian_components,
+)
 from .objective import Rows
 from .rows import PartitionedRows
+
+_GENEROUS = 1000  # times the usual gap between 34 quantiles: 100 deviations or so
 
 
 def describe_families(
@@ -31,66 +36,82 @@ def describe_families(
     schema: Schema,
     resolution: FloatArray,
     names: tuple[str, ...] | None,
+    is_lone: bool,
 ) -> list[dict[str, Any]]:
-    """Return the arguments of `gaussian_components` for each type, widest first."""
+    """Return the arguments of `gaussian_components` for each type, widest first.
+
+    A stream of one component, which `is_lone`, is as exact as its moments are. So
+    with gaps it also keeps the "summary" that those were fitted to.
+    """
     first, *others = covariance_types
-    diagonal = is_diagonal(
-        "diag" if first in DIAGONAL_TYPES else first, rows.X.shape[1]
-    )
+    n_features = rows.X.shape[1]
+    diagonal = is_diagonal("diag" if first in DIAGONAL_TYPES else first, n_features)
     data = source if isinstance(rows, PartitionedRows) else Batch(rows.X, rows.weights)
     with rows.workers.as_default():
-        summary = data.reduce(partial(_summarize, diagonal), _merge)
-        if "rows" in summary and (unseen := gaps.unseen_columns(summary)).any():
-            name = Table(None, names).name_of(int(unseen.argmax()))
-            raise ValueError(f"Column {name} of X has only missing values. Drop it.")
-        moments = {**_moments(summary), "weight": source.weights.total}
+        summary = data.reduce(
+            lambda batch: gaps.summarize_any(batch, diagonal, Workers()),
+            lambda earlier, later: gaps.merge_any(earlier, later, Workers()),
+        )
+        if gaps.is_gappy(summary):
+            gaps.check_columns(summary, names)
+        summary = {**summary, "weight": source.weights.total}
+        fitted = _fit_summary(summary, first, is_lone)
     constant_floor = resolution * (schema.n_values == 1) * CELL_DEVIATION
     arguments: dict[str, Any] = {
         "covariance_type": first,
-        "moments": moments,
         "constant_scale": np.maximum(schema.constant_scale, constant_floor),
         "widths": None,
         "resolution": resolution,
-        "has_gaps": "rows" in summary,
+        "has_gaps": False,
+        **fitted,
     }
-    family = gaussian_components(**arguments)
+    family = family_of(**arguments)
     if isinstance(family, FullComponents) and family.collinear:
         arguments["widths"] = np.array([_width(x, rows.weights) for x in rows.X.T])
     choices = [arguments]
     for kind in others:
         choices.append({**arguments, "covariance_type": kind})
         if kind in DIAGONAL_TYPES:
+            moments = arguments["moments"]
             variances = diagonal_of(moments["covariance"]).copy()
             choices[-1]["moments"] = {**moments, "covariance": variances}
+            choices[-1].pop("summary", None)
     return choices
 
 
-def with_batch(arguments: dict[str, Any], batch: Batch) -> dict[str, Any]:
+def family_of(summary: Any = None, **arguments: Any) -> GaussianComponents:
+    """Return the family with these arguments; only `with_batch` needs the summary."""
+    return gaussian_components(**arguments)
+
+
+def with_batch(
+    arguments: dict[str, Any], batch: Batch, is_lone: bool
+) -> dict[str, Any]:
     """Return the arguments for the earlier rows and these together."""
-    past = arguments["moments"]
-    summary = _merge(past, _summarize(past["covariance"].ndim == 1, batch))
-    gappy = {"has_gaps": True} if "rows" in summary else {}
-    return {**arguments, "moments": _moments(summary), **gappy}
+    arguments, workers = dict(arguments), Workers()
+    past = arguments.pop("summary", arguments["moments"])
+    new = gaps.summarize_any(batch, gaps.has_only_variances(past), workers)
+    summary = gaps.merge_any(past, new, workers)
+    return arguments | _fit_summary(summary, arguments["covariance_type"], is_lone)
 
 
-def _summarize(diagonal: bool, batch: Batch) -> Any:
-    if all_finite(batch.X, workers := Workers()):
-        return summarize(batch.X, batch.weights.given, workers, diagonal=diagonal)
-    return gaps.summarize_gaps(batch, diagonal, 0.0, workers)
-
-
-def _merge(earlier: Any, later: Any) -> Any:
-    if "rows" in earlier or "rows" in later:
-        return gaps.merge_gaps(earlier, later, 0.0, Workers())
-    return merge(earlier, later)
-
-
-def _moments(summary: Any) -> Any:
-    return gaps.maximize(summary, Workers())[0] if "rows" in summary else summary
+def _fit_summary(summary: Any, covariance_type: str, is_lone: bool) -> dict[str, Any]:
+    """Return the arguments that follow from a summary of either kind."""
+    if not gaps.is_gappy(summary):
+        return {"moments": summary}
+    fitted: dict[str, Any] = {
+        "moments": gaps.maximize(summary, Workers())[0],
+        "has_gaps": True,
+    }
+    if is_lone and not gaps.is_large(summary):
+        fitted["summary"] = summary
+        if covariance_type in SPHERICAL_TYPES:
+            fitted["moments"] = gaps.weigh_by_cells(fitted["moments"], summary)
+    return fitted
 
 
 def _width(column: FloatArray, weights: FloatArray) -> float:
     """Return a generous scale for a column that ignores the space between clusters."""
     seen = ~np.isnan(column)
     marks = quantiles(column[seen, None], weights[seen], np.linspace(0, 1, 34))
-    return 1000 * float(np.median(np.diff(marks, axis=0))) or np.inf
+    return _GENEROUS * float(np.median(np.diff(marks, axis=0))) or np.inf

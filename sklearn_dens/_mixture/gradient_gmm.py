@@ -27,13 +27,12 @@ from ..distributions._covariance import (
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .estimator import MixtureDensity
-from .gaussian_arguments import describe_families, with_batch
+from .gaussian_arguments import describe_families, family_of, with_batch
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
     COVARIANCE_TYPES,
     DIAGONAL_TYPES,
     SPHERICAL_TYPES,
-    gaussian_components,
 )
 from .given_start import given_start
 from .objective import Objective, Parameters, Rows
@@ -292,12 +291,11 @@ class GradientGMM(MixtureDensity):
         self, source: Source, rows: Rows, schema: Schema
     ) -> list[dict[str, Any]]:
         kinds, names = self._covariance_types(len(rows.X)), self._feature_names()
-        return describe_families(
-            kinds, source, rows, schema, self._floor(schema), names
-        )
+        floor, is_lone = self._floor(schema), self.n_components == 1
+        return describe_families(kinds, source, rows, schema, floor, names, is_lone)
 
     def _family(self, **arguments: Any) -> GaussianComponents:
-        return gaussian_components(**arguments)
+        return family_of(**arguments)
 
     def _floor(self, schema: Schema) -> FloatArray:
         """Return the steps that keep components open; a lone one cannot collapse."""
@@ -325,7 +323,8 @@ class GradientGMM(MixtureDensity):
         known = self.stream_["family"]
         before = self._family(**known)
         with self._workers().as_default():
-            self.stream_["family"] = arguments = with_batch(known, batch)
+            arguments = with_batch(known, batch, self.n_components == 1)
+        self.stream_["family"] = arguments
         if (woken := before.constant & (arguments["moments"]["extent"] > 0)).any():
             steps = self._floor(self._schema(batch.X, batch.weights.frequencies))
             arguments["resolution"] = np.where(woken, steps, known["resolution"])

@@ -117,6 +117,15 @@ def test_a_stream_whose_gaps_come_late_approaches_the_fit(kind, n_components):
     assert model.score(X) > fit(X, n_components, kind).score(X) - 0.01
 
 
+@each_type
+def test_a_stream_of_one_component_equals_the_fit(kind):
+    X = gappy_blobs(900, 0.3)
+    model, whole = GradientGMM(1, kind), fit(X, 1, kind)
+    for batch in np.split(X, 3):
+        model.partial_fit(batch)
+    assert_allclose(model.score_samples(X), whole.score_samples(X), atol=1e-7)
+
+
 def test_a_constant_column_with_gaps_takes_constant_scale():
     X = gappy_blobs(300)
     X = np.column_stack([X, np.where(np.isnan(X[:, 0]), 7, np.nan)])
