@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.domain import Domain
 from .._data.schema import Schema
+from .._native.threads import blocks
 from .._typing import FloatArray
 from ..distributions import Distribution, KernelMixture, Mixture, Transformed
 from ..distributions._kernel_mixture import check_bandwidth
@@ -15,16 +16,18 @@ from ..distributions._maps import ColumnMap
 from .recipe import Recipe
 from .rules import center_angles
 from .selection import Sample, Selection
-from .space import Frame, Space, apply_maps, map_domain, standardize, through
+from .shrinkage import Shrinkage
+from .space import Frame, Space, apply_maps, is_mapped, map_domain, standardize, through
 from .tail import fit_tail
 
 _LEAST_MARGIN = 2.0**-40  # of a bound's size; rounding would swallow less
+_BLOCK_VALUES = 2**18  # that are moved at once, which bounds the memory
 
 
 def choose_fixed(data: Sample) -> FloatArray:
     """Return the deviation along each column of the best kernel of fixed width."""
     selection, space, frame, tail = _prepare(data, adapts=False)
-    kernel = selection.search([space], tail._log_density)[1]
+    kernel = selection.search([space], tail._log_density).kernel
     with np.errstate(over="ignore"):
         return kernel.widths * frame.scale
 
@@ -38,41 +41,63 @@ def choose_default(data: Sample, rtol: float) -> Recipe:
             standardize(selection.rows, selection.sample, data.schema, maps)
         )
     spaces, frames = zip(*candidates, strict=True)
-    best, kernel = selection.search(spaces, tail._log_density)
-    maps, centre, scale = frames[best].moderated()
+    best, kernel, shrinkage = selection.search(spaces, tail._log_density)
+    maps, centre, scale = frame = frames[best].moderated()
     bandwidth = kernel.widths * scale
     if kernel.axes is not None:
         factor = scale[:, None] * kernel.factor
         bandwidth = factor @ factor.T
-    ends = map_domain(maps, data.schema.domain).arguments()
-    settings = {"bandwidth": bandwidth, "rtol": rtol, **ends}
     log_slopes = [
         each.log_slope(each.inverse(z)) for each, z in zip(maps, centre, strict=True)
     ]
     with np.errstate(over="ignore"):
         typical = kernel.deviations * scale * np.exp(np.negative(log_slopes))
+    domain = map_domain(maps, data.schema.domain)
     return Recipe(
-        partial(_with_tail, maps, settings, tail, selection.size),
+        _Default(frame, domain, bandwidth, shrinkage, rtol, tail, selection.size),
         check_bandwidth(typical, len(maps)),
         selection.scales(kernel, spaces[best]),
-        is_mapped=set(maps) != {ColumnMap()},
+        is_mapped=is_mapped(maps),
     )
 
 
-def _with_tail(
-    maps: list[ColumnMap],
-    settings: dict[str, Any],
-    tail: Distribution,
-    size: float,
-    points: FloatArray,
-    **per_point: Any,
-) -> Distribution:
-    # A row without weight may lie beyond the bounds, which a map carries to infinity.
-    mapped = apply_maps(maps, points)
-    if mapped is not points:
-        np.nan_to_num(mapped, copy=False)
-    kernels = KernelMixture(mapped, **settings, **per_point)
-    return Mixture([size, 1], [through(kernels, maps), tail], has_tail=True)
+class _Default(NamedTuple):
+    """Builds the default estimate on any rows; its kernels are in the mapped units."""
+
+    frame: Frame
+    domain: Domain
+    bandwidth: FloatArray
+    shrinkage: Shrinkage | None
+    rtol: float
+    tail: Distribution
+    size: float
+
+    def __call__(
+        self, rows: FloatArray, weights: FloatArray | None, scales: FloatArray | None
+    ) -> Distribution:
+        # A weightless row may lie beyond the bounds, which a map carries to infinity.
+        mapped = apply_maps(self.frame.maps, rows)
+        if mapped is not rows:
+            np.nan_to_num(mapped, copy=False)
+        centres = mapped
+        if self.shrinkage is not None:
+            centres = mapped.copy()
+            for part in blocks(len(rows), rows.shape[1], _BLOCK_VALUES):
+                standard = self.frame.standard(rows[part])
+                own = None if scales is None else scales[part]
+                centres[part] += self.frame.scale * self.shrinkage.moves(standard, own)
+            self.domain.fold(centres)  # rounding may carry a row across its bound
+        kernels = KernelMixture(
+            centres,
+            self.bandwidth,
+            weights,
+            scales=scales,
+            origins=None if centres is mapped else mapped,
+            rtol=self.rtol,
+            **self.domain.arguments(),
+        )
+        parts = [through(kernels, self.frame.maps), self.tail]
+        return Mixture([self.size, 1], parts, has_tail=True)
 
 
 def kernels_of(estimate: Any) -> Any:
@@ -106,12 +131,8 @@ def _prepare(
     maps = [ColumnMap()] * X.shape[1]
     space, frame = standardize(selection.rows, selection.sample, schema, maps)
     selection.merge_near_copies(space)
-    return (
-        selection,
-        space,
-        frame,
-        fit_tail(space, frame, selection.sample, schema.domain),
-    )
+    tail = fit_tail(space, frame, selection.sample, schema.domain)
+    return selection, space, frame, tail
 
 
 def _maps_from_bounds(X: FloatArray, schema: Schema) -> list[ColumnMap] | None:

@@ -44,8 +44,9 @@ class ParzenKDE(HeldOutDensity):
         column. A matrix is the kernel's covariance. Or a rule:
 
         - "auto": choose by leave-one-out the kernel's shape, its width at each row,
-          and how to treat the bounds; and add a Student-t tail with the weight of one
-          observation. For kernels other than the Gaussian, this is "loo".
+          how to treat the bounds, and whether to shrink the estimate to the covariance
+          of the rows; and add a Student-t tail with the weight of one observation.
+          For kernels other than the Gaussian, this is "loo".
         - "loo": choose by leave-one-out one width a column, for every row.
         - "scott": ``sd * n ** (-1 / (d + 4))``.
         - "silverman": ``0.9 * min(sd, IQR / 1.34) * n ** (-1 / (d + 4))``.
@@ -113,6 +114,8 @@ class ParzenKDE(HeldOutDensity):
     - Breiman, L., Meisel, W. and Purcell, E. (1977). Variable kernel estimates of
       multivariate densities.
     - Silverman, B. W. (1986). *Density Estimation for Statistics and Data Analysis*.
+    - Jones, M. C. (1991). On correcting for variance inflation in kernel density
+      estimation.
 
     Examples
     --------
@@ -189,7 +192,11 @@ class ParzenKDE(HeldOutDensity):
 
     def _leave_one_out(self, estimate: Distribution) -> FloatArray:
         kernels = kernels_of(estimate)
-        rows = kernels.points if self.unmapped_rows_ is None else self.unmapped_rows_
+        rows = self.unmapped_rows_
+        if rows is None:
+            rows = (
+                kernels.rows if isinstance(kernels, KernelMixture) else kernels.points
+            )
         if total_weight(kernels.weights, len(rows)) <= 1:
             raise ValueError("Leaving one out needs more than one observation, got 1.")
         weights = np.ones(len(rows)) if kernels.weights is None else kernels.weights

@@ -143,6 +143,11 @@ class LeaveOneOut:
         move, score = (climb_together if keep_shape else climb_each)(total, limits)
         return kernel._replace(widths=np.exp(start + move), score=score / self.n_scored)
 
+    def score(self, kernel: Kernel, centres: FloatArray) -> float:
+        """Return the criterion, with each row's kernel at its place in `centres`."""
+        objective = self._objective(kernel._replace(optimism=None), centres)
+        return objective(np.log(kernel.widths))[0]
+
     def log_volume(self, kernel: Kernel) -> float:
         """Return the log of the product of the typical kernel's deviations."""
         volume = self.space.n_dimensions * float(np.log(kernel.widths).mean())
@@ -160,16 +165,17 @@ class LeaveOneOut:
         return value, self.shares * np.exp(logs - mixed)
 
     def _objective(
-        self, kernel: Kernel
+        self, kernel: Kernel, centres: FloatArray | None = None
     ) -> Callable[[FloatArray], tuple[float, FloatArray]]:
         """Return the criterion and its gradient, as a function of the log widths."""
-        space, own, points = self.space, self.held_out, kernel.along_axes(self.rows)
+        space, own = self.space, self.held_out
+        points = kernel.along_axes(self.rows if centres is None else centres)
         _, weights, _, kept = self.observations
         if space.on_sphere and kernel.scales is not None:  # it has one dimension less
             weights, kept = weights * kernel.scales, kept * kernel.scales
         given = None if weights.min() == weights.max() == 1 else weights
         source = KernelSum(points, given, "gaussian", kernel.widths, kernel.scales)
-        queries = Queries(points[own], None, own, kept[own])
+        queries = Queries(kernel.along_axes(self.rows[own]), None, own, kept[own])
         axes_volume = self.log_volume(
             kernel._replace(widths=np.ones(len(kernel.widths)))
         )

@@ -16,6 +16,7 @@ from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
 from .observations import Observations, borrow, group_near_copies
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
+from .shrinkage import Shrinkage, best_widening, shrunk
 from .space import Space
 from .widths import point_mass_scale
 
@@ -30,6 +31,14 @@ class Sample(NamedTuple):
     schema: Schema
     share: float
     workers: Workers
+
+
+class Choice(NamedTuple):
+    """The number of the best space, the kernel there, and how its centres move."""
+
+    space: int
+    kernel: Kernel
+    shrinkage: Shrinkage | None = None
 
 
 class Selection:
@@ -50,7 +59,7 @@ class Selection:
         self.rows, totals, self._places = merge_duplicates(X, weights)
         self._resolution = schema.resolution
         self._budget = _Budget.of(schema.domain, on_sphere)
-        self._find = adaptive_kernel if adapts else fixed_kernel
+        self._adapts = adapts
         # A kernel of fixed width has one form to try, and so can afford more rows.
         self._n_sampled = self._budget.sampled * (1 if adapts or on_sphere else 4)
         everything = Observations.of(self.rows, totals, self._resolution)
@@ -58,6 +67,8 @@ class Selection:
             share **= np.mean(np.bincount(self._places) == 1)
         self.size, self._share = everything.size / share, share
         self._smoothed = self._observations = everything.without_point_masses()
+        # A point mass takes no part in the search, and must stay where it is.
+        self._may_shrink = adapts and not on_sphere and self._smoothed is everything
         self.sample = self._observations.sample(self._n_sampled)
         self._groups: IndexArray | None = None
         self._workers = workers
@@ -79,17 +90,18 @@ class Selection:
     @cached_property
     def _searched(self) -> Observations:
         """The rows that choose the kernel's size."""
-        adapts = self._find is adaptive_kernel
-        return self._observations.sample(_MOST_ROWS) if adapts else self._observations
+        observations = self._observations
+        return observations.sample(_MOST_ROWS) if self._adapts else observations
 
     def search(
         self,
         spaces: Sequence[Space],
         log_tail: Callable[[FloatArray, Workers], FloatArray],
-    ) -> tuple[int, Kernel]:
-        """Return which of the spaces has the best kernel, and that kernel."""
+    ) -> Choice:
+        """Return the best kernel in any of the spaces."""
         observations, sample = self._searched, self.sample
         quiet = self._workers.silent()
+        find = adaptive_kernel if self._adapts else fixed_kernel
 
         def criterion(space: Space, rows: Observations, n_held_out: int) -> LeaveOneOut:
             return LeaveOneOut(
@@ -97,16 +109,16 @@ class Selection:
             )
 
         if len(sample.places) == 1:
-            return 0, Kernel(spaces[0].narrowest, spaces[0].narrowest)
+            return Choice(0, Kernel(spaces[0].narrowest, spaces[0].narrowest))
         bar = self._workers.progress("Choosing the bandwidth", len(spaces) + 1)
         with bar, quiet.held():
-            kernels = []
+            found = []
             for space in spaces:
                 sampled = criterion(space, sample, self._budget.held_out_of_sample)
-                kernels.append(self._find(sampled))
+                found.append((find(sampled), sampled))
                 bar.update()
-            best = int(np.argmax([kernel.score for kernel in kernels]))
-            space, kernel = spaces[best], kernels[best]
+            best = int(np.argmax([kernel.score for kernel, _ in found]))
+            space, (kernel, whole) = spaces[best], found[best]
             if (share := len(sample.places) / len(observations.places)) < 1:
                 # Of a tilted kernel only the size is left to find, from fewer rows.
                 n_held_out = self._budget.held_out_of_all // (
@@ -116,9 +128,13 @@ class Selection:
                 start = narrowed(kernel._replace(scales=None), share, space)
                 # Fewer held-out rows than chose the shape cannot improve on it.
                 kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
+            widening = best_widening(whole, kernel) if self._may_shrink else None
             bar.update()
         share = len(observations.places) / len(self._observations.places)
-        return best, narrowed(kernel, share * self._share, space)
+        kernel = narrowed(kernel, share * self._share, space)
+        if widening is None:
+            return Choice(best, kernel)
+        return Choice(best, *shrunk(whole, kernel, widening))
 
     def scales(self, kernel: Kernel, space: Space) -> FloatArray | None:
         """Return the kernel's scale at each row of the sample; None if all are 1."""

@@ -28,12 +28,14 @@ MOST_TILTED = 512  # columns; with more, a matrix costs more time than it is wor
 _GRAIN = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
+_HEAP_SLACK = 0.22  # of the step; a grid that was converted and rounded again is uneven
+_FEWEST_GAPS = 3  # between heaps, that must be alike; two often are by chance
 # No row's kernel is wider than this share of a column's range, or else, in a column of
 # so few values that it has next to no range, than this many floors.
 _BROADEST_SHARE, _BROADEST_FLOORS = 1 / 3, 2.0
 _BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
 _MOST_BLUR = 0.4  # of a column's deviation, which adds a sixth to its variance
-_FEW_ROWS = 20
+_FEW_ROWS = 20  # with fewer, the rule of thumb holds up the width, the more the fewer
 _MODERATE = 400  # the power of two of a scale whose square is safe
 
 
@@ -122,14 +124,19 @@ class Frame(NamedTuple):
         return Frame(maps, self.centre / units, self.scale / units)
 
 
+def is_mapped(maps: Sequence[ColumnMap]) -> bool:
+    """Return whether any of the maps is more than the identity."""
+    return set(maps) != {ColumnMap()}
+
+
 def through(base: Distribution, maps: Sequence[ColumnMap]) -> Distribution:
     """Return the distribution of the columns that these maps carry to `base`."""
-    return base if set(maps) == {ColumnMap()} else Transformed(base, maps)
+    return Transformed(base, maps) if is_mapped(maps) else base
 
 
 def apply_maps(maps: Sequence[ColumnMap], X: FloatArray) -> FloatArray:
     """Map each column of `X`."""
-    if set(maps) == {ColumnMap()}:
+    if not is_mapped(maps):
         return X
     return np.column_stack(list(map(ColumnMap.forward, maps, X.T)))
 
@@ -203,10 +210,8 @@ def _floor_for_rounding(
     X: FloatArray, counts: FloatArray, schema: Schema
 ) -> FloatArray:
     """Return the least deviation that hides each column's rounding, in its units."""
-    floors = schema.narrowest_kernel
-    for j in np.flatnonzero(floors).tolist():
-        heaps = _heap_step(*distinct_values(X[:, j], counts))
-        floors[j] = max(floors[j], STEP_FLOOR * heaps)
+    heaps = [_heap_step(*distinct_values(column, counts)) for column in X.T]
+    floors = np.maximum(schema.narrowest_kernel, STEP_FLOOR * np.array(heaps))
     if X.shape[1] == 1:
         return floors
     # A column that spreads over only a step or two holds codes or small counts. Its
@@ -220,12 +225,12 @@ def _heap_step(values: FloatArray, counts: FloatArray) -> float:
     inner, beside = counts[1:-1], np.maximum(counts[:-2], counts[2:])
     is_heap = inner - beside > _HEAP_DEVIATIONS * np.sqrt(inner + beside)
     gaps = np.sort(np.diff(values[1:-1][is_heap] / 2))
-    if len(gaps) < 3:
+    if len(gaps) < _FEWEST_GAPS:
         return 0.0
     usual = gaps[len(gaps) // 2]
-    return (
-        2 * float(usual) if np.mean(np.abs(gaps - usual) < usual / 1000) > 0.5 else 0.0
-    )
+    n_regular = np.sum(np.abs(gaps - usual) < _HEAP_SLACK * usual)
+    is_grid = n_regular >= _FEWEST_GAPS and n_regular > len(gaps) / 2
+    return 2 * float(usual) if is_grid else 0.0
 
 
 def _usual_gap(values: FloatArray) -> float:

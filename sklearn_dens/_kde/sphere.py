@@ -77,7 +77,7 @@ def choose_on_sphere(data: Sample, adapts: bool, period: float, rtol: float) -> 
         on_sphere=True,
     )
     selection.merge_near_copies(space)
-    kernel = selection.search([space], _log_uniform)[1]
+    kernel = selection.search([space], _log_uniform).kernel
     bandwidth = kernel.widths[0] * scale * (period / TURN)
     if not adapts:
         return on_sphere(bandwidth, period, rtol)

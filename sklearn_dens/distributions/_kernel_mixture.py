@@ -47,6 +47,9 @@ class KernelMixture(KernelQuestions):
     scales : array-like of shape (n_points,), default=None
         How many times wider than `bandwidth` each point's kernel is. The kernel must
         be Gaussian.
+    origins : array-like of shape (n_points, n_features), default=None
+        The row that each kernel stands for, if that is not its centre. They leave the
+        density as it is, and tell which kernel goes when a row is held out.
     kernel, bounds, period, rtol
         As in `~sklearn_dens.ParzenKDE`. Each is also an attribute, as are the above.
 
@@ -64,6 +67,7 @@ class KernelMixture(KernelQuestions):
         weights: ArrayLike | None = None,
         *,
         scales: ArrayLike | None = None,
+        origins: ArrayLike | None = None,
         kernel: str = "gaussian",
         bounds: Any = None,
         period: Any = None,
@@ -81,6 +85,7 @@ class KernelMixture(KernelQuestions):
         self._domain = domain = check_domain(bounds, period, d)
         self.bounds, self.period = domain.arguments().values()
         self.points = domain.wrap(rows)
+        self.origins = _check_origins(origins, rows.shape, domain)
         self._total = total_weight(self.weights, len(rows))
         if domain.folded.size:
             domain.check_inside(drop_weightless(self.points, self.weights)[0])
@@ -96,6 +101,11 @@ class KernelMixture(KernelQuestions):
     def domain(self) -> Domain:
         """Where the columns lie: see `bounds` and `period`."""
         return self._domain
+
+    @property
+    def rows(self) -> FloatArray:
+        """The row that each kernel stands for: its origin, or else its centre."""
+        return self.points if self.origins is None else self.origins
 
     def _sums_on(
         self, points: FloatArray, weights: FloatArray | None, scales: FloatArray | None
@@ -130,16 +140,17 @@ class KernelMixture(KernelQuestions):
         self, X: FloatArray, removed: FloatArray, workers: Workers
     ) -> FloatArray:
         # Copies are merged, so that one point can give up the weight of them all.
-        rows, weights, scales = self._weighty
+        points, weights, scales = self._weighty
+        rows = drop_weightless(self.rows, self.weights)[0]
         X, n = self._domain.wrap(X), len(rows)
-        points, copies = find_distinct(np.vstack([rows, X]), workers)
-        places = np.arange(len(points)) if copies is None else copies.labels
+        copies = find_distinct(np.vstack([rows, X]), workers)[1]
+        places = np.arange(n + len(X)) if copies is None else copies.labels
         totals = np.bincount(places[:n], weights).astype(np.float64)
         sums = self._sums
-        if len(totals) < n:
-            if scales is not None:
-                scales = scales[np.unique(places[:n], return_index=True)[1]]
-            sums = self._sums_on(points[: len(totals)], totals, scales)
+        if copies is not None and len(totals) < n:
+            firsts = copies.rows[copies.starts[: len(totals)]]
+            scales = None if scales is None else scales[firsts]
+            sums = self._sums_on(points[firsts], totals, scales)
         own = np.minimum(places[n:], len(totals) - 1)
         removed = np.minimum(removed, totals[own]) * (places[n:] == own)
         logs = sums.logs(Queries(X, None, own, totals[own] - removed), workers)
@@ -168,6 +179,19 @@ class KernelMixture(KernelQuestions):
         if sums.widths.max() > _HARMLESS_WIDTH:
             np.nan_to_num(draws, copy=False)
         return self._domain.fold(draws)
+
+
+def _check_origins(
+    origins: Any, shape: tuple[int, ...], domain: Domain
+) -> FloatArray | None:
+    if origins is None:
+        return None
+    rows = check_rows(origins, shape[1], name="origins")
+    if rows.shape != shape:
+        raise ValueError(
+            f"origins must have the shape of points, {shape}, got {rows.shape}."
+        )
+    return domain.wrap(rows)
 
 
 def _check_scales(scales: Any, n_points: int, kernel: str) -> FloatArray | None:
