@@ -35,8 +35,12 @@ def calibrate(
         return None, None
     tested, evidence, shared = np.concatenate(places), [np.hstack(scores)], None
     if pooled:
-        X, removed = data.table.values[folds.rows], folds.part_weights[tested]
-        if found := fit_pooled_kernel(X, classes, folds.weights, tested, removed):
+        # The first of some near copies stands for them all, and leaves with them.
+        leaders, groups = folds.leaders, folds.groups[tested]
+        X = data.table.values[folds.rows[leaders]]
+        masses = np.bincount(folds.groups, folds.weights)
+        removed = masses[groups] / folds.n_parts[tested]
+        if found := fit_pooled_kernel(X, classes[leaders], masses, groups, removed):
             shared = found[0]
             evidence.append(found[1])
     # A row that recurs is shared between folds.

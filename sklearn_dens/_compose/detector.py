@@ -63,8 +63,8 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
     The held-out scores are leave-one-out scores for labels, or if the density has them
     and there are at least 100 distinct rows a column. Otherwise they come from
     cross-validation: 3 to 10 more fits, or up to 100 if there are about as many rows
-    as columns. Copies of a row are held out together, unless the columns take so few
-    values that fresh rows will coincide too.
+    as columns. Copies and near copies of a row are held out together, unless the
+    columns take so few values that fresh rows will coincide too.
 
     A row with gaps is scored by the density of its other cells, against a threshold
     for just those columns. So it is not an outlier for having gaps.

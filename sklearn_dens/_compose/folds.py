@@ -10,8 +10,11 @@ import numpy as np
 
 from .._data.effective_size import weigh_evidence
 from .._data.frames import columns_of
+from .._data.robust import standard_deviation
 from .._data.schema import Schema
 from .._data.weights import merge_duplicates, thin_out
+from .._kde.observations import group_near_copies
+from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .any_density import Training
 
@@ -24,7 +27,7 @@ class Folds:
     Where the columns take few values, rows coincide by chance, and so will fresh
     rows: each copy is an observation of its own. Elsewhere, copies come from
     duplication or weighting. They are held out together, since one left behind
-    would vouch for the others.
+    would vouch for the others, and so are near copies.
 
     Attributes
     ----------
@@ -34,6 +37,8 @@ class Folds:
         The total weight of its copies.
     n_parts : ndarray of shape (n_distinct,)
         The number of independent observations that this weight stands for.
+    groups : ndarray of shape (n_distinct,)
+        Ascending numbers from 0, which near copies share.
     """
 
     def __init__(
@@ -45,19 +50,21 @@ class Folds:
         distinct, totals, places = merge_duplicates(numbers, weights)
         rows = np.empty(len(totals), dtype=np.intp)
         rows[places] = np.arange(len(places))
-        order = np.random.default_rng(0).permutation(len(rows))
-        if classes is not None:  # so that each fold gets its share of each class
-            order = order[distinct[order, -1].argsort(kind="stable")]
+        n_parts, groups = _count_observations(distinct, totals), np.arange(len(rows))
+        if n_parts.max() == 1:  # or the grid is so crowded that all rows are near
+            groups = _group(distinct, totals)
+        turns = np.random.default_rng(0).permutation(groups.max() + 1).argsort()[groups]
+        if classes is not None:  # by class first, so that each fold gets its share
+            turns += classes[rows] * len(rows)
+        order = turns.argsort(kind="stable")
         self.rows: IndexArray = rows[order]
-        self.weights = totals[order]
-        self.n_parts = np.ones(len(rows))
-        if totals.max() > 1:
-            finite = np.where(distinct < np.inf, distinct, np.nan)
-            unit, recurs = weigh_evidence(
-                distinct, totals, Schema(finite, totals).resolution
-            )
-            n_parts = np.where(recurs, np.maximum((totals / unit).round(), 1), 1)
-            self.n_parts = n_parts[order]
+        self.weights, self.n_parts = totals[order], n_parts[order]
+        self.groups = np.unique(turns[order], return_inverse=True)[1]
+
+    @property
+    def leaders(self) -> np.ndarray:
+        """Whether each row is the first of its group."""
+        return np.diff(self.groups, prepend=-1) > 0
 
     @property
     def part_weights(self) -> FloatArray:
@@ -83,9 +90,9 @@ class Folds:
 
     def deal(self, n_folds: int = N_FOLDS) -> Iterator[tuple[FloatArray, FloatArray]]:
         """Yield each fold's training weights and held-out weights."""
-        n_folds = int(min(n_folds, self.n_parts.sum()))
+        n_folds = int(min(n_folds, self.n_parts[self.leaders].sum()))
         rounds, extra = np.divmod(self.n_parts, n_folds)
-        first_fold = np.cumsum(extra) - extra
+        first_fold = np.cumsum(extra * self.leaders) - extra
         n_dealt, dealt = np.zeros((2, len(self.rows)))
         for fold in range(n_folds):
             n_dealt += rounds + ((fold - first_fold) % n_folds < extra)
@@ -94,6 +101,24 @@ class Folds:
             total = np.where(self.weights % 1, total, total.round())
             yield self.weights - (total - dealt), total - dealt
             dealt = total
+
+
+def _count_observations(distinct: FloatArray, totals: FloatArray) -> FloatArray:
+    """Return how many independent observations each distinct row stands for."""
+    if totals.max() <= 1:
+        return np.ones(len(totals))
+    known = np.where(distinct < np.inf, distinct, np.nan)
+    unit, recurs = weigh_evidence(distinct, totals, Schema(known, totals).resolution)
+    return np.where(recurs, np.maximum((totals / unit).round(), 1), 1)
+
+
+def _group(distinct: FloatArray, totals: FloatArray) -> IndexArray:
+    """Number sorted rows, with one number for near copies."""
+    rows = np.where(distinct < np.inf, distinct, 0)
+    scales = standard_deviation(rows, totals)
+    standard = np.divide(rows, scales, out=np.zeros(rows.shape), where=scales > 0)
+    groups = group_near_copies(standard, Workers())
+    return np.arange(len(rows)) if groups is None else groups
 
 
 def _as_numbers(X: Any) -> FloatArray:

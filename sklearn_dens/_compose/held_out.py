@@ -52,7 +52,8 @@ def held_out_scores(
     if chain.is_frozen:
         return None, distinct, score(fitted, distinct), folds.weights
     tested, weights = np.arange(len(removed)), folds.weights
-    if _can_leave_out(chain, len(removed), distinct.values.shape[1]):
+    # A row's near copies would stay in the fit, and vouch for it.
+    if folds.leaders.all() and _can_leave_out(chain, *distinct.values.shape):
         tested, weights = folds.sample(int(_ENOUGH_FLAGGED / rate))
         scores = np.full(len(removed), np.nan)
         scores[tested] = leave_out(fitted, distinct.take(tested), removed[tested])

@@ -83,9 +83,6 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
 
     Notes
     -----
-    A kernel smooths in the transformed units. In many columns it is wide, and after a
-    logarithm that stretches the upper quantiles; `TableDensity` keeps them better.
-
     The derivatives of a transformer that is not affine are numerical, to about 1e-9.
     Where its range is bounded, as that of ``PowerTransformer`` can be, the mass that
     the density puts beyond the range is lost from the score, and is never drawn.

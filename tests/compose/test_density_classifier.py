@@ -297,3 +297,15 @@ def test_without_calibration_it_is_bayes_rule():
     assert DensityClassifier(KNNDensity(), calibrate=True).fit(
         X, y
     ).exponents_.shape == (1,)
+
+
+def test_near_copies_do_not_flatter_the_calibration():
+    rng = np.random.default_rng(0)
+    y = np.arange(3200) % 2
+    X = rng.normal(size=(3200, 2)) + np.outer(y, [1.5, 0])
+    copies = X[:200].repeat(3, axis=0) + rng.normal(0, 1e-3, (600, 2))
+    once, thrice = (
+        log_loss(y[200:], DensityClassifier().fit(*seen).predict_proba(X[200:]))
+        for seen in [(X[:200], y[:200]), (copies, y[:200].repeat(3))]
+    )
+    assert thrice < once + 0.02

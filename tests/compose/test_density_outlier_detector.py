@@ -225,3 +225,11 @@ def test_a_parametric_detector_stores_no_row():
     X = normal(300, 2)
     stored = pickle.dumps(DensityOutlierDetector(GaussianDensity()).fit(X))
     assert not any(value.tobytes() in stored for value in X.ravel())
+
+
+@pytest.mark.parametrize(("n_rows", "copies"), [(200, 2), (200, 5)])
+def test_near_copies_do_not_vouch_for_each_other(n_rows, copies):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, 5)).repeat(copies, axis=0)
+    model = DensityOutlierDetector().fit(X + rng.normal(0, 1e-3, X.shape))
+    assert 0.02 < flagged(model, rng.normal(size=(3000, 5))) < 0.08
