@@ -1,4 +1,4 @@
-"""The components of a view, as the mixture optimiser sees them.
+"""EM for the components of a view.
 
 `MEMBERS` mixtures are fitted at once, each to its own weights for the rows; component
 i belongs to member ``i % MEMBERS``. Each component borrows from the others of its
@@ -12,7 +12,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._mixture.objective import Parameters, Statistics
+from .._data.resolution import CELL_DEVIATION
+from .._mixture.objective import PSEUDO_COUNT, Parameters, counts_of, log_shares
 from .._native.bessel import solve_concentration
 from .._native.gaps import MEMBERS
 from .._native.gaussian import cholesky_and_inverse
@@ -57,6 +58,7 @@ class TableComponents:
         self.shape_prior = d / 2 + 2
         self.widths = [j for j in view.numbers if view.maps[j].cell]
         self._rounded = [view.numbers.index(j) for j in self.widths]
+        self._has_noise = np.array([view.has_atoms(j) for j in self.widths], bool)
         self._firsts = np.array([place.start for place in view.levels.values()], int)
         self._sizes = np.diff(self._firsts, append=view.n_levels)
         steps = np.take(resolution, view.angles) * FULL_TURN / view.periods
@@ -82,6 +84,7 @@ class TableComponents:
             "means": np.zeros((MEMBERS, d)),
             "root": identity,
             "whitening": identity,
+            "noise": np.zeros((MEMBERS, d)),
             "directions": np.zeros((MEMBERS, n_angles)),
             "concentrations": np.zeros((MEMBERS, n_angles)),
             "tables": np.tile(1 / self._sizes.repeat(self._sizes), (MEMBERS, 1)),
@@ -117,6 +120,7 @@ class TableComponents:
             "means": np.where(np.isnan(y), local(coarser["means"]), y),
             "root": root,
             "whitening": whitening,
+            "noise": local(coarser["noise"]),
             "directions": np.arctan2(sin, cos),
             "concentrations": (1 + local(coarser["concentrations"]))
             * np.hypot(sin, cos),
@@ -138,21 +142,18 @@ class TableComponents:
         X: FloatArray,
         weights: FloatArray,
         workers: Workers,
-    ) -> Statistics:
-        """Make one pass; `weights` has a column for each member."""
+    ) -> FloatArray:
+        """Return each component's sums; `weights` has a column for each member."""
         loops = self.view.loops(parameters, len(self.widths))
-        log_density, moments, others = loops.statistics(X, weights, workers)
-        total = np.einsum("im,im", weights, log_density)
-        return total, np.hstack([moments.reshape(len(others), -1), others[:, :-1]])
+        _, moments, others = loops.statistics(X, weights, workers)
+        return np.hstack([moments.reshape(len(others), -1), others[:, :-1]])
 
-    def em_step(
-        self, parameters: Parameters, sums: FloatArray, prior: float, kept: FloatArray
-    ) -> Parameters:
-        """Take a whole EM step, under priors of its own. `sums` are in rows."""
+    def maximize(self, parameters: Parameters, sums: FloatArray) -> Parameters:
+        """Return the parameters that the `statistics` and the priors favour."""
         d = len(self.view.numbers)
         ends = np.cumsum([(d + 1) ** 2, 3 * len(self.view.angles), len(self.widths)])
         moments, angles, widths, counts = np.split(sums, ends, axis=1)
-        found: Parameters = {}
+        found = parameters | {"log_weights": log_shares(counts_of(sums) + PSEUDO_COUNT)}
         if d:
             moments = moments.reshape(-1, d + 1, d + 1)
             found |= self._gaussians(parameters, moments, widths)
@@ -185,7 +186,11 @@ class TableComponents:
         variances += 1e-10 * variances + 1e-24  # for collinear and constant columns
         means = parameters["means"] + (root @ shift)[..., 0]
         root, whitening = cholesky_and_inverse(covariances)
+        noise = np.zeros(means.shape)
         if self.widths:
+            noise[:, self._rounded] = (
+                self._has_noise * CELL_DEVIATION**2 * widths / n[:, 0]
+            )
             given_others = 1 / np.einsum("kij,kij->kj", whitening, whitening)
             lack = (
                 _LEAST_DEVIATION**2 * widths / n[:, 0] - given_others[:, self._rounded]
@@ -195,7 +200,7 @@ class TableComponents:
                 root[narrow], whitening[narrow] = cholesky_and_inverse(
                     covariances[narrow]
                 )
-        return {"means": means, "root": root, "whitening": whitening}
+        return {"means": means, "root": root, "whitening": whitening, "noise": noise}
 
     def _target(
         self, scatter: FloatArray, rows: FloatArray, whitening: FloatArray

@@ -14,7 +14,7 @@ from .._data.schema import Schema
 from .._data.source import Batch, Source
 from .._data.weights import merge_duplicates
 from .._typing import FloatArray
-from ..distributions._table_columns import Column
+from ..distributions._table_columns import EVERYWHERE, Column, into_turn
 from .kinds import (
     LABELS,
     Declared,
@@ -75,7 +75,7 @@ class Found(NamedTuple):
     rounding: Rounding
     examples: np.ndarray
     cell: float = 0.0
-    maps: Maps | None = None
+    maps: Maps = Maps()
 
 
 class Description:
@@ -194,14 +194,29 @@ def _rounding(x: FloatArray, counts: FloatArray, given: Given) -> Rounding:
     return Rounding.find(_values(x, counts, given), step)
 
 
-def _turn(x: FloatArray, period: float) -> tuple[float, float]:
-    """Return the turn in which angles were recorded, such as months from 1."""
+def _turn(x: FloatArray, period: float) -> float:
+    """Return the start of the turn that holds the angles, or else of their first."""
     low, high = np.fmin.reduce(x), np.fmax.reduce(x)
-    starts = (
-        s for s in (0.0, -period / 2, float(low)) if s <= low and high < s + period
+    usual = (s for s in (0.0, -period / 2) if s <= low and high < s + period)
+    return next(usual, float(np.nan_to_num(low)))
+
+
+def _describe_angle(
+    values: Values, period: float, cell: float, masses: FloatArray
+) -> tuple[Column, Maps]:
+    """Return an angle, with a map in the views that give some of its values a mass."""
+    if not cell:
+        return Column(period=period), Maps()
+    first = float(values.values[0] % cell)
+    ends = first, first + period - cell
+    column = Column(period=period, extent=ends, reach=ends)
+    start = first - cell / 2
+    values = Values(*distinct_values(into_turn(values[0], start, period), values[1]))
+    maps = fit_maps(
+        values, cell, np.unique(into_turn(masses, start, period)), EVERYWHERE
     )
-    start = next(starts, 0.0)
-    return start, start + period
+    useful = (m if m and (m.masses.size or m.heaps.size) else None for m in maps[:-1])
+    return column, Maps(*useful)
 
 
 def _describe(
@@ -217,7 +232,7 @@ def _describe(
             refuse_identifiers(values.counts, given.name)
         levels = codes if given.labels is None else given.labels[codes.astype(np.intp)]
         return Found(Column(levels), declared, Rounding(), levels)
-    masses = np.empty(0) if declared.period else point_masses(values)
+    masses = point_masses(values)
     needs_cell = (
         masses.size > 0
         or len(values.values) < np.count_nonzero(~np.isnan(x))
@@ -227,17 +242,10 @@ def _describe(
     cell = cell_width(values, rounding, masses, bool(needs_cell))
     examples = values.quantiles(np.linspace(0.05, 0.95, 10))
     if declared.period:
-        cell = min(
-            cell, declared.period / 8
-        )  # so that a component can have a direction
-        turn = _turn(x, declared.period)
-        return Found(
-            Column(period=declared.period, reach=turn),
-            declared,
-            rounding,
-            examples,
-            cell,
-        )
+        cell = min(cell, declared.period / 2)
+        column, maps = _describe_angle(values, declared.period, cell, masses)
+        rounding = rounding._replace(turn=_turn(x, declared.period))
+        return Found(column, declared, rounding, examples, cell, maps)
     column, kind = describe_numbers(values, declared, rounding, given.name)
     maps = fit_maps(values, cell, masses, declared.bounds)
     return Found(column, declared._replace(kind=kind), rounding, examples, cell, maps)

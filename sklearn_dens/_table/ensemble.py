@@ -11,19 +11,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import cast
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from .._data.source import Batch, Source
-from .._mixture.objective import Family, Objective, Parameters, Rows
+from .._mixture.objective import Parameters
 from .._native.gaps import MEMBERS
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray
 from ..distributions._table_view import PARAMETERS, View, ViewMixture
 from .components import TableComponents
+from .margins import Margins
 
 _SIZES = (2, 4, 8, 16, 32, 64, 128)
 _ROWS_FOR_A_COMPONENT = 12  # with fewer, draws lie too near the training rows
@@ -44,6 +44,7 @@ _WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain l
 _COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
 _STACKING_STEPS = 60
 _LEAST_WEIGHT = 0.02
+_MOST_NOISE = 0.9  # as a share of the variance in any direction
 _TAIL_DEVIATION = 1.1  # after asinh: about 1% of the tail lies beyond 8 deviations
 
 
@@ -83,6 +84,7 @@ class Candidate:
     """Members of one size, their log densities of what they held out, and a weight."""
 
     family: TableComponents
+    margins: Margins
     parameters: Parameters
     scores: FloatArray
     weight: float = 0.0
@@ -93,11 +95,11 @@ class _Ladder:
 
     def __init__(self, family: TableComponents, folds: Folds, workers: Workers) -> None:
         self._family, self._folds, self._workers = family, folds, workers
-        self._rows, offset = family.encode(folds.X)
+        self._rows, self._offset = family.encode(folds.X)
+        self._margins = Margins(family.view, self._rows)
         self._n_gaps = np.isnan(self._rows[:, : len(family.view.numbers)]).sum(axis=1)
         self._entries = folds.held.nonzero()
         self._shares = folds.held[self._entries] / folds.held.sum()
-        self._offset = offset[self._entries[0]]
         self.candidates: list[Candidate] = []
         self.progress: list[float] = []
 
@@ -151,15 +153,12 @@ class _Ladder:
         for steps_left in reversed(range(n_steps)):
             n_rows = max(len(self._rows) >> steps_left, _ROWS_PER_COMPONENT * size)
             used = slice(-(-n_rows // _LEAST_ROWS) * _LEAST_ROWS)
-            rows = Rows(self._rows[used], self._folds.fitted[used], 1.0, self._workers)
-            parameters = _objective(family, rows).step(parameters, 1.0)
+            rows, weights = self._rows[used], self._folds.fitted[used]
+            sums = family.statistics(parameters, rows, weights, self._workers)
+            parameters = family.maximize(parameters, sums)
         scores = family.log_densities(parameters, self._rows, self._workers)
-        return Candidate(family, parameters, scores[self._entries] + self._offset)
-
-
-def _objective(family: TableComponents, rows: Rows) -> Objective:
-    """Return an objective in units of rows. Its EM steps ask for no gradient."""
-    return Objective(cast(Family, family), rows, 1.0)
+        scores += (self._offset + self._margins.of_rows(parameters))[:, None]
+        return Candidate(family, self._margins, parameters, scores[self._entries])
 
 
 def _aligned(seeds: FloatArray, d: int) -> FloatArray:
@@ -238,12 +237,8 @@ def refine(
     """Take one more EM step on all the rows, which `prepare` codes and weighs."""
     summarize = partial(_sums, candidates, prepare, workers.silent())
     sums = source.reduce(summarize, _add)
-    rows = Rows(np.empty(0), np.empty(0), 1.0, workers)
     return [
-        replace(
-            each,
-            parameters=_objective(each.family, rows).em_step(each.parameters, part),
-        )
+        replace(each, parameters=each.family.maximize(each.parameters, part))
         for each, part in zip(candidates, sums, strict=True)
     ]
 
@@ -261,7 +256,7 @@ def _sums(
         parts = [
             each.family.statistics(
                 each.parameters, each.family.encode(X[block])[0], shares, workers
-            )[1]
+            )
             for each in candidates
         ]
         totals = _add(totals, parts)
@@ -278,16 +273,30 @@ def tail_of(view: View, resolution: Sequence[float], weight: float) -> ViewMixtu
     parameters = {name: neutral[name][:1] for name in PARAMETERS}
     parameters["log_weights"] = np.log([weight])
     parameters["root"] = _TAIL_DEVIATION * parameters["root"]
+    margins = Margins(view, np.empty((0, len(view.numbers))))
+    return ViewMixture(margins.corrected(parameters, 1.0), parameters)
+
+
+def join(candidates: Sequence[Candidate], tail_weight: float) -> ViewMixture:
+    """Return candidates of one view as one mixture, which leaves room for the tail."""
+    parts = []
+    for candidate in candidates:
+        part = candidate.parameters
+        shares = np.exp(part["log_weights"]).reshape(-1, MEMBERS)
+        shares *= (1 - tail_weight) * candidate.weight / MEMBERS / shares.sum(axis=0)
+        noise = _removable(part["noise"], part["whitening"])
+        parts.append(part | {"log_weights": np.log(shares.ravel()), "noise": noise})
+    parameters = {name: np.concatenate([p[name] for p in parts]) for name in PARAMETERS}
+    view = candidates[0].margins.corrected(parameters, tail_weight)
     return ViewMixture(view, parameters)
 
 
-def join(candidates: Sequence[Candidate], scale: float) -> ViewMixture:
-    """Return candidates of one view as one mixture, their weights times `scale`."""
-    parts, view = [], candidates[0].family.view
-    for candidate in candidates:
-        shares = np.exp(candidate.parameters["log_weights"]).reshape(-1, MEMBERS)
-        shares *= scale * candidate.weight / MEMBERS / shares.sum(axis=0)
-        parts.append({**candidate.parameters, "log_weights": np.log(shares.ravel())})
-    return ViewMixture(
-        view, {name: np.concatenate([p[name] for p in parts]) for name in PARAMETERS}
-    )
+def _removable(noise: FloatArray, whitening: FloatArray) -> FloatArray:
+    """Lessen the noise until the covariances stay positive without it.
+
+    Rounding errors are not independent where a column is the sum of others. The bound
+    is Gershgorin's.
+    """
+    scaled = whitening * np.sqrt(noise)[:, None]
+    radii = np.abs(scaled.swapaxes(1, 2) @ scaled).sum(axis=2)
+    return noise / np.maximum(radii / _MOST_NOISE, 1)

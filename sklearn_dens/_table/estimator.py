@@ -72,7 +72,8 @@ class TableDensity(DensityEstimator):
         probability over this. It is 0 for a category, and for exact numbers of which
         none repeats. If some do, it is the lower quartile of the gaps between them.
     rounding_ : list of dict
-        The "step", "origin" and "decimals" to which `sample` rounds each column.
+        The "step", "origin" and "decimals" to which `sample` rounds each column, and
+        the start of the "turn" in which it gives an angle.
     template_ : array or frame of shape (0, n_features)
         None of the rows of `X`, which gives draws their form and dtypes.
     distribution_ : sklearn_dens.distributions.TableMixture

@@ -44,7 +44,7 @@ def fit_table(
         prepare = partial(_prepare, table.codes, *totals)
         candidates = ensemble.refine(candidates, source, prepare, workers)
     parts = [
-        ensemble.join(own, 1 - tail_weight)
+        ensemble.join(own, tail_weight)
         for view in views
         if (own := [each for each in candidates if each.family.view is view])
     ]
@@ -55,10 +55,10 @@ def _views(found: list[Found], log_novelty: float) -> tuple[list[View], View]:
     """Return the views that differ from each other, and that of the tail."""
     columns = []
     for each in found:
-        is_listed = each.maps is None and each.declared.values is not None
+        is_listed = each.column.levels is not None and each.declared.values is not None
         novelty = _LOG_UNLISTED if is_listed else log_novelty
         columns.append(each.column._replace(log_novelty=novelty))
-    *chosen, tail = zip(*(each.maps or (None,) * 4 for each in found), strict=True)
+    *chosen, tail = zip(*(each.maps for each in found), strict=True)
     distinct = {tuple(map(id, maps)): maps for maps in chosen}
     return [View(columns, maps) for maps in distinct.values()], View(columns, tail)
 

@@ -14,7 +14,7 @@ from .._data.frames import column_numbers
 from .._data.labels import missing_labels
 from .._data.resolution import find_point_masses, find_resolution
 from .._typing import FloatArray
-from ..distributions._table_columns import EVERYWHERE, Column
+from ..distributions._table_columns import EVERYWHERE, Column, into_turn
 from .maps import Values
 
 KINDS = "numeric", "count", "categorical", "boolean", "date", "duration", "angle"
@@ -85,11 +85,15 @@ class Declared(NamedTuple):
 
 
 class Rounding(NamedTuple):
-    """How a column was recorded: on a grid, if `step` is not 0, and to `decimals`."""
+    """How a column was recorded: on a grid, if `step` is not 0, and to `decimals`.
+
+    An angle was recorded in the turn that starts at `turn`, such as months from 1.
+    """
 
     step: float = 0.0
     origin: float = 0.0
     decimals: int | None = None
+    turn: float = 0.0
 
     @classmethod
     def find(cls, column: Values, step: float | None) -> Rounding:
@@ -116,8 +120,7 @@ class Rounding(NamedTuple):
         """Return draws as the column would have recorded them."""
         if not column.period:
             return self._apply(x, column.reach)
-        start, x = column.reach[0], self._apply(x, EVERYWHERE)
-        x -= column.period * np.floor((x - start) / column.period)
+        x = into_turn(self._apply(x, EVERYWHERE), self.turn, column.period)
         return x if self.decimals is None else x.round(self.decimals)
 
     def _apply(self, x: FloatArray, reach: tuple[float, float]) -> FloatArray:
@@ -192,12 +195,12 @@ def describe_numbers(
         low = first
     if counts[-1] >= _REPEATED:
         high = last
+    extent = reach = low, high
     if first >= 0 and kind != "date":
-        low, high = max(low, 0), min(high, 1) if last <= 1 else high
+        reach = max(low, 0.0), min(high, 1.0) if last <= 1 else high
     if kind == "count":
-        low, high = np.ceil(low), np.floor(high)
-    reach = float(low), float(high)
-    return Column(None, 0.0, kind == "count", declared.bounds, reach), kind
+        extent = reach = float(np.ceil(reach[0])), float(np.floor(reach[1]))
+    return Column(None, 0.0, kind == "count", declared.bounds, extent, reach), kind
 
 
 def refuse_identifiers(counts: FloatArray, name: str) -> None:

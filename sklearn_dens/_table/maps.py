@@ -68,12 +68,12 @@ class Values(NamedTuple):
 
 
 class Maps(NamedTuple):
-    """A column's map in each view. Views that agree hold the same object."""
+    """A column's map in each view, if any. Views that agree hold the same object."""
 
-    plain: NumberMap
-    smooth: NumberMap
-    fine: NumberMap
-    tail: NumberMap
+    plain: NumberMap | None = None
+    smooth: NumberMap | None = None
+    fine: NumberMap | None = None
+    tail: NumberMap | None = None
 
 
 def fit_maps(
@@ -214,6 +214,7 @@ def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
     The Gaussian can then match their shares, and keep their correlations too.
     """
     (values, counts), half = rest, plain.cell / 2
+    plain = plain._replace(ends=EVERYWHERE, softness=0.0)  # they would skew a cell
     edges = plain.smooth(np.column_stack([values - 0.9 * half, values + half]).ravel())[
         0
     ]
@@ -221,12 +222,13 @@ def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
     sizes = np.column_stack([_EMPTY_BLOCK * ~touches, counts]).ravel()
     sizes[0] = 0
     targets = ndtri(sizes.cumsum()[1:-1] / sizes.sum())
-    # The middle of an outer cell is the mean of the tail that it stands for.
-    inner = targets[[0, -1]]
-    means = (
-        np.exp(-(inner**2) / 2) / math.sqrt(2 * math.pi) * sizes.sum() / counts[[0, -1]]
-    )
-    targets = np.hstack([-2 * means[0] - inner[0], targets, 2 * means[1] - inner[1]])
+    # Each value's mean score varies less than the scores do. The outer cells make up
+    # for that, so that their middles are the scores plus noise.
+    heights = np.exp(-(targets**2) / 2) / math.sqrt(2 * math.pi)
+    shares, moments = sizes[1:] / sizes.sum(), -np.diff(heights, prepend=0, append=0)
+    means = moments / np.maximum(shares, 1e-300)
+    first, last = means[[0, -1]] / (means @ moments)
+    targets = np.hstack([2 * first - targets[0], targets, 2 * last - targets[-1]])
     kept = np.column_stack([~touches, np.ones_like(touches)]).ravel()
     if np.diff(edges[kept]).min() <= 0:
         return plain

@@ -16,7 +16,7 @@ from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._base import Distribution
 from ._batches import Batch, choose, normalise
-from ._table_batches import AngleBatch, LabelBatch, NumberBatch, atoms_of
+from ._table_batches import AngleBatch, Atoms, LabelBatch, NumberBatch
 from ._table_columns import Column, NumberMap
 from ._table_view import View, ViewMixture
 
@@ -103,10 +103,10 @@ class TableMixture(Distribution):
 
     @property
     def _atoms(self) -> np.ndarray:
-        atoms = self._is_label
-        for j in self._parts[0].view.maps:
-            atoms[j] = self._described[j].is_count or atoms_of(self._parts, j).size
-        return atoms
+        return self._is_label | [
+            column.is_count or Atoms.of(self._parts, j).values.size > 0
+            for j, column in enumerate(self._described)
+        ]
 
     @property
     def _n_terms(self) -> int:
@@ -215,7 +215,7 @@ class TableMixture(Distribution):
             return super()._column_moments(j)
         batch = self._unconditional(j)
         mean = batch.mean()[0]
-        return mean, batch.moment(2, mean)[0]
+        return mean, batch.expect(lambda x: (x - mean) ** 2)[0]
 
     @derived
     def _typical(self) -> TableMixture:
@@ -229,15 +229,18 @@ class TableMixture(Distribution):
         points = super()._starts()[0]
         spread = np.median(np.abs(self._seeded_draws - points[0]), axis=0)
         is_free = np.tile(~self._is_label, (len(points), 1))
-        for j in self._parts[0].view.maps:  # a step off a point mass is always down
-            is_free[:, j] = ~np.isin(points[:, j], atoms_of(self._parts, j))
+        for j in range(self.n_features):  # a step off a point mass is always down
+            is_free[:, j] &= ~np.isin(points[:, j], Atoms.of(self._parts, j).values)
         return points, (0.1 * spread * is_free)[..., None] * np.eye(self.n_features)
 
     def _modes(self) -> FloatArray:
         """Return the local maxima at which no other label is likelier."""
         points = super()._modes().clip(*self._support)
         for j, column in enumerate(self._described):
-            points[:, j] = points[:, j].round() if column.is_count else points[:, j]
+            x = points[:, j]
+            points[:, j] = (
+                x.round() if column.is_count else Atoms.of(self._parts, j).snap(x)
+            )
         points = np.unique(points, axis=0)
         for j in np.flatnonzero(self._is_label).tolist():
             others = np.where(np.arange(self.n_features) == j, np.nan, points)

@@ -13,15 +13,24 @@ from scipy.stats import vonmises
 from .._native.bessel import bessel_functions
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
-from ._batches import Batch, MappedBatch, NormalBatch, choose, hermite_rule, normalise
+from ._batches import (
+    Batch,
+    Function,
+    MappedBatch,
+    NormalBatch,
+    choose,
+    hermite_rule,
+    normalise,
+)
 from ._roots import find_quantiles
-from ._table_columns import NumberMap, cell_of
-from ._table_view import FULL_TURN, ViewMixture
+from ._table_columns import EVERYWHERE, NumberMap, cell_of, snap
+from ._table_view import FULL_TURN, Moments, ViewMixture, from_radians
 
 # The quadrature rule for a component, by the least and the most share that it has of a
 # row. Few nodes will do, as their errors cancel over the many components.
 _RULES = (1e-6, 1e-3, ([-1, 1], [0.5, 0.5])), (1e-3, np.inf, hermite_rule(0))
 _TABLE_SIZE = 8192
+_FEW_VALUES = 32  # a mean over so few is summed, as their cells may be wide and uneven
 _CLOSE = 1e-9  # to a quantile's level; the last digits of a steep cdf take long to find
 
 
@@ -38,18 +47,13 @@ class TableBatch(Batch):
     ) -> None:
         self._parts, self._j, self._workers = parts, j, workers
         self._column = parts[0].view.columns[j]
-        logs, self._shares, self._means, self._variances = zip(
+        logs, self._shares, self._moments = zip(
             *(part.condition(X, j, workers) for part in parts), strict=True
         )
         self.log_marginal, weights = normalise(np.column_stack(logs))
         self._weights = weights.T
         # The weights of the parts in a moment, which leaves the tail out.
         self._typical = normalise(np.column_stack(logs[: len(logs) - has_tail]))[1].T
-
-    def _levels(self, i: int) -> FloatArray:
-        """Return each row's probabilities of the column's levels, in one part."""
-        part = self._parts[i]
-        return self._shares[i] @ part.parameters["tables"][:, part.view.levels[self._j]]
 
 
 class LabelBatch(TableBatch):
@@ -59,9 +63,13 @@ class LabelBatch(TableBatch):
 
     @cached_property
     def _masses(self) -> FloatArray:
-        parts = enumerate(self._weights)
+        found = zip(self._parts, self._weights, self._shares, strict=True)
         return np.sum(
-            [weight[:, None] * self._levels(i) for i, weight in parts], axis=0
+            [
+                weight[:, None] * (shares @ part.table_of(self._j))
+                for part, weight, shares in found
+            ],
+            axis=0,
         )
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
@@ -89,57 +97,164 @@ class LabelBatch(TableBatch):
         return np.maximum(np.sum(masses, axis=1, where=masses <= own[:, None]), own)
 
 
-class AngleBatch(TableBatch):
-    """An angle, whose distribution is a mixture of von Mises densities."""
+class _Directions:
+    """One part's von Mises densities of an angle."""
 
-    def _parameter(self, name: str) -> FloatArray:
-        place = self._parts[0].view.angles.index(self._j)
-        return np.concatenate([p.parameters[name][:, place] for p in self._parts])
-
-    @cached_property
-    def _chances(self) -> FloatArray:
-        pairs = zip(self._weights, self._shares, strict=True)
-        return np.hstack([weight[:, None] * shares for weight, shares in pairs])
+    def __init__(self, part: ViewMixture, j: int, shares: FloatArray) -> None:
+        place, self._period = part.view.angles.index(j), part.view.columns[j].period
+        self._shares, self._directions = shares, part.parameters["directions"][:, place]
+        self._kappa = np.maximum(part.parameters["concentrations"][:, place], 1e-300)
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
-        directions, kappa = map(self._parameter, ("directions", "concentrations"))
-        angles, kappa = y * (FULL_TURN / self._column.period), np.maximum(kappa, 1e-300)
-        at_zero, below = vonmises.cdf(-directions, kappa), np.zeros(len(y))
-        for block in blocks(len(y), len(kappa), 2**18):
-            chances = self._chances[rows[block]]
-            i, k = np.nonzero(chances > 1e-14)
-            masses = (
-                vonmises.cdf(angles[block][i] - directions[k], kappa[k]) - at_zero[k]
-            )
-            below[block] = np.bincount(i, chances[i, k] * masses, len(chances))
+        angles = FULL_TURN * (y / self._period).clip(0, 1)
+        at_zero, below = vonmises.cdf(-self._directions, self._kappa), np.zeros(len(y))
+        for block in blocks(len(y), len(self._kappa), 2**18):
+            shares = self._shares[rows[block]]
+            i, k = np.nonzero(shares > 1e-14)
+            arcs = angles[block][i] - self._directions[k]
+            masses = vonmises.cdf(arcs, self._kappa[k]) - at_zero[k]
+            below[block] = np.bincount(i, shares[i, k] * masses, len(shares))
         return (1 - below if upper else below).clip(0, 1)
 
-    def mean(self) -> FloatArray:
-        lengths = bessel_functions(self._parameter("concentrations")).length
-        resultants = self._chances @ (
-            lengths * np.exp(1j * self._parameter("directions"))
-        )
-        return self._in_units(np.angle(resultants))
-
-    def guess(self) -> tuple[FloatArray, FloatArray]:
-        half = np.full(len(self.log_marginal), self._column.period / 2)
-        return half, half / 4
+    def resultant(self) -> np.ndarray:
+        lengths = bessel_functions(self._kappa).length
+        return self._shares @ (lengths * np.exp(1j * self._directions))
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
-        chosen = choose(self._chances, rows, rng)
-        directions, kappa = map(self._parameter, ("directions", "concentrations"))
-        return self._in_units(rng.vonmises(directions[chosen], kappa[chosen]))
-
-    def _in_units(self, radians: Any) -> FloatArray:
-        return radians / FULL_TURN % 1 * self._column.period % self._column.period
+        chosen = choose(self._shares, rows, rng)
+        radians = rng.vonmises(self._directions[chosen], self._kappa[chosen])
+        return from_radians(radians, self._period)
 
 
-class _Piece(NamedTuple):
-    """One part's probabilities of its point masses, and its Gaussians for the rest."""
+class _Numbers:
+    """One part's point masses of a number, and its Gaussians for the other values."""
 
-    mapping: NumberMap
-    masses: FloatArray
-    normals: NormalBatch | None
+    def __init__(
+        self,
+        part: ViewMixture,
+        j: int,
+        shares: FloatArray,
+        moments: Moments | None,
+        workers: Workers,
+    ) -> None:
+        self._view, self._j, self._map = part.view, j, part.view.maps[j]
+        self._masses, self._normals = np.empty((len(shares), 0)), None
+        if self._map.masses.size:
+            tables = part.table_of(j)
+            self._masses = shares @ tables[:, : len(self._map.masses)]
+            shares = shares * tables[:, -1]
+        if moments is not None:
+            self._rest = shares.sum(axis=1)
+            self._normals = NormalBatch(self._rest, shares, *moments, workers)
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        """Return the tail before any rounding, in which a mass fills its cell."""
+        total = np.zeros(len(y))
+        if self._normals:
+            total += self._folded_tail(self._normals, y, upper, rows)
+        if self._masses.size:
+            with np.errstate(over="ignore"):
+                depths = (y[:, None] - self._map.masses) / self._map.cell
+            shares = np.clip(0.5 - depths if upper else 0.5 + depths, 0, 1)
+            total += np.einsum("ij,ij->i", shares, self._masses[rows])
+        return total
+
+    def _folded_tail(
+        self, normals: NormalBatch, x: FloatArray, upper: bool, rows: IndexArray
+    ) -> FloatArray:
+        low, high = self._view.limits[self._j]
+        y, sign = self._map.forward(x)[0].clip(low, high), -1 if upper else 1
+        masses = normals.tail(y, upper, rows)
+        if low > -np.inf:
+            masses -= sign * normals.tail(2 * low - y, False, rows)
+        if high < np.inf:
+            masses += sign * normals.tail(2 * high - y, True, rows)
+        return masses.clip(0)
+
+    def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
+        rest = [self._rest] if self._normals else []
+        levels = choose(np.column_stack([self._masses, *rest]), rows, rng)
+        draws = np.append(self._map.masses, np.nan)[levels]
+        if self._normals:
+            others = np.isnan(draws)
+            y = self._normals.draw(rows[others], rng)
+            draws[others] = self._view.record(self._j, y)
+        return draws
+
+    def guess(self, rows: np.ndarray) -> tuple[FloatArray, Any]:
+        """Return a rough centre and width of some rows."""
+        if not (normals := self._normals):
+            return self._masses[rows] @ self._map.masses, self._map.cell
+        shares = normals.shares[rows] + 1e-300
+        shares /= shares.sum(axis=1, keepdims=True)
+        moments = normals.means[rows], normals.deviations[rows]
+        unit = NormalBatch(self._rest[rows], shares, *moments)
+        return MappedBatch(unit, np.positive, self._map.inverse).guess()
+
+    def resultant(self) -> np.ndarray:
+        unit, ones = FULL_TURN / self._view.columns[self._j].period, np.ones(1)
+        cos = self.expect(lambda x: np.cos(unit * x), ones)
+        return cos + 1j * self.expect(lambda x: np.sin(unit * x), ones)
+
+    def expect(self, function: Function, weights: FloatArray) -> FloatArray:
+        """Return each row's mean of a function; its part has these `weights` in it."""
+        total = self._masses @ function(self._map.masses)
+        if not self._normals:
+            return total
+        grid = np.linspace(*_span(self._map), _TABLE_SIZE + 1)
+        if self._view.has_atoms(self._j):
+            values = np.unique(self._view.record(self._j, grid))
+            if len(values) <= _FEW_VALUES:
+                return total + self._sum(self._normals, function, values)
+        table = function(self._view.unmap(self._j, grid))
+        return total + self._integrate(self._normals, grid, table, weights)
+
+    def _sum(
+        self, normals: NormalBatch, function: Function, values: FloatArray
+    ) -> FloatArray:
+        """Return the exact sum over the few `values` that the Gaussians round to."""
+        rows, edges = np.meshgrid(
+            np.arange(len(self._rest)), values[:-1] + self._map.cell / 2
+        )
+        above = self._folded_tail(normals, edges.ravel(), True, rows.ravel())
+        heights = function(values)
+        return heights[0] * self._rest + np.diff(heights) @ above.reshape(rows.shape)
+
+    def _integrate(
+        self,
+        normals: NormalBatch,
+        grid: FloatArray,
+        table: FloatArray,
+        weights: FloatArray,
+    ) -> FloatArray:
+        """Integrate a function that is linear between and beyond an even `grid`."""
+        scale, slopes = _TABLE_SIZE / (grid[-1] - grid[0]), np.diff(table)
+        shares = weights[:, None] * normals.shares
+        total, counted = np.zeros((2, len(shares)))
+        for least, most, rule in _RULES:
+            used = np.flatnonzero((shares > least) & (shares <= most))
+            centres = (normals.means.take(used) - grid[0]) * scale
+            deviations, terms = normals.deviations.take(used) * scale, 0
+            for node, mass in zip(*rule, strict=True):
+                places = centres + node * deviations
+                cells = places.clip(0, _TABLE_SIZE - 1).astype(np.intp)
+                terms += mass * (
+                    table.take(cells) + (places - cells) * slopes.take(cells)
+                )
+            rows, own = used // shares.shape[1], normals.shares.take(used)
+            total += np.bincount(rows, own * terms, len(total))
+            counted += np.bincount(rows, own, len(total))
+        # Those left out are taken to be like the rest, or like the middle of the data.
+        middle = np.interp(0, grid, table)
+        return self._rest * (total + 1e-300 * middle) / (counted + 1e-300)
+
+
+def _span(mapping: NumberMap) -> tuple[float, float]:
+    """Return the mapped values beyond which the map is straight."""
+    marks = [-8, 8, *mapping.targets[:1], *mapping.targets[-1:]]
+    if mapping.curve != EVERYWHERE:
+        marks += [*mapping.forward(np.array(mapping.curve))[0].clip(-99, 99)]
+    return min(marks) - 1, max(marks) + 1
 
 
 class NumberBatch(TableBatch):
@@ -147,55 +262,34 @@ class NumberBatch(TableBatch):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._pieces = list(map(self._piece, range(len(self._parts))))
-        self._cell = self._pieces[0].mapping.cell
-        self._atoms = atoms_of(self._parts, self._j)
-        self.has_atoms = self._column.is_count or self._atoms.size > 0
-
-    def _piece(self, i: int) -> _Piece:
-        part, shares = self._parts[i], self._shares[i]
-        mapping, masses = part.view.maps[self._j], np.empty((len(shares), 0))
-        if mapping.masses.size:
-            masses = self._levels(i)[:, : len(mapping.masses)]
-            shares = (
-                shares * part.parameters["tables"][:, part.view.levels[self._j]][:, -1]
-            )
-        if mapping.is_discrete:
-            return _Piece(mapping, masses, None)
-        moments = self._means[i], np.sqrt(self._variances[i])
-        normals = NormalBatch(self.log_marginal, shares, *moments, self._workers)
-        return _Piece(mapping, masses, normals)
+        j, found = self._j, zip(self._parts, self._shares, self._moments, strict=True)
+        self._pieces: list[Any] = [
+            _Numbers(part, j, shares, moments, self._workers)
+            if j in part.view.maps
+            else _Directions(part, j, shares)
+            for part, shares, moments in found
+        ]
+        self._atoms = Atoms.of(self._parts, j)
+        self.has_atoms = self._column.is_count or self._atoms.values.size > 0
 
     def _smooth_tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
-        """Return the tail of the density, in which each mass fills its cell."""
-        total = np.zeros(len(y))
-        for weight, (mapping, masses, normals) in zip(
-            self._weights, self._pieces, strict=True
-        ):
-            if normals is not None:
-                total += weight[rows] * normals.tail(mapping.forward(y)[0], upper, rows)
-            if masses.size:
-                with np.errstate(over="ignore"):
-                    depths = (y[:, None] - mapping.masses) / self._cell
-                shares = np.clip(0.5 - depths if upper else 0.5 + depths, 0, 1)
-                total += weight[rows] * np.einsum("ij,ij->i", shares, masses[rows])
-        return total
+        pairs = zip(self._weights, self._pieces, strict=True)
+        tails = [weight[rows] * piece.tail(y, upper, rows) for weight, piece in pairs]
+        return np.sum(tails, axis=0)
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
-        edges, (low, high) = y, self._column.reach
+        edges, (low, high) = y, self._column.support
         if self._column.is_count:
             edges = np.floor(y) + 0.5
-        elif self._atoms.size:
-            atoms = self._snap(y)
-            in_cell = cell_of(y, self._atoms, self._cell) < len(self._atoms)
-            edges = atoms + in_cell * np.where(y >= atoms, 0.5, -0.5) * self._cell
+        elif self.has_atoms:
+            edges = self._atoms.edges(y)
         masses = self._smooth_tail(edges, upper, rows)
         return np.where(y >= high, 1.0 - upper, np.where(y < low, upper, masses))
 
     def _snap(self, y: FloatArray) -> FloatArray:
         if self._column.is_count:
             return np.ceil(y - 0.5) + 0.0
-        return NumberMap(self._cell, heaps=self._atoms).snap(y)
+        return self._atoms.snap(y)
 
     def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
         def tail(y: FloatArray, upper: bool, i: IndexArray) -> FloatArray:
@@ -204,89 +298,61 @@ class NumberBatch(TableBatch):
 
         centre, width = self.guess()
         found = find_quantiles(tail, q, centre[rows], width[rows], False)
-        return self._snap(found).clip(*self._column.reach)
+        return self._snap(found).clip(*self._column.support)
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         draws, chosen = np.empty(len(rows)), choose(self._weights.T, rows, rng)
-        for i, (mapping, masses, normals) in enumerate(self._pieces):
-            own = np.flatnonzero(chosen == i)
-            rest = [] if normals is None else [normals.shares.sum(axis=1)]
-            levels = choose(np.column_stack([masses, *rest]), rows[own], rng)
-            is_mass = levels < len(mapping.masses)
-            draws[own[is_mass]] = mapping.masses[levels[is_mass]]
-            if normals is not None:
-                x = mapping.inverse(normals.draw(rows[own[~is_mass]], rng))
-                draws[own[~is_mass]] = self._column.confine(mapping.snap(x))
+        for i, piece in enumerate(self._pieces):
+            draws[chosen == i] = piece.draw(rows[chosen == i], rng)
         return draws
 
     def guess(self) -> tuple[FloatArray, FloatArray]:
-        n_rows, leaders = len(self.log_marginal), self._weights.argmax(axis=0)
-        centre, width = np.empty(n_rows), np.full(n_rows, self._cell)
-        for i, (mapping, masses, normals) in enumerate(self._pieces):
+        leaders = self._weights.argmax(axis=0)
+        centre, width = np.empty((2, len(leaders)))
+        for i in np.unique(leaders):
             own = leaders == i
-            if normals is None:
-                centre[own] = (masses @ mapping.masses)[own]
-            elif own.any():
-                shares = normals.shares[own] + 1e-300
-                shares /= shares.sum(axis=1, keepdims=True)
-                moments = normals.means[own], normals.deviations[own]
-                unit = NormalBatch(self.log_marginal[own], shares, *moments)
-                mapped = MappedBatch(unit, np.positive, mapping.inverse)
-                centre[own], width[own] = mapped.guess()
+            centre[own], width[own] = self._pieces[i].guess(own)
         return centre, width
 
-    def moment(self, power: int, origin: float = 0.0) -> FloatArray:
-        """Return each row's mean of a power of the distance from `origin`."""
-        total, pruned = np.zeros((2, len(self.log_marginal)))
-        for weight, (mapping, masses, normals) in zip(
-            self._typical, self._pieces, strict=False
-        ):
-            total += weight * (masses @ (mapping.masses - origin) ** power)
-            if normals is None:
-                continue
-            shares = weight[:, None] * normals.shares
-            pruned += shares.sum(axis=1, where=shares <= _RULES[0][0])
-            inverse = _Tabulated(mapping)
-            for least, most, rule in _RULES:
-                used = np.flatnonzero((shares > least) & (shares <= most))
-                means, deviations = (
-                    normals.means.take(used),
-                    normals.deviations.take(used),
-                )
-                terms = np.zeros(len(used))
-                for node, mass in zip(*rule, strict=True):
-                    x = inverse(means + node * deviations).clip(*self._column.reach)
-                    terms += mass * (x - origin) ** power
-                terms *= shares.take(used)
-                total += np.bincount(used // shares.shape[1], terms, len(total))
-        return total / (1 - pruned)
+    def expect(self, function: Function) -> FloatArray:
+        pairs = zip(self._typical, self._pieces, strict=False)
+        return np.sum([w * piece.expect(function, w) for w, piece in pairs], axis=0)
 
     def mean(self) -> FloatArray:
-        return self.moment(1).clip(*self._column.reach)
+        return self.expect(np.positive).clip(*self._column.reach)
 
 
-class _Tabulated:
-    """The inverse of a map that is straight far out, read from an even table."""
+class AngleBatch(NumberBatch):
+    """An angle, which each part sees as a direction or as a number."""
 
-    def __init__(self, mapping: NumberMap) -> None:
-        ends: Any = (
-            mapping.forward(np.array(mapping.curve))[0]
-            if mapping.link[0] == "asinh"
-            else []
-        )
-        marks = np.concatenate([[-8, 8], mapping.targets, np.clip(ends, -99, 99)])
-        self._start, stop = marks.min() - 1, marks.max() + 1
-        self._scale = _TABLE_SIZE / (stop - self._start)
-        self._values = mapping.inverse(np.linspace(self._start, stop, _TABLE_SIZE + 1))
-        self._slopes = np.diff(self._values)
+    def mean(self) -> FloatArray:
+        pairs = zip(self._weights, self._pieces, strict=True)
+        resultants = sum(weight * piece.resultant() for weight, piece in pairs)
+        return from_radians(np.angle(resultants), self._column.period)
 
-    def __call__(self, y: FloatArray) -> FloatArray:
-        places = (y - self._start) * self._scale
-        cells = places.clip(0, _TABLE_SIZE - 1).astype(np.intp)
-        return self._values.take(cells) + (places - cells) * self._slopes.take(cells)
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        half = np.full(len(self.log_marginal), self._column.period / 2)
+        return half, half / 4
 
 
-def atoms_of(parts: Sequence[ViewMixture], j: int) -> FloatArray:
-    """Return the values of a numeric column that any part draws exactly."""
-    maps = [part.view.maps[j] for part in parts]
-    return np.unique(np.concatenate([x for m in maps for x in (m.masses, m.heaps)]))
+class Atoms(NamedTuple):
+    """The values of a column that any part draws exactly, and the width of a cell."""
+
+    values: FloatArray
+    cell: float
+
+    @classmethod
+    def of(cls, parts: Sequence[ViewMixture], j: int) -> Atoms:
+        """Collect the point masses and the heaps of a column."""
+        maps = [part.view.maps[j] for part in parts if j in part.view.maps]
+        values = [x for each in maps for x in (each.masses, each.heaps)]
+        return cls(np.unique(np.hstack([[], *values])), maps[0].cell if maps else 0.0)
+
+    def snap(self, x: FloatArray) -> FloatArray:
+        """Move the values that are in the cell of an atom to it."""
+        return snap(x, *self)
+
+    def edges(self, x: FloatArray) -> FloatArray:
+        """Move such values to the edge of the cell, on their side of the atom."""
+        atoms, is_inside = self.snap(x), cell_of(x, *self) < len(self.values)
+        return atoms + is_inside * np.where(x >= atoms, 0.5, -0.5) * self.cell

@@ -29,9 +29,12 @@ class Column(NamedTuple):
         Whether draws and quantiles are whole numbers.
     bounds : (float, float)
         The density is 0 outside these.
+    extent : (float, float)
+        Where the data show the column to end. Beyond it lies one row's mass at most.
+        For an angle, the first and the last value of a turn that can be recorded.
     reach : (float, float)
-        Draws and quantiles stay within these, though values beyond them still score.
-        For an angle, the turn in which the table recorded it.
+        Draws and quantiles stay within this part of the extent. It may end at 0 or 1,
+        of which scores know nothing, since they must not change if a column is shifted.
     log_novelty : float
         The log probability that an unseen label scores.
     """
@@ -40,6 +43,7 @@ class Column(NamedTuple):
     period: float = 0.0
     is_count: bool = False
     bounds: tuple[float, float] = EVERYWHERE
+    extent: tuple[float, float] = EVERYWHERE
     reach: tuple[float, float] = EVERYWHERE
     log_novelty: float = 0.0
 
@@ -75,13 +79,6 @@ class Column(NamedTuple):
             return 0, len(self.levels) - 1
         return (0, self.period) if self.period else self.reach
 
-    def confine(self, x: FloatArray) -> FloatArray:
-        """Round draws of a count, and reflect any beyond the `reach` back into it."""
-        if self.is_count:
-            return np.clip(np.round(x), *self.reach) + 0.0  # never -0
-        nearest = np.clip(x, *self.reach)
-        return np.clip(nearest + (nearest - x), *self.reach)
-
 
 class NumberMap(NamedTuple):
     """Point masses, and an increasing map of the other values of a column.
@@ -105,6 +102,11 @@ class NumberMap(NamedTuple):
     heaps : ndarray
         Values that the broken line gives a block of their own. A draw in the cell
         of one is that value.
+    nodes, corrections : ndarray
+        Mapped values, and what to add to the log density there, so that the column
+        scores what it draws.
+    beyond : float
+        What to add beyond the column's extent.
     """
 
     cell: float = 0.0
@@ -119,6 +121,9 @@ class NumberMap(NamedTuple):
     knots: FloatArray = np.empty(0)
     targets: FloatArray = np.empty(0)
     heaps: FloatArray = np.empty(0)
+    nodes: FloatArray = np.empty(0)
+    corrections: FloatArray = np.empty(0)
+    beyond: float = 0.0
 
     @property
     def n_levels(self) -> int:
@@ -128,13 +133,6 @@ class NumberMap(NamedTuple):
     def level_of(self, x: FloatArray) -> IndexArray:
         """Return the mass in whose cell each value is, or ``len(masses)``."""
         return cell_of(x, self.masses, self.cell)
-
-    def snap(self, x: FloatArray) -> FloatArray:
-        """Move the values that are in the cell of a heap to it."""
-        if not self.heaps.size:
-            return x
-        heap = cell_of(x, self.heaps, self.cell)
-        return np.where(heap < len(self.heaps), self.heaps.take(heap, mode="clip"), x)
 
     def cut(self, x: FloatArray) -> FloatArray:
         """Take the first step of the map."""
@@ -202,6 +200,20 @@ class NumberMap(NamedTuple):
 def _broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """Interpolate, and go on with slope 1 beyond the ends."""
     return np.interp(x, knots, values) + (x - np.clip(x, knots[0], knots[-1]))
+
+
+def snap(x: FloatArray, centres: FloatArray, width: float) -> FloatArray:
+    """Move the values that are within half a width of a centre to it."""
+    if not centres.size:
+        return x
+    cell = cell_of(x, centres, width)
+    return np.where(cell < len(centres), centres.take(cell, mode="clip"), x)
+
+
+def into_turn(x: FloatArray, start: float, period: float) -> FloatArray:
+    """Move angles by whole turns to the one from `start`; those in it stay exact."""
+    x = np.fmod(x, period)
+    return x - period * np.floor((x - start) / period)
 
 
 def cell_of(x: FloatArray, centres: FloatArray, width: float) -> IndexArray:

@@ -2,7 +2,12 @@
 
 A component is a product: a Gaussian over the mapped numbers, a von Mises density for
 each angle, and a table of probabilities for each category. A point mass is a level of
-such a table, and its cell is a gap in the Gaussian.
+such a table, and its cell is a gap in the Gaussian. An angle that piles up on some
+values may be seen as a number within its turn.
+
+The Gaussian describes the numbers as they were recorded, and so includes the "noise"
+that rounding to counts or heaps adds. A draw comes from the Gaussian without that
+noise. It is reflected into the column's reach, mapped back, and rounded.
 """
 
 from __future__ import annotations
@@ -20,11 +25,22 @@ from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
 from ._batches import choose
-from ._table_columns import Column, NumberMap
+from ._table_columns import EVERYWHERE, Column, NumberMap, into_turn, snap
 
 FULL_TURN = 2 * math.pi
 LOG_ROOT_TURN = math.log(FULL_TURN) / 2
-PARAMETERS = "log_weights", "means", "root", "directions", "concentrations", "tables"
+PARAMETERS = (
+    "log_weights",
+    "means",
+    "root",
+    "noise",
+    "directions",
+    "concentrations",
+    "tables",
+)
+_FAR = 8.0  # deviations; what lies beyond so far a limit is clipped, and not reflected
+
+Moments = tuple[FloatArray, FloatArray]  # means and deviations
 
 
 class View:
@@ -44,7 +60,7 @@ class View:
         self.columns = tuple(columns)
         self.maps = {j: each for j, each in enumerate(maps) if each is not None}
         self.numbers = [j for j, each in self.maps.items() if not each.is_discrete]
-        self.angles = [j for j, column in enumerate(columns) if column.period]
+        self.angles = [j for j, c in enumerate(columns) if c.period and not maps[j]]
         self.periods = np.array([columns[j].period for j in self.angles])
         self.levels: dict[int, slice] = {}
         self.n_levels = 0
@@ -53,6 +69,32 @@ class View:
             if size := self.maps[j].n_levels if j in self.maps else len(labels):
                 self.levels[j] = slice(self.n_levels, self.n_levels + size)
                 self.n_levels += size
+
+    @cached_property
+    def limits(self) -> dict[int, FloatArray]:
+        """The mapped reach of each Gaussian column."""
+        return {j: self.mapped(j, self.columns[j].reach) for j in self.numbers}
+
+    def mapped(self, j: int, ends: tuple[float, float]) -> FloatArray:
+        """Map the outer edges of two values' cells; far ones become infinite."""
+        half = 0.5 if self.columns[j].is_count else self.maps[j].cell / 2
+        edges = self.maps[j].forward(np.add(ends, [-half, half]))[0]
+        return np.where(np.abs(edges) < _FAR, edges, EVERYWHERE)
+
+    def has_atoms(self, j: int) -> bool:
+        """Return whether a Gaussian column's draws are rounded."""
+        return self.columns[j].is_count or self.maps[j].heaps.size > 0
+
+    def unmap(self, j: int, y: FloatArray) -> FloatArray:
+        """Reflect a Gaussian column's values into its limits, and map them back."""
+        nearest = y.clip(*self.limits[j])
+        return self.maps[j].inverse((2 * nearest - y).clip(*self.limits[j]))
+
+    def record(self, j: int, y: FloatArray) -> FloatArray:
+        """Return the cells that a Gaussian column's values stand for."""
+        column, mapping, x = self.columns[j], self.maps[j], self.unmap(j, y)
+        x = x.round() if column.is_count else snap(x, mapping.heaps, mapping.cell)
+        return x.clip(*column.reach) + 0.0  # never -0
 
     def encode(
         self, X: FloatArray, widths: Sequence[int] = ()
@@ -67,7 +109,7 @@ class View:
         for j, column in enumerate(self.columns):
             x = np.ascontiguousarray(X[:, j])
             level, seen = x, ~np.isnan(x)
-            if column.period:
+            if j in self.angles:
                 angle = np.fmod(x, column.period) * (FULL_TURN / column.period)
                 features += [*np.nan_to_num([np.cos(angle), np.sin(angle)]), seen]
             elif column.levels is not None:
@@ -106,19 +148,30 @@ class View:
         )
 
 
+def from_radians(radians: Any, period: Any) -> FloatArray:
+    """Return angles in their own units, from 0 up to but not at the `period`."""
+    return radians / FULL_TURN % 1 * period % period
+
+
 def _encode_numbers(
     x: FloatArray, column: Column, mapping: NumberMap
 ) -> tuple[FloatArray, Any, FloatArray]:
     """Return the mapped values, their levels, and the log of the Jacobian."""
+    low, high = np.add(column.extent, [-mapping.cell / 2, mapping.cell / 2])
+    if column.period:
+        x = into_turn(x, low, column.period)
     y, log_slope = mapping.forward(x)
     level = None
+    if mapping.nodes.size:
+        corrections = np.interp(y, mapping.nodes, mapping.corrections)
+        log_slope += np.where((x < low) | (x > high), mapping.beyond, corrections)
     if mapping.is_discrete:  # any other value is as new as an unseen label
         log_slope += column.log_novelty - y * y / 2 - LOG_ROOT_TURN
     if mapping.masses.size:
         level = mapping.level_of(x)
         is_mass = level < len(mapping.masses)
         y[is_mass], log_slope[is_mass] = np.nan, -math.log(mapping.cell)
-    if mapping.softness:
+    if column.bounds != EVERYWHERE:
         log_slope[(x < column.bounds[0]) | (x > column.bounds[1])] = -np.inf
     return y, level, log_slope
 
@@ -131,7 +184,7 @@ class ViewMixture:
         self.parameters = {name: parameters[name] for name in PARAMETERS}
         self.n_components = len(parameters["log_weights"])
         d, n_angles = len(view.numbers), len(view.angles)
-        shapes = (), (d,), (d, d), (n_angles,), (n_angles,), (view.n_levels,)
+        shapes = (), (d,), (d, d), (d,), (n_angles,), (n_angles,), (view.n_levels,)
         for name, shape in zip(PARAMETERS, shapes, strict=True):
             if np.shape(parameters[name]) != (self.n_components, *shape):
                 raise ValueError(
@@ -143,6 +196,17 @@ class ViewMixture:
     def _covariances(self) -> FloatArray:
         root = self.parameters["root"]
         return root @ root.swapaxes(1, 2)
+
+    @cached_property
+    def _drawn_root(self) -> FloatArray:
+        """The factor of each covariance without its noise."""
+        root, noise = self.parameters["root"], self.parameters["noise"]
+        if not noise.any():
+            return root
+        # Whitened first, so that a thin direction keeps its digits.
+        scaled = np.linalg.inv(root) * np.sqrt(noise)[:, None]
+        kept = np.eye(noise.shape[1]) - scaled @ scaled.swapaxes(1, 2)
+        return root @ cholesky_and_inverse(kept)[0]
 
     @cached_property
     def _loops(self) -> MixtureLoops:
@@ -158,14 +222,24 @@ class ViewMixture:
 
     def condition(
         self, X: FloatArray, j: int, workers: Workers
-    ) -> tuple[FloatArray, FloatArray, Any, Any]:
-        """Return `MixtureLoops.conditional` for a column of gaps, Gaussian or not."""
+    ) -> tuple[FloatArray, FloatArray, Moments | None]:
+        """Condition a column of gaps on the other cells of each row.
+
+        Return their log density and the responsibilities. For a Gaussian column, also
+        the mean and the deviation of each component's draws.
+        """
         if j not in self.view.numbers:
             shares = np.empty((len(X), self.n_components))
-            return self.log_density(X, workers, shares), shares, None, None
-        rows, offset = self.view.encode(X)
-        found = self._loops.conditional(rows, self.view.numbers.index(j), workers)
-        return found[0] + offset, *found[1:]
+            return self.log_density(X, workers, shares), shares, None
+        (rows, offset), i = self.view.encode(X), self.view.numbers.index(j)
+        logs, shares, means, variances = self._loops.conditional(rows, i, workers)
+        means.clip(*self.view.limits[j], out=means)  # as in `_fill_gaussian`
+        variances -= self.parameters["noise"][:, i]
+        return logs + offset, shares, (means, np.sqrt(variances, out=variances))
+
+    def table_of(self, j: int) -> FloatArray:
+        """Return each component's probabilities of a column's levels."""
+        return self.parameters["tables"][:, self.view.levels[j]]
 
     def _regress(self, y: FloatArray, chosen: Any, targets: FloatArray) -> FloatArray:
         """Return ``C[:, seen] inv(C[seen, seen]) targets[seen]``, a component a row."""
@@ -208,6 +282,7 @@ class ViewMixture:
             "log_weights": parameters["log_weights"],
             "means": parameters["means"][:, numbers],
             "root": upper.swapaxes(1, 2) * signs[:, None],
+            "noise": parameters["noise"][:, numbers],
             "directions": parameters["directions"][:, angles],
             "concentrations": parameters["concentrations"][:, angles],
             "tables": parameters["tables"][:, levels],
@@ -218,26 +293,16 @@ class ViewMixture:
     ) -> FloatArray:
         """Draw each row's gaps from its `chosen` component, given its other cells."""
         view, parameters = self.view, self.parameters
-        draws, d = np.empty(X.shape), len(view.numbers)
-        y = rng.standard_normal((len(X), d))
-        known = None if np.isnan(X).all() else view.encode(X)[0][:, :d]
-        for rows in blocks(len(X), 8 * d * d + 1):
-            each = chosen[rows]
-            free = parameters["root"][each] @ y[rows, :, None]
-            free += parameters["means"][each, :, None]
-            if known is not None:  # a free draw, less its regression on the misses
-                free -= self._regress(known[rows], each, free - known[rows, :, None])
-            y[rows] = free[..., 0]
-        for j, mapped in zip(view.numbers, y.T, strict=True):
-            x = view.maps[j].snap(view.maps[j].inverse(mapped))
-            draws[:, j] = view.columns[j].confine(x)
+        draws, mapped = np.empty(X.shape), self._fill_gaussian(X, chosen, rng)
+        for j, y in zip(view.numbers, mapped.T, strict=True):
+            draws[:, j] = view.record(j, y)
         if view.angles:
             angles = rng.vonmises(
                 parameters["directions"][chosen], parameters["concentrations"][chosen]
             )
-            draws[:, view.angles] = angles / FULL_TURN % 1 * view.periods % view.periods
-        for j, place in view.levels.items():
-            level = choose(parameters["tables"][:, place], chosen, rng)
+            draws[:, view.angles] = from_radians(angles, view.periods)
+        for j in view.levels:
+            level = choose(self.table_of(j), chosen, rng)
             if j not in view.maps:
                 draws[:, j] = level
                 continue
@@ -245,3 +310,23 @@ class ViewMixture:
             is_mass = level < len(masses)
             draws[is_mass, j] = masses[level[is_mass]]
         return np.where(np.isnan(X), draws, X)
+
+    def _fill_gaussian(
+        self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
+    ) -> FloatArray:
+        d = len(self.view.numbers)
+        low, high = np.reshape([*self.view.limits.values()], (d, 2)).T
+        known = None if np.isnan(X).all() else self.view.encode(X)[0][:, :d]
+        y = rng.standard_normal((len(X), d))
+        for rows in blocks(len(X), 8 * d * d + 1):
+            each = chosen[rows]
+            means = self.parameters["means"][each]
+            errors = (self._drawn_root[each] @ y[rows, :, None])[..., 0]
+            if known is not None:  # a free draw, less its regression on the known cells
+                noise = rng.normal(0, np.sqrt(self.parameters["noise"][each]))
+                targets = np.stack([means - known[rows], errors + noise], axis=2)
+                explained = self._regress(known[rows], each, targets)
+                means, errors = means - explained[..., 0], errors - explained[..., 1]
+            # Were a mean beyond a limit reflected too, predictions would turn back.
+            y[rows] = means.clip(low, high) + errors
+        return y

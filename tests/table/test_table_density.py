@@ -147,6 +147,34 @@ def test_a_count_scores_its_mass(mean, rng):
     assert draws.min() >= 0
 
 
+@pytest.mark.parametrize(
+    "shares", [[5, 3, 3, 5, 4], [1] * 31, [9, 7, 5, 4, 3, 2, 2, 1] * 2], ids=len
+)
+def test_a_bounded_count_scores_what_it_draws(shares, rng):
+    support = np.arange(len(shares))
+    x = rng.choice(support, 600, p=np.divide(shares, sum(shares)))
+    model = fitted(np.column_stack([x, rng.normal(x, x.std())]))
+    column = model.distribution_.marginal(0)
+    masses = np.exp(column.logpdf(support))
+    assert 1 - 1.5 / len(x) < masses.sum() <= 1
+    assert_allclose(masses.cumsum(), column.cdf(support), atol=1.5 / len(x))
+    draws = model.sample(40_000)[:, 0]
+    assert_allclose(masses, np.bincount(draws.astype(int)) / len(draws), atol=0.007)
+    assert_allclose(column.mean, draws.mean(), rtol=0.015)
+
+
+def test_little_lies_beyond_a_least_value_that_repeats(rng):
+    x = np.append(5 + rng.exponential(size=500), [5] * 3).round(2)
+    model = fitted(np.column_stack([x, x + rng.normal(0, 0.1, len(x))]))
+    column, grid = model.distribution_.marginal(0), np.arange(0, 2000) / 100
+    masses = np.exp(column.logpdf(grid)) / 100
+    assert_allclose(masses.sum(), 1, atol=0.002)
+    assert 0 < masses[grid < 5].sum() < 2 / len(x)
+    assert_allclose(masses[grid < 5.2].sum(), column.cdf([5.195]), atol=0.004)
+    means = model.distribution_.conditional_mean(1, [4.6, 4.8, 5, 5.2])
+    assert np.all((means >= 5) & (means < 5.25))
+
+
 @pytest.mark.parametrize("decimals", [2, 15])
 def test_a_point_mass_scores_its_mass_over_the_resolution(decimals, rng):
     x = (rng.lognormal(3, 1, 2000) * (rng.random(2000) < 0.6)).round(decimals)
@@ -212,12 +240,33 @@ def test_angles_are_drawn_in_the_turn_that_they_came_in(rng):
     assert np.abs(draws[:, 1]).max() <= np.pi
 
 
+def test_an_angle_keeps_its_heaps(rng):
+    hours = np.where(rng.random(800) < 0.95, 6, 1) * rng.integers(24, size=800) % 24
+    X = np.column_stack([hours, rng.normal(hours == 12)])
+    model = fitted(X[:600], {0: {"period": 24}})
+    assert model.score(X[600:]) > fitted(X[:600]).score(X[600:]) - 0.03
+    on_heaps = np.mean(model.sample(3000)[:, 0] % 6 == 0)
+    assert_allclose(on_heaps, np.mean(hours % 6 == 0), atol=0.02)
+    hour = model.distribution_.marginal(0)
+    assert hour.ppf([0.1, 0.4, 0.6, 0.9]).tolist() == [0, 6, 12, 18]
+    assert_allclose(hour.probability(6, 6), np.exp(hour.logpdf([30])), rtol=0.01)
+
+
+def test_dates_with_a_period_are_drawn_in_their_first_turn(rng):
+    hours = 24 * rng.integers(30, size=100) + rng.normal(12, 2, 100)
+    times = pd.Timestamp("2024-03-01") + pd.to_timedelta(hours, "h").round("s")
+    draws = fitted(pd.DataFrame({"t": times}), {"t": {"period": 86400}}).sample(200)
+    assert draws["t"].between(times.min(), times.min() + pd.Timedelta(days=1)).all()
+    assert draws["t"].dt.hour.between(6, 18).mean() > 0.9
+
+
 def test_rating_scales_keep_their_shares_and_correlations(rng):
-    z = rng.normal(size=(2000, 10))
+    z = rng.normal(size=(1000, 5))
     z = np.hstack([z, 0.8 * z + 0.6 * rng.normal(size=z.shape)])
     X = np.digitize(z, [-0.6, -0.2, 0.2, 0.9])
     draws = fitted(X).sample(10_000)
-    assert np.corrcoef(draws.T).diagonal(10).mean() > 0.55  # the rows have 0.74
+    seen, drawn = (np.corrcoef(each.T).diagonal(5).mean() for each in (X, draws))
+    assert_allclose(drawn, seen, atol=0.025)
     shares = [np.bincount(each.ravel()) / each.size for each in (draws, X)]
     assert_allclose(*shares, atol=0.03)
 

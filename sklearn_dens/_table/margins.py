@@ -1,0 +1,143 @@
+"""Make each numeric column score what its draws do.
+
+A value scores the Gaussians' density at its mapped place, times the slope of the map.
+That misses the mass that draws fold back into the column's extent, and it only
+estimates the mass of a wide cell. Both are exact in one column, which gives a
+correction for each value. As it is the same in every component, the mixture keeps its
+marginals and conditionals in closed form.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._mixture.objective import Parameters
+from .._native.masses import mixture_tails
+from .._native.threads import Workers
+from .._typing import FloatArray, IndexArray
+from ..distributions._table_columns import cell_of
+from ..distributions._table_view import View
+
+# Corrections are found at even steps between these mapped values, and at quantiles of
+# the rows, since narrow components may crowd against an end.
+_SPAN = 5.0
+_N_STEPS = 48
+_LEVELS = (1 - np.cos(np.linspace(0, np.pi, 25))) / 2
+_SLIVER = 1e-4  # half the interval whose mass tells a density; less would lose digits
+_NEGLIGIBLE = 1e-6  # a density; where the mixture's is far less, nothing is corrected
+
+
+class Margins:
+    """The mapped values at which a view's columns are corrected.
+
+    Parameters
+    ----------
+    view : View
+    rows : ndarray
+        Typical rows, as `view` encodes them.
+    """
+
+    def __init__(self, view: View, rows: FloatArray) -> None:
+        self._view, self._places = view, {}
+        cells, limits, start = [np.empty((4, 0))], [], 0
+        for i, j in enumerate(view.numbers):
+            ends = view.mapped(j, view.columns[j].extent)
+            if view.has_atoms(j) or np.isfinite(ends).any():
+                limits.append(ends)
+                cells.append(_cells(view, j, _nodes(rows[:, i], ends)))
+                self._places[j] = slice(start, start := start + cells[-1].shape[1])
+        self._nodes, self._lower, self._upper, self._widths = np.hstack(cells)
+        self._columns = [view.numbers.index(j) for j in self._places]
+        self._owners = np.arange(len(self._places)).repeat(
+            [place.stop - place.start for place in self._places.values()]
+        )
+        self._limits = np.reshape(limits, (-1, 2)).T
+        self._nearest = np.full((len(self._places), len(rows)), start)
+        for nearest, (j, place) in zip(
+            self._nearest, self._places.items(), strict=True
+        ):
+            y = rows[:, view.numbers.index(j)]
+            seen = ~np.isnan(y)
+            nearest[seen] = place.start + cell_of(y[seen], self._nodes[place], np.inf)
+
+    def of_rows(self, parameters: Parameters) -> FloatArray:
+        """Return about what the corrections add to the log density of each row."""
+        return np.append(self._corrections(parameters)[0], 0)[self._nearest].sum(axis=0)
+
+    def corrected(self, parameters: Parameters, most_beyond: float) -> View:
+        """Return the view with corrections for these components.
+
+        Values beyond a column's extent are never drawn, but must score. They get the
+        mass that the Gaussians have there, up to `most_beyond`.
+        """
+        view, (corrections, spills) = self._view, self._corrections(parameters)
+        maps = [view.maps.get(j) for j in range(len(view.columns))]
+        for (j, place), spill in zip(self._places.items(), spills, strict=True):
+            kept = most_beyond / max(spill, most_beyond)
+            log_total = np.log1p(kept * spill)
+            maps[j] = view.maps[j]._replace(
+                nodes=self._nodes[place],
+                corrections=corrections[place] - log_total,
+                beyond=np.log(kept) - log_total,
+            )
+        return View(view.columns, maps)
+
+    def _corrections(self, parameters: Parameters) -> tuple[FloatArray, FloatArray]:
+        """Return the log ratio at each node, and the share of each Gaussian beyond."""
+        shares = np.tile(np.exp(parameters["log_weights"]), (len(self._places), 1))
+        shares /= shares.sum(axis=1, keepdims=True)
+        for row, j in zip(shares, self._places, strict=True):
+            if j in self._view.levels:  # its last level is all but the point masses
+                row *= parameters["tables"][:, self._view.levels[j].stop - 1]
+        means = parameters["means"].T[self._columns]
+        root = parameters["root"][:, self._columns]
+        variances = np.einsum("kij,kij->ik", root, root, order="C")
+        scored = np.sqrt(variances)
+        drawn = np.sqrt(variances - parameters["noise"].T[self._columns], order="C")
+
+        def below(y: FloatArray, owners: IndexArray, sd: FloatArray) -> FloatArray:
+            return mixture_tails(shares, means, sd, owners, y, False, Workers(1))
+
+        def between(
+            low: FloatArray, high: FloatArray, owners: IndexArray, sd: FloatArray
+        ) -> FloatArray:
+            return below(high, owners, sd) - below(low, owners, sd)
+
+        owners, lower, upper = self._owners, self._lower, self._upper
+        masses = between(lower, upper, owners, drawn)
+        for limit in self._limits[:, owners]:
+            i = np.isfinite(limit)
+            image = 2 * limit[i] - upper[i], 2 * limit[i] - lower[i]
+            masses[i] += between(*image, owners[i], drawn)
+        slivers = between(self._nodes - _SLIVER, self._nodes + _SLIVER, owners, scored)
+        ratios = (masses / self._widths + _NEGLIGIBLE) / (
+            slivers / (2 * _SLIVER) + _NEGLIGIBLE
+        )
+        within = between(*self._limits, np.arange(len(shares)), scored)
+        return np.log(ratios), 1 - within / shares.sum(axis=1)
+
+
+def _nodes(y: FloatArray, ends: FloatArray) -> FloatArray:
+    """Return where to correct a column, whose mapped values are `y`."""
+    nodes, y = np.linspace(*ends.clip(-_SPAN, _SPAN), _N_STEPS + 1), y[~np.isnan(y)]
+    quantiles = np.quantile(y, _LEVELS, method="nearest") if len(y) else []
+    return np.union1d(nodes, quantiles)
+
+
+def _cells(view: View, j: int, nodes: FloatArray) -> FloatArray:
+    """Return the recorded nodes, the ends of their cells, and the widths that score."""
+    mapping = view.maps[j]
+    if not view.has_atoms(j):
+        return _slivers(nodes)
+    x = np.unique(view.record(j, nodes))
+    cell = 1.0 if view.columns[j].is_count else mapping.cell
+    (lower, nodes, upper), log_slopes = mapping.forward(
+        np.array([x - cell / 2, x, x + cell / 2])
+    )
+    cells = np.array([nodes, lower, upper, cell * np.exp(log_slopes[1])])
+    return np.where(upper - lower > 2 * _SLIVER, cells, _slivers(nodes))
+
+
+def _slivers(nodes: FloatArray) -> FloatArray:
+    widths = np.full(len(nodes), 2 * _SLIVER)
+    return np.array([nodes, nodes - _SLIVER, nodes + _SLIVER, widths])
