@@ -21,6 +21,8 @@ from .gaussian_prior import AnchoredComponents
 from .objective import Objective, Parameters, Point, counts_of
 
 _ROUNDS = 4  # of fitting one part given the others; a round is exact to first order
+# In deviations of all the rows, of which the lightest can lie 1e50 away.
+_WIDEST = 1e60
 
 
 class SharingComponents(AnchoredComponents):
@@ -111,6 +113,7 @@ class SharingComponents(AnchoredComponents):
         np.einsum("kii->ki", gradient)[:] = stretches
         return frames.transpose(0, 2, 1) @ gradient @ frames
 
+    @interruptible
     def _axes(self, root: FloatArray) -> FloatArray:
         """Return the axes, as columns: each component's, or those of all."""
         covariances = self.algebra.square(root)
@@ -135,14 +138,24 @@ class SharingComponents(AnchoredComponents):
             return np.outer(volumes, shape)
         return free
 
-    @interruptible
     def _constrained(
+        self, free: Parameters, current: Parameters, n: FloatArray
+    ) -> Parameters:
+        """Return `_nearest`; or the `current` components, if rounding spoils that."""
+        with np.errstate(all="ignore"):
+            new = self._nearest(free, current, n) if self._is_in_range(free) else free
+            if self._is_in_range(new):
+                return new
+        return {name: current[name] for name in ("means", "root", "whitening")}
+
+    def _is_in_range(self, parameters: Parameters) -> bool:
+        return bool(np.abs(self._standard_root(parameters)).max() < _WIDEST)
+
+    def _nearest(
         self, free: Parameters, current: Parameters, n: FloatArray
     ) -> Parameters:
         """Return the form's best fit to `n` rows from each `free` component."""
         root = self._standard_root(free)
-        if not np.isfinite(root).all():
-            return free  # a step that overflowed, and will be refused
         if root.ndim == 2:
             stretch = self._fit_variances(root**2, n) / root**2
         else:
@@ -158,6 +171,7 @@ class SharingComponents(AnchoredComponents):
             )
         return self._moved(free, np.zeros_like(free["means"]), stretch)
 
+    @interruptible
     def _turned(self, axes: FloatArray, root: FloatArray, n: FloatArray) -> FloatArray:
         """Return shared axes that fit the covariances with `root` better."""
 

@@ -79,6 +79,14 @@ def test_awkward_data_give_a_finite_model(kind, n, d, scale, step):
     assert np.isfinite(fit(X, 2, kind, max_iter=30).score_samples(X)).all()
 
 
+@pytest.mark.parametrize("kind", SHARING)
+def test_one_row_may_outweigh_the_others_by_far(kind):
+    X = np.array([[15, 0, 41, 20, 1], [45, 0, 16, 12, 0], [-85, 0, 19, 5, 0]])
+    model = GradientGMM("auto", kind, random_state=0, max_components=3)
+    model.fit(X, sample_weight=[1e100, 1, 1])
+    assert np.isfinite(model.score_samples(X)).all()
+
+
 def test_auto_finds_the_species_of_iris():
     model = fit(IRIS, "auto", "auto")
     assert (model.covariance_type_, model.n_components_) == ("VEV", 3)
