@@ -137,7 +137,7 @@ def score_samples(estimator: Any, X: da.Array) -> da.Array:
 
 
 def predict(estimator: Any, X: da.Array) -> da.Array:
-    """Find the class or the component of each row, lazily.
+    """Predict the class, the component or the target of each row, lazily.
 
     Parameters
     ----------

@@ -70,14 +70,13 @@ class Partitions(Source):
         ordered: bool = False,
     ) -> Delayed:
         """Return the total weights and ``summarize(batch, *shared)``, both merged."""
-        counts = (
-            [w for w, _ in self._census] if ordered else [NO_ROWS] * len(self._blocks)
-        )
-        befores = accumulate(counts[:-1], Weights.plus, initial=NO_ROWS)
+        befores = [NO_ROWS] * len(self._blocks)
+        if ordered:
+            counts = [weights for weights, _ in self._census[:-1]]
+            befores = list(accumulate(counts, Weights.plus, initial=NO_ROWS))
+        call = partial(task, _summarize, self._n_threads, self._check, summarize)
         results = [
-            task(_summarize, self._n_threads, self._check, summarize, before)(
-                *block, *shared
-            )
+            call(before)(*block, *shared)
             for block, before in zip(self._blocks, befores, strict=True)
         ]
         return _merged(task(_merge, self._n_threads, merge), results)
@@ -106,7 +105,12 @@ def _check_total(weights: Weights) -> None:
         raise ValueError(
             "X must hold a row of positive sample_weight, got no rows or all zeros."
         )
-    check_sample_weight([weights.total], 1)
+    check_sample_weight([weights.total], 1)  # which refuses too large a total
+
+
+def _totals(batch: Batch) -> Weights:
+    """Return a batch's weights without that of each row, which need not travel."""
+    return batch.weights._replace(given=None)
 
 
 def _count(
@@ -115,7 +119,7 @@ def _count(
     if not len(X):
         return NO_ROWS, None
     batch = check(X, *columns)
-    return NO_ROWS.plus(batch.weights), batch.classes
+    return _totals(batch), batch.classes
 
 
 def _summarize(
@@ -131,9 +135,8 @@ def _summarize(
         return NO_ROWS, None
     batch = check(X, y, sample_weight).sample()
     batch.before = before
-    return NO_ROWS.plus(batch.weights), summarize(batch, *shared) if len(
-        batch.X
-    ) else None
+    summary = summarize(batch, *shared) if len(batch.X) else None
+    return _totals(batch), summary
 
 
 def _merge(

@@ -10,6 +10,7 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 from dask.delayed import delayed
+from sklearn.base import is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from .._base.estimator import Estimator
@@ -43,15 +44,11 @@ def apply(estimator: Any, method: str, X: Any) -> da.Array:
     query, check = partitioned
     source, parts = cast(Partitions, query.source), X
     limit = math.ceil(MAX_GATHERED_VALUES / query.values_per_query)
-    if (
-        source.weights.n_rows * X.shape[1] > MAX_GATHERED_VALUES
-        and max(X.chunks[0]) > limit
-    ):
+    has_many_rows = source.weights.n_rows * X.shape[1] > MAX_GATHERED_VALUES
+    if has_many_rows and max(X.chunks[0]) > limit:
         parts = X.rechunk({0: limit})
-    checked, finish = (
-        task(_checked, 1, check),
-        task(_finish, 1, query.finish, method, empty),
-    )
+    checked = task(_checked, 1, check)
+    finish = task(_finish, 1, query.finish, method, empty)
     results = [
         finish(source.lazy_reduce(query.summarize, query.merge, checked(block)))
         for block in blocks_of(parts)
@@ -63,12 +60,11 @@ def apply(estimator: Any, method: str, X: Any) -> da.Array:
 def _no_results(estimator: Any, method: str) -> np.ndarray:
     """Return what the method would give for no rows."""
     classes = getattr(estimator, "classes_", None)
-    if method == "predict":
+    if method == "predict" and not is_regressor(estimator):
         return np.empty(0, np.intp if classes is None else classes.dtype)
     if method == "predict_proba":
-        return np.empty(
-            (0, estimator.n_components_ if classes is None else len(classes))
-        )
+        n_columns = estimator.n_components_ if classes is None else len(classes)
+        return np.empty((0, n_columns))
     return np.empty(0)
 
 
@@ -83,4 +79,5 @@ def _checked(check: Callable[[Any], np.ndarray], X: np.ndarray) -> np.ndarray:
 def _finish(
     finish: Callable[..., Any], method: str, empty: np.ndarray, found: Any
 ) -> Any:
-    return empty if found[1] is None else finish(method, found[1])
+    _, summary = found
+    return empty if summary is None else finish(method, summary)

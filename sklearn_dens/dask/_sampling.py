@@ -18,9 +18,9 @@ import numpy as np
 from .._data.source import Batch, Source
 from .._typing import FloatArray
 
-MAX_ROWS = 2**17
-_MIN_ROWS = 2**12
-_MAX_VALUES = 2**22
+MAX_ROWS = 2**17  # a quantile's rank is then right to 0.1%
+_MIN_ROWS = 2**12  # however many columns there are
+_MAX_VALUES = 2**22  # 32 MB, which merge quickly
 
 
 def sample_size(n_features: int) -> int:
@@ -47,6 +47,7 @@ def draw_sample(
     rows, weights = draw.rows, draw.weights
     if data.weights.n_rows <= size:
         return Batch(rows, weights)
+    # A row stands for at least the weight that would have been sure of a place.
     least = np.exp(np.sort(draw.log_priorities)[-size] - np.log(draw.importance))
     weights = np.where(_is_extreme(rows), weights, np.maximum(weights, least))
     return Batch(rows, weights * (data.weights.total / weights.sum()))
@@ -76,7 +77,8 @@ def _thin(size: int, draw: _Draw) -> _Draw:
 
 
 def _is_extreme(rows: FloatArray) -> np.ndarray:
+    """Mark the first row with the least value of each column, and the greatest."""
     extreme = np.zeros(len(rows), dtype=bool)
-    extreme[np.nan_to_num(rows, nan=np.inf).argmin(axis=0)] = True
-    extreme[np.nan_to_num(rows, nan=-np.inf).argmax(axis=0)] = True
+    for farther in np.fmin, np.fmax:  # which pass over NaN
+        extreme[np.argmax(rows == farther.reduce(rows, axis=0), axis=0)] = True
     return extreme

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KernelDensity
 
@@ -21,6 +21,7 @@ import sklearn_dens.dask as dd
 from sklearn_dens import (
     DensityClassifier,
     DensityOutlierDetector,
+    DensityRegressor,
     DiscreteDensity,
     GaussianDensity,
     GradientGMM,
@@ -148,11 +149,11 @@ def test_neighbours_tie_across_partitions(seed, n_features, k, levels, rule):
     queries = rng.integers(2 * levels, size=(3, n_features)) / 2
     y = np.sort(rng.choice(["a", "b", "c"], 120))
     weights = rng.choice([0, 0.125, 0.5, 1, 8], 120, p=[0.1, 0.3, 0.3, 0.1, 0.2])
-    lazy = da.from_array(X, (CHUNKS, -1))
+    lazy = da.from_array(X, ((0, 50, 1, 69), -1))
     density = dd.fit(KNNDensity(k), lazy, None, weights)
     expected = KNNDensity(k).fit(X, None, weights).score_samples(queries)
     assert_allclose(dd.score_samples(density, queries).compute(), expected, atol=1e-11)
-    model = dd.fit(KNNClassifier(k, rule), lazy, da.from_array(y, 17), weights)
+    model = dd.fit(KNNClassifier(k, rule), lazy, da.from_array(y, 70), weights)
     expected = KNNClassifier(k, rule).fit(X, y, weights).predict_proba(queries)
     assert_allclose(dd.predict_proba(model, queries).compute(), expected, atol=1e-12)
 
@@ -333,11 +334,13 @@ def test_models_with_partitioned_rows_refuse_their_own_methods(estimator):
         (KNNClassifier(), "predict"),
         (DensityClassifier(), "predict_proba"),
         (DensityOutlierDetector(), "predict"),
+        (DensityRegressor(GaussianDensity()), "predict"),
     ],
     ids=repr,
 )
 def test_local_models_answer_lazily_and_as_they_were(estimator, method):
     X, y = clusters(120), np.array(["a", "bc", "d"] * 40)
+    y = X[::-1, 0] if is_regressor(estimator) else y
     model = clone(estimator).fit(X, y)
     expected = getattr(model, method)(X)
     with dask.config.set(scheduler=lambda *_, **__: pytest.fail("computed early")):
