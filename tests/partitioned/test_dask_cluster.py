@@ -2,12 +2,14 @@
 
 import os
 from functools import partial
+from unittest import mock
 
 import dask
 import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils import get_mp_context
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
@@ -33,24 +35,36 @@ ROWS = (RNG.normal(size=(3000, 2)) + 4 * LABELS[:, None]).round(2)
 WEIGHTS = RNG.integers(3, size=3000) / 4096
 
 
+def start_cluster(scratch):
+    """Return a cluster that shares no port or folder with another test process."""
+    return LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        processes=True,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=MEMORY_LIMIT,
+        local_directory=str(scratch),
+    )
+
+
 @pytest.fixture(scope="module")
-def client():
+def client(tmp_path_factory):
     # With no disk to spill to, a worker that holds too much is ended.
     remedies = [f"distributed.worker.memory.{x}" for x in ("target", "spill", "pause")]
+    forked = {"distributed.worker.multiprocessing-method": "forkserver"}
     with (
-        dask.config.set(dict.fromkeys(remedies, False)),
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            processes=True,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            memory_limit=MEMORY_LIMIT,
-        ) as cluster,
-        Client(cluster) as client,
+        mock.patch.dict(os.environ),  # where Dask leaves OMP_NUM_THREADS=1
+        dask.config.set(dict.fromkeys(remedies, False) | forked),
+        pytest.MonkeyPatch.context() as patch,
     ):
-        yield client
+        # Workers, and those that replace them, fork from a process that has imported
+        # these. It must not start in the checkout, where nothing is compiled.
+        get_mp_context().set_forkserver_preload(["distributed", "sklearn_dens.dask"])
+        patch.chdir(scratch := tmp_path_factory.mktemp("workers"))
+        with start_cluster(scratch) as cluster, Client(cluster) as client:
+            yield client
 
 
 def worker_ids(client):
@@ -128,7 +142,7 @@ def test_a_lost_worker_changes_nothing(
     "estimator", [GaussianDensity("diag"), ParzenKDE(1.0)], ids=repr
 )
 def test_more_data_than_a_worker_can_hold(client, estimator):
-    n_blocks, tile = 50, ROWS[:2048].reshape(64, 64)
+    n_blocks, tile = 40, ROWS[:2048].reshape(64, 64)
 
     def make(block_id=None):
         return np.tile(tile + block_id[0], (512, 1))

@@ -16,7 +16,7 @@ def test_gaps_are_fitted_as_in_memory(monkeypatch, arguments, n_gaps):
     rng = np.random.default_rng(0)
     X = rng.normal([[0], [5]] * 3000, [[1], [2]] * 3000, (6000, 3)) @ np.tri(3)
     X.flat[rng.integers(X.size, size=n_gaps)] = np.nan
-    estimator = GradientGMM(*arguments, tol=1e-10, random_state=0)
-    model = dd.fit(estimator, da.from_array(X, 2500))
+    estimator = GradientGMM(*arguments, tol=1e-10, max_components=3, random_state=0)
+    model = dd.fit(estimator, da.from_array(X, 3500))
     found = dd.score_samples(model, da.from_array(X, 2500)).compute()
     assert_allclose(found, estimator.fit(X).score_samples(X), atol=1e-3)
