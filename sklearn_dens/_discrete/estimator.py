@@ -39,7 +39,7 @@ from ..distributions._multinomial import Multinomial, common_total
 from ..distributions._poisson import Poisson
 
 FAMILIES = ("bernoulli", "binomial", "categorical", "multinomial", "poisson")
-MAX_ALPHA = 1e100
+MAX_ALPHA = 1e100  # so that sums of smoothed counts stay finite
 
 Summary = dict[str, Any]
 
@@ -193,7 +193,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         if self.family != "categorical" or self.n_categories is not None:
             return {}
         batch = DiscreteDensity()._check_batch(X, None, sample_weight, reset=True)
-        return {"n_categories": [len(count_labels(x, None)[0]) for x in batch.X.T]}
+        columns = batch.sample().X.T  # without the rows of weight 0
+        return {"n_categories": [len(count_labels(x, None)[0]) for x in columns]}
 
     def _summarize(self, batch: Batch) -> Summary:
         X, weights = batch.X, batch.weights.given
@@ -284,6 +285,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         """The counts' distribution behind `score`, which the class's Notes describe."""
         counts = self._smoothed(self.stream_["counts"])
         seen = counts > 1e-300 * self._weights.n_observations  # or a share underflows
+        if seen.all():
+            return self.distribution_
         return self._match_moments(np.where(seen, counts, 0.5))
 
     @derived
@@ -322,7 +325,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         """Return rows for the distribution; a new label gets the index past the end."""
         if self.stream_["family"] != "categorical":
             return in_row_order(X, self._workers())
-        return _side_by_side(list(map(find_labels, X.T, self._places)))
+        columns = list(map(find_labels, X.T, self._places))
+        return np.column_stack(columns) if len(columns) > 1 else columns[0][:, None]
 
     def _log_density(self, X: np.ndarray) -> FloatArray:
         return self.distribution_._log_density(self._encode(X), self._workers())
@@ -346,10 +350,6 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
             ):
                 column[:] = labels.take(places)
         return rows
-
-
-def _side_by_side(columns: list[np.ndarray]) -> np.ndarray:
-    return np.column_stack(columns) if len(columns) > 1 else columns[0].reshape(-1, 1)
 
 
 def _check_unchanged(name: str, earlier: Any, later: Any) -> None:

@@ -17,6 +17,7 @@ from .edges import MAX_MAGNITUDE, constant_edges, equal_edges, rule_edges
 from .rules import RULES, Column
 
 MAX_BINS = 10_000_000  # in one column
+_THREADED_ROWS = 20_000  # on shorter columns a rule mostly holds the GIL
 
 
 def choose_edges(
@@ -64,12 +65,12 @@ def choose_edges(
         step = steps[j] if automatic[j] and not fixed[j] else 0.0
         return rule_edges(bins[j], column, low, high, step)
 
-    # On short columns a rule mostly holds the GIL, so threads would not help.
-    cost = 10.0 * len(X) if has_rule and len(X) > 20_000 else 1.0
+    if not has_rule or len(X) <= _THREADED_ROWS:
+        return list(map(edges_of, range(n_features))), fixed
     parts = workers.map(
         lambda columns: [edges_of(j) for j in range(n_features)[columns]],
         n_features,
-        cost,
+        10.0 * len(X),
     )
     return [edges for part in parts for edges in part], fixed
 

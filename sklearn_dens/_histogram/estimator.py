@@ -205,7 +205,7 @@ class HistogramDensity(SummaryDensity):
         weights = Weights(summary["n_rows"], total)
         self.occupied_bins_, self.counts_ = summary["cells"], weights.scale_up(counts)
         self.weight_outside_ = weights.scale_up(outside)
-        self._store(Histogram(self.bin_edges_, self.occupied_bins_, counts))
+        self._store(Histogram._from_counts(self.bin_edges_, summary["cells"], counts))
 
     @derived
     def _proper(self) -> Distribution:  # type: ignore[override]

@@ -41,33 +41,40 @@ class BinaryTrials(Independent, DiscreteFamily):
     def _set(self, n: ArrayLike, p: ArrayLike | None, logits: ArrayLike | None) -> None:
         if logits is None:
             p = check_parameters("p", check_given("p", p, "logits"), 0, 1)
-            chances = np.column_stack([1 - p, p])
+        else:
+            logits = check_parameters("logits", logits)
+            implied = expit(logits)
+            p = implied if p is None else check_parameters("p", p, 0, 1)
+            if p.shape != logits.shape or not np.allclose(p, implied):
+                raise ValueError(f"p and logits must agree, got {p} and {logits}.")
+        self._set_checked(
+            check_trials("n", n, len(p) if len(p) > 1 else None), p, logits
+        )
+
+    def _set_checked(self, n: ArrayLike, p: FloatArray, logits: Any) -> None:
+        self.n_features = d = max(np.size(n), len(p))
+        chances = np.empty((d, 2))
+        chances[:, 0], chances[:, 1] = 1 - p, p
+        if logits is None:
             with np.errstate(divide="ignore"):
                 logs = np.log(chances)
                 logs = np.where(chances > 0.5, np.log1p(-chances[:, ::-1]), logs)
         else:
-            logits = check_parameters("logits", logits)
-            signed = logits[:, None] * [-1, 1]
-            chances, logs = expit(signed), log_expit(signed)
-            if p is not None:
-                p = check_parameters("p", p, 0, 1)
-                if p.shape != logits.shape or not np.allclose(p, chances[:, 1]):
-                    raise ValueError(f"p and logits must agree, got {p} and {logits}.")
-                chances = np.column_stack([np.where(p > 0.75, chances[:, 0], 1 - p), p])
-        trials = check_trials("n", n, len(chances) if len(chances) > 1 else None)
-        self.n_features = d = max(len(trials), len(chances))
-        self._trials = np.full(d, trials)
-        self._chances = np.full((d, 2), chances)
-        self._log_chances = np.full((d, 2), logs)
-        self._given_logits = None if logits is None else np.full(d, logits)
+            logits = np.full(d, logits)
+            logs = log_expit(logits[:, None] * [-1, 1])
+            np.copyto(chances[:, 0], expit(-logits), where=p > 0.75)  # 1 - p is coarse
+        self._trials = np.full(d, n, dtype=np.float64)
+        self._chances, self._log_chances, self._given_logits = chances, logs, logits
 
     @classmethod
-    def _from_totals(cls, totals: FloatArray, **fixed: Any) -> Self:
+    def _from_totals(cls, totals: FloatArray, n: ArrayLike = 1) -> Self:
         """Fit each column's failures and successes; with no trials, p is a half."""
         totals = np.where(totals.any(axis=1, keepdims=True), totals, 1.0)
         q, p = (totals / totals.sum(axis=1, keepdims=True)).T
+        fitted = cls.__new__(cls)
         with np.errstate(divide="ignore"):
-            return cls(**fixed, p=p, logits=np.log(p) - np.log(q))  # type: ignore[call-arg]
+            fitted._set_checked(n, p, np.log(p) - np.log(q))
+        return fitted
 
     def _arguments(self) -> dict[str, Any]:
         return {**self.fixed_parameters, "p": self.p, "logits": self._given_logits}
@@ -117,7 +124,7 @@ class BinaryTrials(Independent, DiscreteFamily):
 
     def _marginal(self, kept: IndexArray) -> Self:
         part, logits = type(self).__new__(type(self)), self._given_logits
-        part._set(
+        part._set_checked(
             self._trials[kept], self.p[kept], None if logits is None else logits[kept]
         )
         return part
@@ -196,15 +203,16 @@ class Binomial(BinaryTrials):
     def from_moments(cls, statistics_mean: ArrayLike, n: ArrayLike) -> Self:
         """Return the distribution of `n` trials with these mean counts."""
         mean = check_parameters("statistics_mean", statistics_mean, 0)
-        failures = check_trials("n", n, len(mean)) - mean
+        trials = check_trials("n", n, len(mean))
+        failures = trials - mean
         if failures.min() < 0:
             raise ValueError(f"statistics_mean must be at most n={n!r}, got {mean}.")
-        return cls._from_totals(np.column_stack([failures, mean]), n=n)
+        return cls._from_totals(np.column_stack([failures, mean]), trials)
 
     @classmethod
     def _from_rows(cls, X: FloatArray, shares: FloatArray | None, n: ArrayLike) -> Self:
         trials = check_trials("n", n, X.shape[1])
-        return cls._from_totals(count_totals(X, shares, trials, Workers()), n=n)
+        return cls._from_totals(count_totals(X, shares, trials, Workers()), trials)
 
     @property
     def n(self) -> int | np.ndarray:

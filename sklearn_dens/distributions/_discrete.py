@@ -20,7 +20,7 @@ from .._native.discrete import (
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
-from ._arrays import as_real, check_vector
+from ._arrays import as_real
 from ._exponential_family import ExponentialFamily
 from ._quadrature import whole_numbers
 
@@ -64,7 +64,7 @@ def check_given(name: str, value: Any, alternative: str) -> Any:
 
 def check_trials(name: str, value: Any, size: int | None = None) -> FloatArray:
     """Return numbers of trials: one that all columns share, or `size` of them."""
-    trials = check_vector(name, value)
+    trials = check_parameters(name, value)
     if not all(0 <= n <= MAX_TRIALS and n.is_integer() for n in trials.tolist()):
         raise ValueError(
             f"{name} must be a whole number from 0 to 2**53 - 1, got {value!r}."

@@ -13,6 +13,8 @@ MAX_DRAWN_RATE = 1e18  # draws are 64-bit integers
 # NumPy's samplers subtract numbers of the size of the rate, or compute 1 - p.
 _SAFE_RATE = 1e8
 SAFE_PROBABILITY = 1e-8
+# A table must repay its fixed cost, and that of its 20 counts a standard deviation.
+_FEWEST_DRAWS, _DRAWS_PER_DEVIATION = 2000, 100
 
 
 def cumulative_tables(masses: Iterable[FloatArray]) -> tuple[FloatArray, IndexArray]:
@@ -24,7 +26,8 @@ def cumulative_tables(masses: Iterable[FloatArray]) -> tuple[FloatArray, IndexAr
 
 def tables_pay(n_samples: int, variance: FloatArray) -> bool:
     """Return whether there are enough draws to be worth tabulating each column."""
-    return n_samples >= 2000 and n_samples >= 100 * np.sqrt(variance.max())
+    deviation = np.sqrt(variance.max())
+    return n_samples >= max(_FEWEST_DRAWS, _DRAWS_PER_DEVIATION * deviation)
 
 
 def draw_from_windows(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import coo_array, csgraph
 
-from .._native.histogram import BinGrid, CellTable
+from .._native.histogram import BinGrid, Cells, CellTable
 from .._native.masses import gauss_legendre
 from .._native.threads import Workers, blocks
 from .._persistence import derived
@@ -23,9 +23,8 @@ from ._quadrature import tail_sums
 from ._region import TIE, LevelSet, highest_pieces
 from ._summaries import spread
 
-_MOST_WITH_CORNERS = (
-    4  # columns; with more, only cells that share a face are neighbours
-)
+# In more columns than these, only cells that share a face are neighbours.
+_MOST_WITH_CORNERS = 4
 
 
 class Histogram(Distribution):
@@ -53,17 +52,33 @@ class Histogram(Distribution):
     def __init__(
         self, edges: Sequence[ArrayLike], cells: ArrayLike, weights: ArrayLike
     ) -> None:
-        self.edges = tuple(read_only(check_vector("edges", x).copy()) for x in edges)
-        if not self.edges or not all(np.all(x[:-1] < x[1:]) for x in self.edges):
+        columns = [check_vector("edges", x) for x in edges]
+        if not columns or not all(np.all(x[:-1] < x[1:]) for x in columns):
             raise ValueError(f"edges must increase in each column, got {edges!r}.")
-        self.n_features = len(self.edges)
-        given = check_rows(cells, self.n_features, name="cells", rows_name="n_cells")
+        given = check_rows(cells, len(columns), name="cells", rows_name="n_cells")
         shares = check_weights("weights", weights, len(given))
-        bins = given.clip(0, [len(x) - 2 for x in self.edges]).astype(np.int32)
+        bins = given.clip(0, [len(x) - 2 for x in columns]).astype(np.int32)
         if not np.array_equal(bins, given) or bins.min() < 0:
             raise ValueError("cells must hold the numbers of bins between the edges.")
-        grid, kept = BinGrid(self.edges), shares > 0
-        self.cells, self.weights, _ = grid.tally(grid.pack(bins[kept]), shares[kept])
+        grid = BinGrid(columns)
+        self._set(columns, *grid.tally(grid.pack(bins), shares)[:2])
+
+    @classmethod
+    def _from_counts(
+        cls, edges: Sequence[FloatArray], cells: Cells, counts: FloatArray
+    ) -> Histogram:
+        """Return the histogram of what a `BinGrid` has counted, without the checks."""
+        histogram = cls.__new__(cls)
+        histogram._set(edges, cells, counts / counts.sum())
+        return histogram
+
+    def _set(
+        self, edges: Sequence[FloatArray], cells: Cells, shares: FloatArray
+    ) -> None:
+        self.edges = tuple(read_only(x.copy()) for x in edges)
+        self.n_features = len(edges)
+        kept = slice(None) if shares.all() else shares > 0
+        self.cells, self.weights = cells[kept], shares[kept]
 
     @derived
     def _cell_logs(self) -> FloatArray:
@@ -142,14 +157,10 @@ class Histogram(Distribution):
             keys = np.zeros(len(self.cells) + len(rows), dtype=np.intp)
             for j in known:
                 bins = self._bins(j, X[rows, j])
-                log_volumes[rows] += np.log(np.diff(self.edges[j])).take(
-                    bins, mode="clip"
-                )
-                keys = (
-                    keys * (len(self.edges[j]) + 1)
-                    + np.append(self.cells[:, j], bins)
-                    + 1
-                )
+                log_widths = np.log(np.diff(self.edges[j]))
+                log_volumes[rows] += log_widths.take(bins, mode="clip")
+                digits = np.append(self.cells[:, j], bins) + 1  # a row's bin may be -1
+                keys = keys * (len(self.edges[j]) + 1) + digits
                 keys = np.unique(keys, return_inverse=True)[1]
             places = keys[: len(self.cells)], self.cells[:, column]
             table = coo_array((self.weights, places), (keys.max() + 1, len(edges) - 1))
@@ -178,9 +189,7 @@ class Histogram(Distribution):
 
     def _mass(self, low: FloatArray, high: FloatArray, workers: Workers) -> FloatArray:
         masses = np.empty(len(low))
-        for rows in blocks(
-            len(low), len(self.cells) + max(map(len, self.edges)), 2**16
-        ):
+        for rows in blocks(len(low), len(self.cells) + self._n_terms, 2**16):
             shares = np.ones((rows.stop - rows.start, len(self.cells)))
             for j, edges in enumerate(self.edges):
                 overlaps = np.diff(edges.clip(low[rows, j, None], high[rows, j, None]))
@@ -199,9 +208,8 @@ class Histogram(Distribution):
 
     def _starts(self) -> tuple[FloatArray, FloatArray]:
         low, high = self._ends[:, self._peaks]
-        return low + (high - low) / 2, (high - low)[..., None] * np.eye(
-            self.n_features
-        ) / 4
+        widths = high - low
+        return low + widths / 2, widths[..., None] * np.eye(self.n_features) / 4
 
     def _modes(self) -> FloatArray:
         return self._starts()[0]
@@ -224,10 +232,8 @@ class Histogram(Distribution):
             rises = logs[pairs[1]] - logs[rows]
             is_lower[rows[rises > TIE]] = True
             ties.append(pairs[:, np.abs(rises) <= TIE])
-        links = np.hstack(ties)
-        graph = coo_array(
-            (np.ones(links.shape[1]), tuple(links.astype(np.int32))), (n, n)
-        )
+        links = np.hstack(ties).astype(np.int32)
+        graph = coo_array((np.ones(links.shape[1]), tuple(links)), (n, n))
         tops = csgraph.connected_components(graph, directed=False)[1]
         firsts = np.unique(tops, return_index=True)[1]
         return firsts[np.bincount(tops, is_lower) == 0]

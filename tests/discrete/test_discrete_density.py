@@ -331,3 +331,8 @@ def test_the_proper_version_sums_to_one_over_all_categories():
     assert_allclose(masses.sum(), 1)
     with pytest.raises(ValueError, match="n_categories must be"):
         DiscreteDensity(n_categories=[2, 3]).fit([[0]])
+
+
+def test_a_row_of_weight_zero_adds_no_shared_category():
+    X = [["sun"], ["rain"], ["snow"]]
+    assert DiscreteDensity().shared_params(X, [1, 2, 0]) == {"n_categories": [2]}

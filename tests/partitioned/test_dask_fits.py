@@ -149,11 +149,11 @@ def test_neighbours_tie_across_partitions(seed, n_features, k, levels, rule):
     queries = rng.integers(2 * levels, size=(3, n_features)) / 2
     y = np.sort(rng.choice(["a", "b", "c"], 120))
     weights = rng.choice([0, 0.125, 0.5, 1, 8], 120, p=[0.1, 0.3, 0.3, 0.1, 0.2])
-    lazy = da.from_array(X, ((0, 50, 1, 69), -1))
+    lazy = da.from_array(X, (CHUNKS, -1))
     density = dd.fit(KNNDensity(k), lazy, None, weights)
     expected = KNNDensity(k).fit(X, None, weights).score_samples(queries)
     assert_allclose(dd.score_samples(density, queries).compute(), expected, atol=1e-11)
-    model = dd.fit(KNNClassifier(k, rule), lazy, da.from_array(y, 70), weights)
+    model = dd.fit(KNNClassifier(k, rule), lazy, da.from_array(y, 17), weights)
     expected = KNNClassifier(k, rule).fit(X, y, weights).predict_proba(queries)
     assert_allclose(dd.predict_proba(model, queries).compute(), expected, atol=1e-12)
 
