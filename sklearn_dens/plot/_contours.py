@@ -77,10 +77,10 @@ def _mesh(
     axes: Sequence[Axis], marginal: Marginal, levels: FloatArray, enclosed: FloatArray
 ) -> Mesh:
     """Return a mesh that holds the contours, beyond the limits too."""
-    draws, grid = positions_of(axes, marginal.draws), []
-    for axis, inside in zip(axes, draws[marginal.logs > levels[0]].T, strict=True):
-        low = inside.min(initial=axis.limits[0])
-        high = inside.max(initial=axis.limits[1])
+    inside, grid = positions_of(axes, marginal.draws_within(enclosed[0])), []
+    for axis, column in zip(axes, inside.T, strict=True):
+        column = np.append(column[np.isfinite(column)], axis.limits)
+        low, high = column.min(), column.max()
         wider = [1.5 * low - high / 2, low, high, 1.5 * high - low / 2]
         grid.append(np.union1d(axis.nodes(_MESH_NODES), np.clip(wider, *axis.ends)))
     # A triangle is too small to split if it holds a negligible share of the mass
@@ -88,7 +88,8 @@ def _mesh(
     least_areas = _NEGLIGIBLE * np.maximum(
         (1 - enclosed) / np.exp(levels), np.exp(-marginal.logs.max())
     )
-    return Mesh(marginal.log_density, grid, draws[:_N_VERTICES], levels, least_areas)
+    draws = positions_of(axes, marginal.draws[:_N_VERTICES])
+    return Mesh(marginal.log_density, grid, draws, levels, least_areas)
 
 
 def _lines(vertices: FloatArray, on_border: np.ndarray) -> list[FloatArray]:

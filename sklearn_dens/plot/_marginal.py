@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from ._axis import Axis, offsets_and_scales, positions_of, values_at
 from ._heaps import kernels_over_heaps
 
 _N_DRAWS = 2**15  # a share of them is then right to 0.003
+_FEW_DRAWS = 2**12  # enough for a frame; scoring draws takes most of a plot's time
+_FAR_OUT = 0.998  # a larger region has too few of those near its edge
 _TIE = 1e-7  # nats, within which log densities are one level
 _PLATEAU = 0.005  # the share of the mass at one level that a label must allow for
 
@@ -37,8 +40,8 @@ class Marginal:
     ----------
     draws : ndarray of shape (n_draws, n_axes)
         The values of seeded draws.
-    logs : ndarray of shape (n_draws,)
-        Their `log_density`; ``-inf`` if a log axis cannot show them.
+    logs : ndarray
+        The `log_density` of the first few; ``-inf`` if a log axis cannot show one.
     """
 
     def __init__(
@@ -62,11 +65,26 @@ class Marginal:
         self._kernels = None
         if has_heaps:
             self._kernels = kernels_over_heaps(positions[is_shown], axes, _N_DRAWS)
-        if self._kernels is None:
-            self.logs = distribution.logpdf(rows) + self._log_jacobian(positions)
-        else:
-            self.logs = np.full(_N_DRAWS, -np.inf)
-            self.logs[is_shown] = self.log_density(positions[is_shown])
+        self.logs = self._score(self.draws[:_FEW_DRAWS])
+
+    def _score(self, values: FloatArray) -> FloatArray:
+        positions, logs = (
+            positions_of(self._axes, values),
+            np.full(len(values), -np.inf),
+        )
+        is_shown = np.isfinite(positions).all(axis=1)
+        if is_shown.any():
+            logs[is_shown] = self.log_density(positions[is_shown])
+        return logs
+
+    @cached_property
+    def _all_logs(self) -> FloatArray:
+        return self._score(self.draws)
+
+    def draws_within(self, probability: float) -> FloatArray:
+        """Return the values of draws that fill the region of this probability."""
+        logs = self._all_logs if probability > _FAR_OUT else self.logs
+        return self.draws[: len(logs)][logs >= _level_of(logs, probability)]
 
     def log_density(self, positions: FloatArray) -> FloatArray:
         """Return the log density, per unit of the positions."""
@@ -88,14 +106,10 @@ class Marginal:
                 total -= np.log(abs(axis.scale))
         return total
 
-    def level_of_draws(self, probability: float) -> float:
-        """Return the log density that this share of the draws reach."""
-        return float(np.quantile(self.logs, 1 - probability, method="lower"))
-
     def _level(self, probability: float) -> float:
         # Neither smoothing nor a log axis keeps the regions of the distribution.
         if self._kernels is not None or any(axis.is_log for axis in self._axes):
-            return self.level_of_draws(probability)
+            return _level_of(self._all_logs, probability)
         anywhere = np.zeros(len(self._axes))
         log_level = self._distribution.region(probability).log_level
         return log_level + self._log_jacobian(anywhere)
@@ -110,9 +124,15 @@ class Marginal:
         for asked in probabilities[::-1]:
             level = self._level(asked)
             if level == -np.inf:
-                level, is_exact = self.logs[self.logs > level].min(), False
+                level, is_exact = self._all_logs[self._all_logs > level].min(), False
             else:
-                is_exact = np.mean(abs(self.logs - level) < _TIE) <= _PLATEAU
+                is_exact = float(np.mean(abs(self.logs - level) < _TIE)) <= _PLATEAU
             level -= _TIE
-            enclosed[level] = asked if is_exact else np.mean(self.logs > level).round(2)
+            held = asked if is_exact else np.mean(self._all_logs > level).round(2)
+            enclosed[level] = held
         return np.array(list(enclosed)), np.array(list(enclosed.values()))
+
+
+def _level_of(logs: FloatArray, probability: float) -> float:
+    """Return the log density that this share of some draws reach."""
+    return float(np.quantile(logs, 1 - probability, method="lower"))

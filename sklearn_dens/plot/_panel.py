@@ -44,12 +44,10 @@ class Panel(NamedTuple):
         axes = list(map(view.axis, columns, scales))
         marginals = view.marginals(axes)
         draws = np.vstack([each.draws for each in marginals])
-        is_inside = np.concatenate(
-            [each.logs >= each.level_of_draws(outermost) for each in marginals]
-        )
+        inside = np.vstack([each.draws_within(outermost) for each in marginals])
         tail = min(_MOST_LEFT_OUT, 1 - outermost) / len(marginals)
         for j, axis in enumerate(axes):
-            wanted = draws[is_inside, j]
+            wanted = inside[:, j]
             if (rows := view.rows_on([axis])) is not None:
                 wanted = np.append(wanted, _values_that_count(rows))
             axes[j] = axis.framed(draws[:, j], wanted, tail, _ZOOM[len(axes)])

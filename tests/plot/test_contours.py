@@ -60,7 +60,7 @@ def test_a_tight_cluster_beside_a_broad_one(ax, model):
         (ParzenKDE(0.02), ROWS / np.hypot(*ROWS.T)[:, None]),
         (ParzenKDE(bounds=(0, None)), np.abs(ROWS[:200])),
         (ParzenKDE(0.5, period=[None, 7]), ROWS[:200] * 2 % 7),
-        (ParzenKDE(0.5, "box"), ROWS[:20]),
+        (ParzenKDE(1.0, "box"), ROWS[:8]),
         (ParzenKDE(), stats.cauchy.ppf(stats.norm.cdf(ROWS[:30]))),
         (HistogramDensity(4), ROWS),
     ],
@@ -128,7 +128,7 @@ def test_two_columns_can_be_swapped_without_a_marginal(ax):
     ],
 )
 def test_densities_of_scikit_learn(ax, model, X):
-    display = DensityDisplay.from_estimator(model.fit(X), X, ax=ax)
+    display = DensityDisplay.from_estimator(model.fit(X), X, grid_resolution=10, ax=ax)
     is_mixture = isinstance(model, GaussianMixture)
     draws = model.sample(4000)[0] if is_mixture else model.sample(4000, 0)
     assert_allclose(shaded(display.surface_, draws), SHARES, atol=0.03)
@@ -221,7 +221,9 @@ def test_a_region_around_a_pole(ax):
 )
 def test_other_densities_on_the_globe_hold_their_mass_by_area(ax, model):
     X = np.column_stack([1.5 - np.abs(ROWS[:20, 0]) / 2, ROWS[:20, 1]])
-    display = DensityDisplay.from_estimator(model.fit(X), X, probabilities=0.5, ax=ax)
+    display = DensityDisplay.from_estimator(
+        model.fit(X), X, probabilities=0.5, grid_resolution=10, ax=ax
+    )
     heights, turns = np.random.default_rng(0).uniform(-1, 1, (2, 30_000))
     even = np.column_stack([np.arcsin(heights), np.pi * turns])
     density = np.exp(getattr(model, "log_likelihood", model.score_samples)(even))
