@@ -9,9 +9,10 @@ import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.exceptions import InconsistentVersionWarning
 from stored_models import FOLDER, answers, examples
-from stored_settings import queries
+from stored_settings import TABLES, queries
 
 import sklearn_dens
 from sklearn_dens import ParzenKDE, _persistence, distributions
@@ -129,13 +130,19 @@ def test_the_first_format_opens_in_many_settings():
     floored = {106, 109, 111, 116, 120, 130, 134, 139, 144}
     # These search again, and the search now treats ties and outliers otherwise.
     searching = {101, 108, 113, 115, 127, 128, 129, 141, 142, 143, 181, 183, 185}
-    for index, (model, table, _, expected) in enumerate(records):
+    for index, (model, table, how, expected) in enumerate(records):
         if index in floored:
             found = answers(model, queries(table))["partial_fit"]
             assert_allclose(found, expected.pop("partial_fit"), atol=0.05)
         if index in searching:
             del expected["partial_fit"]
-            assert np.isfinite(answers(model, queries(table))["partial_fit"]).all()
+            X = queries(table)
+            updated = pickle.loads(pickle.dumps(model)).partial_fit(X)
+            if how == "few":  # it still holds its 18 rows, and fits them afresh
+                fresh = clone(model).partial_fit(np.vstack([TABLES[table][:18], X]))
+                assert_allclose(updated.score_samples(X), fresh.score_samples(X))
+            else:  # the three clusters, and one for a constant column that has moved
+                assert updated.n_components_ == 3 + (table == "constant")
         # Nearly singular covariances magnify the rounding of a fused multiply-add, so
         # without one even the release that stored these differs by 2e-8.
         is_magnified = table == "collinear" and dispatch.target == "baseline"

@@ -15,6 +15,9 @@ import numpy as np
 from .._typing import FloatArray, IndexArray
 
 _EPOCH = np.datetime64(0, "s")
+# Narwhals takes 25 microseconds to find that these are not frames or series.
+_BUILT_IN = list, tuple, float, int
+_NOT_FRAMES = np.ndarray, *_BUILT_IN
 _TIMES = (dt.date, dt.timedelta, np.datetime64, np.timedelta64)
 
 
@@ -47,7 +50,7 @@ class Table(NamedTuple):
 
 def as_frame(X: Any) -> nw.DataFrame[Any] | None:
     """Return the frame of any library that `X` is, or None."""
-    if isinstance(X, np.ndarray | list | tuple | float | int):
+    if isinstance(X, _NOT_FRAMES):
         return None
     frame = nw.from_native(X, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
@@ -107,7 +110,7 @@ def concatenate_rows(parts: list[Any], order: IndexArray) -> Any:
 
 def cells_of(column: Any) -> np.ndarray:
     """Return a series or an array as a plain array, whose gaps are NaN, NaT or None."""
-    if type(column) is np.ndarray or isinstance(column, list | tuple | float | int):
+    if type(column) is np.ndarray or isinstance(column, _BUILT_IN):
         return np.asarray(column)
     column = nw.from_native(column, series_only=True, pass_through=True)
     if isinstance(column, nw.Series):
