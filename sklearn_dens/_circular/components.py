@@ -42,8 +42,8 @@ from ..distributions._circular import (
 from ..distributions._von_mises import VonMises
 
 _NOTICEABLE = 0.01  # the prior's share of a dispersion
-_ROWS_FOR_A_WIDTH = 20
-_VALUES_FOR_A_STEP = 4
+_ROWS_FOR_A_WIDTH = 20  # with fewer, a component may be narrow by chance
+_VALUES_FOR_A_STEP = 4  # fewer distinct angles are point masses, and not a grid
 
 
 def exact_concentration(resultant: Resultant, constant_scale: FloatArray) -> FloatArray:
@@ -202,13 +202,10 @@ class VonMisesComponents(SplittableFamily):
         dispersion = bessel_functions(parameters["concentrations"]).dispersion
         shares = np.minimum(_prior_shares(parameters, sums, prior), 1)
         shares[parameters["concentrations"] >= MAX_CONCENTRATION] = 1
-        least = self.resultant["dispersion"] / point_mass_precision(
-            self, sums[:, :1], prior
-        )
-        ratios = np.where(
-            shares > 0.5, np.maximum(1 - shares + least / dispersion, 1), 1
-        )
-        return float(np.sum(sums[:, :1] * np.log(ratios))) / 2
+        n, overall = sums[:, :1], self.resultant["dispersion"]
+        least = overall / point_mass_precision(self, n, prior)
+        ratios = np.maximum(1 - shares + least / dispersion, 1)
+        return float(np.sum(n * np.log(np.where(shares > 0.5, ratios, 1)))) / 2
 
     def widen(self, parameters: Parameters, chosen: np.ndarray) -> Parameters:
         """The row is at any angle, unless the column is constant."""

@@ -14,11 +14,11 @@ import numpy as np
 from .._typing import FloatArray
 from .objective import Objective, Parameters, Point, Rows
 
-_MEMORY = 30
+_MEMORY = 30  # steps
 _MEMORY_NUMBERS = 2**22  # fewer steps are kept if they would hold more than this
-_LONGEST_STEP = 1.0
-_MANY_ROWS = 50_000
-_FAST = 0.35  # a ratio of successive gains
+_LONGEST_STEP = 1.0  # in any coordinate: a deviation of a mean, or a logit
+_MANY_ROWS = 50_000  # from here on a pass is dear enough to stop as early as `tol` lets
+_FAST = 0.35  # successive gains that fall by this ratio leave little more to gain
 
 
 class Curvature:

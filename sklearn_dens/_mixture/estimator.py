@@ -30,6 +30,7 @@ MAX_COMPONENTS = 10_000
 
 # A stream is refitted from its first rows until there are this many a component.
 _EARLY_ROWS = 100
+_UNSEEN_COMPONENTS = 3  # that "auto" allows for, as few rows show too few
 # A search in mid-stream works on draws, whose noise is well above this.
 _STREAM_TOL = 1e-4
 
@@ -105,8 +106,8 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
 
     def _start(self, batch: Batch) -> None:
         self._optimize(batch)
-        n_components = self.n_components_ + 3 * (self.n_components == "auto")
-        if len(batch.X) < _EARLY_ROWS * n_components:
+        n_unseen = _UNSEEN_COMPONENTS if self.n_components == "auto" else 0
+        if len(batch.X) < _EARLY_ROWS * (self.n_components_ + n_unseen):
             self.stream_["early_rows"] = batch.X.copy(), batch.weights.each
 
     def _update(self, batch: Batch) -> None:
@@ -114,9 +115,8 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             X = np.vstack([early[0], batch.X])
             self._start(Batch(X, np.append(early[1], batch.weights.each)))
             return
-        seen = Weights(self.stream_["n_rows"], self.stream_["weight"]).plus(
-            batch.weights
-        )
+        before = Weights(self.stream_["n_rows"], self.stream_["weight"])
+        seen = before.plus(batch.weights)
         self.stream_ = {**self.stream_, "n_rows": seen.n_rows, "weight": seen.total}
         self._step(batch, seen)
 

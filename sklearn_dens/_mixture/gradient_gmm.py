@@ -133,9 +133,10 @@ class GradientGMM(MixtureDensity):
     bic_path_ : ndarray of shape (n_tried,)
         With ``n_components="auto"``, the least BIC found for 1, 2, ... components,
         on the effective number of rows. Fits far from the best are rough. A component
-        gets no credit for shrinking onto a few rows, and pays for rounding. It is
-        infinite where a tenth of the rows fall to components too small to estimate:
-        of fewer than 4 rows, or ``n_features + 3`` with full covariances.
+        gets no credit for shrinking onto a few rows, and pays for rounding and for
+        resting on the heaviest rows. It is infinite where a tenth of the rows fall to
+        components too small to estimate: of fewer than 4 rows, or ``n_features + 3``
+        with full covariances.
     n_parameters_ : int
         The number of free parameters.
     converged_ : bool

@@ -19,7 +19,7 @@ from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 
 PSEUDO_COUNT = 0.01
-_ROWS_FOR_A_POINT_MASS = 30
+_ROWS_FOR_A_POINT_MASS = 30  # more ties than this earn no more credit for each
 
 # Arrays whose first axis is the component. The optimiser owns "log_weights".
 Parameters: TypeAlias = dict[str, FloatArray]

@@ -14,11 +14,12 @@ from .ascent import Ascent
 from .objective import Objective, Parameters, Rows, log_shares
 from .seeding import Sampler, partitions
 
-_ROWS_PER_COMPONENT = 500
-_ROWS_PER_FEATURE = 20  # and per component
-_GROWTH = 4
+# The first subsample has enough rows to place each component, and to shape it.
+_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE = 500, 20
+_GROWTH = 4  # of each subsample over the last
 _ENOUGH_ROWS = 250_000  # a larger subsample costs memory, and saves few passes
-_TRIAL_ITERATIONS = 100
+_TRIAL_ITERATIONS = 100  # for each start; the winner climbs on
+_SAME_WEIGHT = 0.05  # fits whose log weights all agree this well are at one maximum
 
 
 class Settings(NamedTuple):
@@ -47,7 +48,7 @@ class MixtureSearch:
         *,
         sphere: bool = False,
     ) -> None:
-        self._sphere = sphere
+        self._sphere = sphere  # as in `partitions`
         self._objective = objective
         self._settings = settings
         self._rng = rng
@@ -114,15 +115,8 @@ class MixtureSearch:
     def _starts(self, stage: Objective, n_components: int) -> Iterator[Parameters]:
         rows, n_runs = stage.rows, self._settings.n_init
         points = stage.family.embed(rows.X)
-        for labels in partitions(
-            points,
-            rows.weights,
-            n_components,
-            n_runs,
-            self._rng,
-            rows.workers,
-            sphere=self._sphere,
-        ):
+        clustering = points, rows.weights, n_components, n_runs, self._rng, rows.workers
+        for labels in partitions(*clustering, sphere=self._sphere):
             yield start_from(stage, labels, n_components)
 
 
@@ -136,7 +130,7 @@ def _leaders(field: Iterable[Ascent], noise: float, tol: float) -> list[Ascent]:
     profiles: list[FloatArray] = []
     for merit, ascent in waiting:
         profile = np.sort(ascent.point.parameters["log_weights"])
-        is_new = all(np.abs(profile - other).max() > 0.05 for other in profiles)
+        is_new = all(np.abs(profile - old).max() > _SAME_WEIGHT for old in profiles)
         if not leaders or (is_new and merit > top - 2 * noise):
             leaders.append(ascent)
             profiles.append(profile)
@@ -164,7 +158,6 @@ def local_maximum(
     ascent.climb(tol, max_iter, rough=rough)
     relaxed = objective.family.relax(ascent.point, objective)
     if relaxed is not None and (rough or ascent.n_iter < max_iter):
-        ascent.restart({**ascent.point.parameters, **relaxed}).climb(
-            tol, max_iter, rough=rough
-        )
+        ascent.restart({**ascent.point.parameters, **relaxed})
+        ascent.climb(tol, max_iter, rough=rough)
     return ascent

@@ -11,8 +11,8 @@ from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .objective import Rows
 
-_LLOYD_ITERATIONS = 12
-_SAMPLE_SIZE = 1000
+_LLOYD_ITERATIONS = 12  # a start needs no more: the ascent moves the centres on
+_SAMPLE_SIZE = 1000  # rows, whose quantiles show a column's clumps
 _MOST_SPHERED = 100  # columns; among more, sphered clusters are lost in noise
 _CLUMPY = 1.35  # the `_clumpiness` above which a column earns extra starts
 
@@ -109,9 +109,8 @@ def sphered(points: FloatArray, shares: FloatArray) -> FloatArray:
     if points.shape[1] > _MOST_SPHERED:
         return centred
     variances, axes = np.linalg.eigh((centred.T * shares) @ centred)
-    return centred @ (
-        axes / np.sqrt(np.maximum(variances, 1e-9 * variances[-1] + 1e-300))
-    )
+    variances = np.maximum(variances, 1e-9 * variances[-1] + 1e-300)
+    return centred @ (axes / np.sqrt(variances))
 
 
 def _clumpiness(points: FloatArray, shares: FloatArray) -> FloatArray:

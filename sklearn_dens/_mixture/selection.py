@@ -32,10 +32,10 @@ from .splitting import (
 
 _FRESH_COMPONENTS = 8  # with more, k-means seldom beats a split
 _FRESH_FAMILIES = 3  # the others start from the fits of these
-_FEW_STEPS, _MANY_STEPS = 3, 100
+_FEW_STEPS, _MANY_STEPS = 3, 100  # of a glance at a start, and of a rough fit
 _PATIENCE = 3  # components past the best, or half as many again
 _LEAP = 8  # times the best number: each component may span a row of that many clusters
-_FINALISTS = 4
+_FINALISTS = 4  # rough fits, which climb on if they are close
 _MOST_STARVED = 0.095  # of the rows: under 1 in 10
 _SLIVER = 0.1  # of a row; a component with less has none
 # Changes in BIC, as shares of its penalty for one component.

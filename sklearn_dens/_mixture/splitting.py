@@ -25,6 +25,8 @@ SAMPLE_ROWS = 2**14  # for splits and merges; a mixture is judged on all the row
 _ROWS_FOR_A_SPLIT = 500
 _TRIAL_STEPS = 6  # enough to rank the splits; the whole mixture climbs on
 _NEGLIGIBLE = 1e-3  # of a component's largest share of a row
+# A heap is sought among these shares of the rows, from each of so many quantiles.
+_HEAP_SHARES, _N_QUANTILES = (1 / 16, 1 / 8, 1 / 4, 1 / 2), 256
 
 
 class SplittableFamily(Family, Protocol):
@@ -59,20 +61,17 @@ def start_from_shares(objective: Objective, shares: FloatArray) -> Parameters:
     """Return the components that best fit their `shares` of the rows."""
     rows, family = objective.rows, objective.family
     labels = shares.argmax(axis=0)
-    places = np.maximum(
-        (np.bincount(labels, minlength=len(shares)) > 0).cumsum() - 1, 0
-    )
+    # A component that leads in no row starts as a copy of a neighbour that does.
+    leads = np.bincount(labels, minlength=len(shares)) > 0
+    places = np.maximum(leads.cumsum() - 1, 0)
     start = family.start(rows.X, rows.weights, places[labels])
     start = {name: values[places] for name, values in start.items()}
     start["log_weights"] = np.zeros(len(shares))
     sums = []
     for k, share in enumerate(shares):
         own = np.flatnonzero(share >= _NEGLIGIBLE * share.max())
-        one = _alone(start, k)
-        weights = share[own] * rows.weights[own]
-        sums.append(
-            family.statistics(one, rows.X.take(own, 0), weights, rows.workers)[1]
-        )
+        X, weights = rows.X.take(own, 0), share[own] * rows.weights[own]
+        sums.append(family.statistics(_alone(start, k), X, weights, rows.workers)[1])
     return objective.em_step(start, np.concatenate(sums) / rows.total_weight)
 
 
@@ -80,6 +79,7 @@ def merged(shares: FloatArray, weights: FloatArray) -> FloatArray:
     """Return the shares with the two components that overlap most as one."""
     overlaps = (shares * weights) @ shares.T
     sizes = np.sqrt(overlaps.diagonal()) + 1e-150
+    # Of components that do not overlap at all, the two smallest are merged.
     overlaps = (overlaps + 1e-12 * sizes.min() ** 2) / sizes / sizes[:, None]
     first, second = divmod(np.triu(overlaps + 1e-300, 1).argmax(), len(shares))
     result = np.delete(shares, second, axis=0)
@@ -152,10 +152,9 @@ class Splitter:
         baseline += n_free * (1 / n_seen - 1 / n_rows) / 2
 
         def gain(point: Point) -> float:
+            found = total * (local.merit(point) - baseline)
             too_few = starved(local, counts_of(point.sums)).any()
-            return min(
-                total * (local.merit(point) - baseline), 0 if too_few else math.inf
-            )
+            return min(found, 0) if too_few else found
 
         starts = (Ascent(local, start_from_shares(local, shares)) for shares in parts)
         best = max(starts, key=lambda ascent: gain(ascent.point))
@@ -188,20 +187,19 @@ def _densest(points: FloatArray, weights: FloatArray) -> np.ndarray:
     The points are centred, and the weights sum to 1.
     """
     scores = points / (np.sqrt(weights @ points**2) + 1e-300)
-    marks = (np.arange(256) + 0.5) / 256
+    marks = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
     levels = ndtr(np.sort(scores[weights.cumsum()[:-1].searchsorted(marks)], axis=0))
     gaps = np.diff(levels, axis=0)
     cells = np.where(gaps > 0, gaps, 1).min(axis=0)  # the least that ties stand for
     best = -math.inf, 0, 0.0, 0.0
-    for size in (16, 32, 64, 128):
-        expected = np.minimum(levels[size:] - levels[:-size] + cells, size / 256)
+    for p in _HEAP_SHARES:
+        size = int(p * _N_QUANTILES)
+        expected = np.minimum(levels[size:] - levels[:-size] + cells, p)
         first, column = divmod(expected.argmin(), points.shape[1])
-        p, q = size / 256, expected[first, column]
+        q = expected[first, column]
         surprise = rel_entr(p, q) + rel_entr(1 - p, 1 - q)
-        best = max(
-            best,
-            (surprise, column, levels[first, column], levels[first + size, column]),
-        )
+        low, high = levels[[first, first + size], column]
+        best = max(best, (surprise, column, low, high))
     _, column, low, high = best
     level = ndtr(scores[:, column])
     return (low <= level) & (level <= high)

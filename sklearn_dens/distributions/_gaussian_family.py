@@ -28,7 +28,7 @@ from ._exponential_family import ExponentialFamily
 from ._gaussian_scorer import GaussianScorer
 
 _LOG_2PI = math.log(2 * math.pi)
-CACHED_VALUES = 2**15
+CACHED_VALUES = 2**15  # 256 kB, which stays in a core's own cache
 
 
 class GaussianFamily(ExponentialFamily):

@@ -25,6 +25,7 @@ from ._batches import Batch, MixedBatch, NormalBatch, normalise
 from ._covariance import RowMap
 from ._density import read_only
 from ._gaussian import Gaussian
+from ._gaussian_family import CACHED_VALUES
 from ._gaussian_scorer import GaussianScorer
 from ._modes import with_crossings
 from ._scorer_in_turn import ScorerInTurn
@@ -158,11 +159,10 @@ class Mixture(Distribution):
         return self._responsibilities(rows, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        # Shuffling is several times quicker in blocks that stay in the cache.
-        size = min(self.n_features, _BLOCK_VALUES / 2048 / len(self.weights))
-        return draw_in_blocks(
-            self._draw_block, n_samples, size, rng, _BLOCK_VALUES // 8
-        )
+        # Shuffling is several times quicker in blocks that stay in the cache. But each
+        # component costs a call, so a block has 256 rows or more for each.
+        size = min(self.n_features, CACHED_VALUES / 256 / len(self.weights))
+        return draw_in_blocks(self._draw_block, n_samples, size, rng, CACHED_VALUES)
 
     def _draw_block(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         counts = rng.multinomial(n_samples, self.weights)

@@ -14,19 +14,21 @@ from .._typing import FloatArray, IndexArray
 Function = Callable[[FloatArray], FloatArray]
 
 _PROMINENCE = 1e-8  # nats; a lesser bump may be the rounding of a kernel sum
-_FLOOR = -1e300
+_FLOOR = -1e300  # stands for a log of 0, so that differences are numbers
+# Each zoom narrows a peak's bracket 16 times, so 7 pass the digits that a top has.
 _ZOOM, _N_ZOOMS = np.linspace(0, 1, 33), 7
 # These are in units of the local spread.
-_DIFFERENCE, _LONGEST_STEP, _SHORTEST_STEP, _SAME_MODE = 1e-4, 1.0, 1e-7, 0.02
-_FARTHEST_CROSSING = 6.0
+_DIFFERENCE = 1e-4  # of a numerical slope
+_LONGEST_STEP, _SHORTEST_STEP = 1.0, 1e-7
+_SAME_MODE = 0.02
+_FARTHEST_CROSSING = 6.0  # bumps that are further apart make no peak between them
 _MOST_STEPS = 300
 
 
 def peak_places(logs: FloatArray) -> tuple[IndexArray, IndexArray]:
     """Return the first and last place of each peak in a sequence, its ends included."""
-    padded = np.pad(
-        np.nan_to_num(logs, nan=_FLOOR).clip(_FLOOR), 1, constant_values=_FLOOR
-    )
+    padded = np.pad(np.nan_to_num(logs, nan=_FLOOR), 1, constant_values=_FLOOR)
+    padded = padded.clip(_FLOOR)
     found = find_peaks(padded, prominence=_PROMINENCE, plateau_size=1)[1]
     first, last = found["left_edges"], found["right_edges"]
     # Peaks of exactly one height are all prominent, however slight the dip between.

@@ -12,11 +12,11 @@ from .._typing import FloatArray
 
 Function = Callable[[FloatArray], FloatArray]
 
-MOST_COUNTS = 2**22
-_ORDER = 8
+MOST_COUNTS = 2**22  # that are listed one by one, in 32 MB
+_ORDER = 8  # nodes in a panel
 _RTOL = 1e-10  # of a panel, against the lesser of the two tails that hold it
 _MOST_ROUNDS, _MOST_SPLITS = 64, 2**14  # a rough density would go on for ever
-_LOG_TINY = -740.0
+_LOG_TINY = -740.0  # of a mass that is about to underflow
 _REMOTE = 1e-100  # a moment that depends on a tail of this mass does not exist
 # Steps away from the knots: doubling, and then faster, to the end of float64.
 _STRIDES = 2.0 ** np.append(np.arange(48), np.arange(48, 1020, 4))
@@ -161,12 +161,12 @@ class Quadrature(Nodes):
     def tail(self, x: FloatArray, upper: bool) -> FloatArray:
         """Return the mass below each value, or above it."""
         x = x.clip(self._edges[0], self._edges[-1])
-        place = (
-            self._edges.searchsorted(x)
-            if upper
-            else self._edges.searchsorted(x, "right") - 1
-        )
-        ends = (x, self._edges[place]) if upper else (self._edges[place], x)
+        if upper:
+            place = self._edges.searchsorted(x)
+            ends = x, self._edges[place]
+        else:
+            place = self._edges.searchsorted(x, "right") - 1
+            ends = self._edges[place], x
         part = rule_terms(self._log_density, *ends, *gauss_legendre(_ORDER))
         return (self._sums[upper][place] + part.sum(axis=1)) / self._total
 

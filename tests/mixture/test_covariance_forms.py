@@ -88,7 +88,7 @@ def test_one_row_may_outweigh_the_others_by_far(kind):
 
 
 def test_auto_finds_the_species_of_iris():
-    model = fit(IRIS, "auto", "auto")
+    model = fit(IRIS, "auto", "auto", max_components=4)
     assert (model.covariance_type_, model.n_components_) == ("VEV", 3)
     assert adjusted_rand_score(SPECIES, model.predict(IRIS)) > 0.9
     assert_allclose(fit(IRIS, 3, "VEV").bic(IRIS), model.bic(IRIS), atol=0.01)
