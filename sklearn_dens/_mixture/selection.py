@@ -18,7 +18,7 @@ import numpy as np
 from .._data.effective_size import kish_unit
 from .._typing import FloatArray
 from .ascent import Ascent
-from .objective import Objective, Parameters, Rows, counts_of
+from .objective import Objective, Parameters, Point, Rows, counts_of
 from .search import MixtureSearch, Settings, local_maximum, n_parameters
 from .seeding import Sampler
 from .splitting import (
@@ -282,33 +282,38 @@ class _Path:
         # Whole rows: a wide component shares its own with the others.
         n_starved = np.ceil(counts[starved(objective, counts)] * n - _SLIVER).sum()
         is_sound = k == 1 or n_starved <= _MOST_STARVED * n
-        bic = self._bic(k, merit) + self.price(k) * self._surcharge(point.parameters)
+        bic = self._bic(k, merit) + self.price(k) * self._surcharge(point)
         return _Fit(self, k, point.parameters, merit, bic if is_sound else math.inf)
 
-    def _surcharge(self, parameters: Parameters) -> float:
+    def _surcharge(self, point: Point) -> float:
         """Return how many more components BIC should charge for, if weights differ.
 
         A component on rows that are twice as heavy as usual has half as many as it
         seems to, and overfits them twice as much (Kish's design effect).
         """
-        if (weights := self._sampling_weights) is None:
+        least, X, excess = self._heavy_rows
+        if not len(X):
             return 0.0
-        rows, statistics = self._objective.rows, self._family.statistics
-        shares, squares = (
-            counts_of(statistics(parameters, rows.X, each, rows.workers)[1])
-            for each in (weights, weights**2)
-        )
-        effects = squares / (shares + self._objective.prior) / (weights @ weights)
+        objective, workers = self._objective, self._objective.rows.workers
+        sums = self._family.statistics(point.parameters, X, excess, workers)[1]
+        effects = least + counts_of(sums) / (counts_of(point.sums) + objective.prior)
         return float(np.maximum(effects - 1, 0).sum())
 
     @cached_property
-    def _sampling_weights(self) -> FloatArray | None:
-        """The shares of the rows that are no point mass; None if weights are counts."""
-        weights = self._objective.rows.weights
-        if self._objective.n_observations >= len(weights):
-            return None
-        weights = np.where(weights > kish_unit(weights)[1], 0, weights)
-        return weights / weights.sum()
+    def _heavy_rows(self) -> tuple[float, FloatArray, FloatArray]:
+        """The least ratio of a weight to the usual one, and the rows that exceed it.
+
+        Each comes with its share times its excess. Where a few rows have copies, a pass
+        over just those is cheap. Counts, as at a point mass, have no excess.
+        """
+        if self.earlier:  # which have the same rows
+            return self.earlier[0]._heavy_rows
+        rows = self._objective.rows
+        usual, heaviest = kish_unit(rows.weights)
+        ratios = rows.weights / usual
+        heavy = (ratios > (least := ratios.min())) & (rows.weights <= heaviest)
+        heavy &= self._objective.n_observations < len(rows.X)
+        return least, rows.X[heavy], rows.weights[heavy] * (ratios[heavy] - least)
 
     def _shares(self, fit: _Fit) -> FloatArray:
         rows, family = self._sample.rows, fit.path._family
