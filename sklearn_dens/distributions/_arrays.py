@@ -45,21 +45,28 @@ def check_array(
     workers: Workers | None = None,
     gaps: bool = False,
     infinite: bool = False,
+    columns: Sequence[str] = (),
 ) -> FloatArray:
-    """Return `as_real` with one of the dimensions in `ndim`, finite unless allowed."""
+    """Return `as_real` with one of the dimensions in `ndim`, finite unless allowed.
+
+    An error about a cell names its column, if those have names.
+    """
     array = as_real(name, value)
     if ndim is not None and array.ndim not in ndim:
         allowed = " or ".join(map(str, ndim))
         raise ValueError(
             f"{name} must have {allowed} dimensions, got shape {array.shape}."
         )
-    if not all_finite(array, workers or Workers()):
-        wrong = array[np.isnan(array) & (not gaps) | np.isinf(array) & (not infinite)]
-        if len(wrong):
-            wanted = "hold numbers" if infinite else "be finite"
-            why = f" {name} must not hold missing values." if np.isnan(wrong[0]) else ""
-            raise ValueError(f"{name} must {wanted}, got {wrong[0]}.{why}")
-    return array
+    if all_finite(array, workers or Workers()):
+        return array
+    is_wrong = np.isnan(array) & (not gaps) | np.isinf(array) & (not infinite)
+    if not is_wrong.any():
+        return array
+    cell = array.flat[place := int(is_wrong.argmax())]
+    wanted = "hold numbers" if infinite else "be finite"
+    where = f" in column {columns[place % len(columns)]!r}" if columns else ""
+    why = f" {name} must not hold missing values." if np.isnan(cell) else ""
+    raise ValueError(f"{name} must {wanted}, got {cell}{where}.{why}")
 
 
 def check_vector(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
@@ -93,13 +100,13 @@ def check_rows(
     name: str = "X",
     rows_name: str = "n_samples",
     keep_integers: bool = False,
-    **allowed: bool,
+    **options: Any,
 ) -> FloatArray:
     """Return checked rows; a flat array is one column, or one row of several."""
     if keep_integers and type(X) is np.ndarray and X.dtype == np.intp and X.ndim <= 2:
         given = np.require(X, requirements=["C", "A"])
     else:
-        given = check_array(name, X, (0, 1, 2), workers, **allowed)
+        given = check_array(name, X, (0, 1, 2), workers, **options)
     rows = given
     if given.ndim < 2:
         rows = given.reshape((-1, 1) if n_features in (None, 1) else (1, -1))

@@ -45,12 +45,13 @@ def _is_locked(array: Any) -> bool:
     return False
 
 
-def _match_names(name: str, X: Any, names: Sequence[str], columns: IndexArray) -> Any:
+def _match_names(
+    name: str, X: Any, names: Sequence[str], expected: Sequence[str]
+) -> Any:
     """Check a frame's columns; put the cells of a series or a dict in their order."""
     frame = as_frame(X)
     if frame is None and not (hasattr(X, "keys") and any(key in X for key in names)):
         return X
-    expected = tuple(names[j] for j in columns)
     found = tuple(X.keys()) if frame is None else column_names(frame)
     if frame is None and sorted(map(str, found or ())) == sorted(expected):
         return [[X[key] for key in expected]]
@@ -178,8 +179,9 @@ class Density(Persistent, ABC):
     ) -> FloatArray:
         """Return `check_rows` of some columns, or of all."""
         columns = self._all_columns if columns is None else columns
-        if self.feature_names:
-            X = _match_names(name, X, self.feature_names, columns)
+        if names := self.feature_names:
+            options["columns"] = expected = tuple(names[j] for j in columns.tolist())
+            X = _match_names(name, X, names, expected)
         X = self._encode(X, columns)
         if one_row and (X := as_real(name, X)).size != len(columns):
             raise ValueError(f"{name} must have length {len(columns)}, got {X.size}.")
@@ -242,13 +244,12 @@ class Density(Persistent, ABC):
         return f"{type(self).__name__}({' '.join(shown.split())})"
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self) or (
-            hasattr(type(self), name) and not self._may_hide(name)
-        ):
+        is_set = name in self.__dict__
+        if is_set or (hasattr(type(self), name) and not self._may_hide(name)):
             self._refuse_change(name)
         if isinstance(value, np.ndarray) and not _is_locked(value):
             value = read_only(value.copy())
-        super().__setattr__(name, value)
+        object.__setattr__(self, name, value)
 
     def _may_hide(self, name: str) -> bool:
         """Return whether a user's own parameter may have the name of a question."""

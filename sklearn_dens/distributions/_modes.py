@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.signal import find_peaks
 
 from .._data.domain import Domain
 from .._native.threads import blocks
@@ -27,6 +26,8 @@ _MOST_STEPS = 300
 
 def peak_places(logs: FloatArray) -> tuple[IndexArray, IndexArray]:
     """Return the first and last place of each peak in a sequence, its ends included."""
+    from scipy.signal import find_peaks  # which is slow to import
+
     padded = np.pad(np.nan_to_num(logs, nan=_FLOOR), 1, constant_values=_FLOOR)
     padded = padded.clip(_FLOOR)
     found = find_peaks(padded, prominence=_PROMINENCE, plateau_size=1)[1]

@@ -179,6 +179,13 @@ def test_a_row_with_labels_is_read_by_them(kind):
         NAMED.conditional("a")
 
 
+def test_an_error_about_a_cell_names_its_column():
+    with pytest.raises(ValueError, match="got nan in column 'b'"):
+        NAMED.cdf([[0, 0, 0], [0, np.nan, 0]])
+    with pytest.raises(ValueError, match="got inf in column 'a'"):
+        NAMED.conditional(["c", "a"], [0, np.inf])
+
+
 def test_swapped_columns_are_refused():
     frame, swapped = pd.DataFrame(np.eye(3), columns=[*"bac"]), NAMED.marginal([*"bac"])
     for ask in (NAMED.logpdf_gradient, NAMED.sufficient_statistics, NAMED.mahalanobis):
