@@ -38,7 +38,7 @@ def calibrate(
         # The first of some near copies stands for them all, and leaves with them.
         leaders, groups = folds.leaders, folds.groups[tested]
         X = data.table.values[folds.rows[leaders]]
-        masses = np.bincount(folds.groups, folds.weights)
+        masses = np.bincount(folds.groups, folds.weights).astype(np.float64)
         removed = masses[groups] / folds.n_parts[tested]
         if found := fit_pooled_kernel(X, classes[leaders], masses, groups, removed):
             shared = found[0]
