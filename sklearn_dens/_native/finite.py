@@ -15,7 +15,7 @@ def all_finite(
     """Return whether a float64 array holds only numbers of magnitude up to `limit`."""
     values = array.ravel(order="K")
     scan = compiled("finite").all_within
-    return all(workers.map(lambda rows: scan(values[rows], limit), values.size, 0.2))
+    return all(workers.map(lambda rows: scan(values[rows], limit), values.size, 0.3))
 
 
 def in_row_order(X: np.ndarray, workers: Workers) -> FloatArray:

@@ -45,10 +45,9 @@ class RowLists:
     """
 
     def __init__(self, starts: IndexArray, members: Members, skip_own: bool) -> None:
-        self.starts = starts
+        self.starts, self._members, self._skip_own = starts, members, skip_own
         self.rows = np.empty(starts[-1], dtype=np.intp)
         self.distances = np.empty(starts[-1])
-        self._arguments = *members, skip_own, starts, self.rows, self.distances
 
     @classmethod
     def nearest(
@@ -58,59 +57,104 @@ class RowLists:
         _check_room(n_queries * k, "n_neighbors")
         return cls(np.arange(0, n_queries * k + 1, k), members, skip_own)
 
-    def add(self, found: Neighbors) -> None:
-        """Fill in the lists of some queries."""
-        compiled("listing").list_rows(*found[:4], *self._arguments)
+    def add(self, found: Neighbors, places: IndexArray | None = None) -> None:
+        """Fill in the lists of some queries, or those at other `places`."""
+        compiled("listing").list_rows(
+            found.rows if places is None else places,
+            found.starts,
+            found.points,
+            found.distances,
+            *self._members,
+            found.rows if self._skip_own else None,
+            self.starts,
+            self.rows,
+            self.distances,
+        )
 
-    def split(self, *arrays: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Cut `rows` or `distances` into arrays of arrays, one a query."""
-        return compiled("listing").split(arrays, self.starts)
 
+class RadiusQuery(NamedTuple):
+    """Lists all that a search finds, unless memory cannot hold it.
 
-def list_within(
-    search: Search,
-    shape: tuple[int, int],
-    members: Members,
-    own_points: IndexArray | None,
-    workers: Workers,
-) -> RowLists:
-    """List all that a search finds, unless memory cannot hold it.
-
-    `shape` is (n_queries, n_rows). If the queries are the rows, `own_points` has the
-    point of each, or -1.
+    If the queries are the rows, `own_points` has the point of each, or -1.
     """
-    n_queries, n_rows = shape
-    counts = np.zeros(n_queries + 1, dtype=np.intp)
-    parts: list[Neighbors] = []
-    sizes: list[int] = []
 
-    def count(found: Neighbors, own: IndexArray | None = None) -> int:
-        kernel = compiled("listing").count_rows
-        return kernel(*found[:3], members.starts, own, counts[1:])
+    search: Search
+    n_queries: int
+    n_rows: int
+    members: Members
+    own_points: IndexArray | None
+    workers: Workers
 
-    def count_and_keep(found: Neighbors) -> None:
-        sizes.append(count(found, own_points))
-        _check_room(total := sum(sizes), "radius")
-        if total <= _MAX_KEPT:
-            parts.append(found)
+    def as_lists(self) -> RowLists:
+        """Return the lists one after another."""
+        parts: list[Neighbors] = []
+        with self.workers.held():
+            counts = self._count_all(parts.append)
+            lists = self._room_for(counts)
+            if len(lists.rows) > _MAX_KEPT:
+                parts.clear()
+                self.search(slice(None), lists.add)
+            elif parts:
+                cost = _ENTRY_COST * len(lists.rows) / len(parts) + 1
+                self.workers.map(
+                    lambda some: [*map(lists.add, parts[some])], len(parts), cost
+                )
+        return lists
 
-    # Samples of the queries refuse a hopeless search long before a count could.
-    for n_probes in _N_PROBES:
-        if n_queries > 4 * n_probes and n_queries * n_rows * _ENTRY_BYTES > _memory():
-            step = n_queries // n_probes
-            search(slice(None, step * n_probes, step), count)
-            probed = counts[1 : n_probes + 1]
-            least = probed.mean() - _N_ERRORS * probed.std(ddof=1) / math.sqrt(n_probes)
-            _check_room(int(least * n_queries), "radius")
-    search(slice(None), count_and_keep)
-    lists = RowLists(counts.cumsum(), members, own_points is not None)
-    if len(parts) < len(sizes):
-        parts.clear()
-        search(slice(None), lists.add)
-    if parts:
-        cost = _ENTRY_COST * sum(sizes) / len(parts) + 1
-        workers.map(lambda some: [*map(lists.add, parts[some])], len(parts), cost)
-    return lists
+    def as_arrays(self, with_distances: bool) -> np.ndarray:
+        """Return an array of rows for each query, after one of distances if asked."""
+        result = np.empty((1 + with_distances, self.n_queries), dtype=object)
+
+        # Making the arrays holds the GIL, so it is done while other threads search.
+        def add(found: Neighbors) -> None:
+            lists = self._room_for(self._count(found, self.own_points))
+            lists.add(found, np.arange(len(found.rows)))
+            arrays = (lists.distances, lists.rows)[-len(result) :]
+            compiled("listing").split(arrays, lists.starts, found.rows, result)
+
+        if self._count_all(add).sum() > _MAX_KEPT:
+            self.search(slice(None), add)
+        return result
+
+    def _room_for(self, counts: IndexArray) -> RowLists:
+        starts = np.append(0, counts.cumsum())
+        return RowLists(starts, self.members, self.own_points is not None)
+
+    def _count(self, found: Neighbors, own_points: IndexArray | None) -> IndexArray:
+        if own_points is None and self.members.starts is None:
+            return found.starts[1:] - found.starts[:-1]
+        own = None if own_points is None else own_points[found.rows]
+        count = compiled("listing").count_rows
+        return count(found.starts, found.points, self.members.starts, own)
+
+    def _count_all(self, keep: Consumer) -> IndexArray:
+        """Count each query's rows, and `keep` them until they are too many."""
+        if self.n_queries * self.n_rows * _ENTRY_BYTES > _memory():
+            for n_probes in _N_PROBES:
+                if self.n_queries > 4 * n_probes:
+                    self._probe(n_probes)
+        counts, sizes = np.empty(self.n_queries, dtype=np.intp), []
+
+        def count(found: Neighbors) -> None:
+            counts[found.rows] = each = self._count(found, self.own_points)
+            sizes.append(int(each.sum()))
+            _check_room(total := sum(sizes), "radius")
+            if total <= _MAX_KEPT:
+                keep(found)
+
+        self.search(slice(None), count)
+        return counts
+
+    def _probe(self, n_probes: int) -> None:
+        """Refuse a hopeless search by a few queries, long before a count could."""
+        step, parts = self.n_queries // n_probes, []
+        self.search(
+            slice(None, step * n_probes, step),
+            lambda found: parts.append(self._count(found, None)),
+        )
+        counts = np.concatenate(parts)
+        least = counts.mean() - _N_ERRORS * counts.std(ddof=1) / math.sqrt(n_probes)
+        _check_room(int(least * self.n_queries), "radius")
 
 
 def _check_room(n_entries: int, name: str) -> None:

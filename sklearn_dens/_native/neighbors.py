@@ -22,8 +22,12 @@ FILTER_FROM = 8  # columns; with fewer, the walk in packets is faster
 _BATCH = 64  # queries that walk together; no fewer are worth sorting
 _PART_COST = 700_000  # nanoseconds
 _FEWEST_PARTS = 8  # so that threads end together
+_FEWEST_POINTS = 512  # with fewer, any order of the queries will do
 _QUERY_LEAF = 16  # a finer order of the queries costs more than it saves
 _PACKET_LEAF = 64  # MAX_LEAF of src/packet.pxd
+_FILTER_LEAF, _LARGEST_LEAF = 48, 768  # points a column, and in all
+_N_WEIGHED = 64  # points, which give a good enough idea of what one weighs
+_USUAL_IN_RADIUS = 30  # points; only for the cost
 
 
 class Neighbors(NamedTuple):
@@ -110,10 +114,12 @@ class NeighborIndex:
         self.points, self._p = points, p
         n_features = points.shape[1]
         self._filtered = p == 2 and n_features >= FILTER_FROM
-        leaf_size = min(48 * n_features, 768) if self._filtered else _PACKET_LEAF
+        leaf_size = _PACKET_LEAF
+        if self._filtered:
+            leaf_size = min(_FILTER_LEAF * n_features, _LARGEST_LEAF)
         tree = build_tree(points, leaf_size, workers)
         unit, scaled = _choose_unit(*tree.boxes[0].tolist()), points
-        if p != 2:
+        if p != 2:  # only squares can leave the range
             unit = 1.0
         elif unit != 1:
             scaled = points * unit
@@ -133,15 +139,20 @@ class NeighborIndex:
         """
         size, n_features = self.points.shape
         wanted = _Wanted.of(goal, size)
-        cost = (50 + 15 * (wanted.expected or 30)) * min(n_features, 8)
-        if n_features >= FILTER_FROM:
-            cost += size * n_features // (200 if self._filtered else 50)
-        order = np.arange(len(queries))
-        if len(queries) > _BATCH and size > 8 * _BATCH:
+        search = partial(self._searcher.search, queries)
+        if len(queries) <= _BATCH and not workers.verbose:
+            _search_rows(search, np.arange(len(queries)), wanted, consume, slice(None))
+            return
+        if len(queries) > _BATCH and size >= _FEWEST_POINTS:
             # Queries that follow one another then visit the same leaves.
             order = build_tree(queries, _QUERY_LEAF, workers).order
-        search = partial(self._searcher.search, queries)
+        else:
+            order = np.arange(len(queries))
         task = partial(_search_rows, search, order, wanted, consume)
+        # Nanoseconds a query, as timed: for its list, and for a scan of all points.
+        cost = (50 + 15 * (wanted.expected or _USUAL_IN_RADIUS)) * min(n_features, 8)
+        if n_features >= FILTER_FROM:
+            cost += size * n_features // (200 if self._filtered else 50)
         # Each part costs a few calls that hold the GIL, so quick ones are made longer.
         n_batches = min(_PART_COST / cost, len(queries) / _FEWEST_PARTS) // _BATCH
         multiple = _BATCH * max(int(n_batches), 1)
@@ -170,7 +181,9 @@ class DistanceTable:
         wanted = _Wanted.of(goal, self._points.max() + 1)
         search = partial(compiled("neighbors").select, *table, self._points)
         task = partial(_search_rows, search, np.arange(n_queries), wanted, consume)
-        cost = len(table[0]) / max(n_queries, 1) + 50 * (wanted.expected or 30)
+        cost = len(table[0]) / max(n_queries, 1) + 50 * (
+            wanted.expected or _USUAL_IN_RADIUS
+        )
         workers.map(task, n_queries, cost, label="Searching")
 
 
@@ -188,15 +201,14 @@ class _Wanted(NamedTuple):
     @classmethod
     def of(cls, goal: Goal, size: int) -> _Wanted:
         weight, weights, n_points, spare, radius = goal
-        needed, usual, lightest = reach(weight), 1.0, 1.0
+        needed = reach(weight)
+        expected = enough = min(needed, size + 1)
         if weights is not None:
-            # A few points give a good enough idea of what one weighs.
-            usual = max(float(weights[:: size // 64 + 1].mean()), 1)
-            lightest = float(weights.min())
-        expected, enough = (
-            max(math.ceil(min(needed / each, size + 1)) + spare, n_points)
-            for each in (usual, lightest)
-        )
+            usual = max(float(weights[:: size // _N_WEIGHED + 1].mean()), 1)
+            expected = min(needed / usual, size + 1)
+            enough = min(needed / float(weights.min()), size + 1)
+        expected = max(math.ceil(expected) + spare, n_points)
+        enough = max(math.ceil(enough) + spare, n_points)
         return cls(weights, needed, n_points, spare, expected, enough, radius)
 
 

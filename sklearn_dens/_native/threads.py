@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 # Costs are nanoseconds of one core. Starting a thread takes about 100,000.
 _SHORTEST_CHUNK = 150_000
+_SHORTEST_JOB = 3 * _SHORTEST_CHUNK  # that is worth cutting up
 _LONGEST_CHUNK = 30_000_000
 _USUAL_CHUNKS = 32
 _BLOCK_VALUES = 2**22
@@ -80,7 +81,7 @@ class Workers:
     def __init__(self, n_threads: int | None = None, verbose: bool = False) -> None:
         self._n_threads = n_threads
         self.verbose = verbose and not _NESTED_THREADS.get()
-        self._is_held = False
+        self._n_holders = 0
         self._pool: ThreadPoolExecutor | None = None
 
     @property
@@ -90,17 +91,18 @@ class Workers:
             self._n_threads = default_thread_count()
         return self._n_threads
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep any threads that a `map` in the block starts, for the later ones."""
-        was_held, self._is_held = self._is_held, True
-        try:
-            yield
-        finally:
-            self._is_held = was_held
-            if not was_held and self._pool is not None:
-                pool, self._pool = self._pool, None
-                pool.shutdown()
+    def held(self) -> Workers:
+        """Keep any threads that a `map` in the ``with`` block starts, for the next."""
+        return self
+
+    def __enter__(self) -> None:
+        self._n_holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._n_holders -= 1
+        if not self._n_holders and self._pool is not None:
+            pool, self._pool = self._pool, None
+            pool.shutdown()
 
     def as_default(self) -> AbstractContextManager[None]:
         """Hold calls that are given no workers to the same number of threads."""
@@ -139,10 +141,10 @@ class Workers:
         label : str, optional
             The title of the progress bar; without one there is no bar.
         """
-        chunks = _split(n_items, item_cost, multiple)
-        if len(chunks) == 1 and not (label and self.verbose):
-            return [task(chunks[0])]
+        if n_items * item_cost < _SHORTEST_JOB and not self.verbose:
+            return [task(slice(0, n_items))]
 
+        chunks = _split(n_items, item_cost, multiple)
         waiting = deque(enumerate(chunks))
         results: list[Any] = [None] * len(chunks)
         bar = self.progress(label, n_items) if label and self.verbose else None
@@ -184,7 +186,7 @@ class _Bar(tqdm):
 
 def _split(n_items: int, item_cost: float, multiple: int) -> list[slice]:
     cost = n_items * item_cost
-    if cost < 3 * _SHORTEST_CHUNK:
+    if cost < _SHORTEST_JOB:
         return [slice(0, n_items)]
     chunk_cost = min(max(cost / _USUAL_CHUNKS, _SHORTEST_CHUNK), _LONGEST_CHUNK)
     size = multiple * (int(chunk_cost / item_cost / multiple) + 1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,10 +13,13 @@ from .threads import Workers
 
 MAX_DEPTH: int = compiled("tree").MAX_DEPTH
 
-# One task finishes a subtree of at most a third of the points, within these numbers of
-# values: fewer are not worth a thread, and more would keep Ctrl-C waiting.
-_FEWEST_VALUES, _MOST_VALUES = 2**17, 2**19
-_SPLIT_COST = 0.6  # nanoseconds a value
+# One task finishes a subtree of up to this many values. More would keep Ctrl-C waiting,
+# and sharing fewer among threads a level at a time moves them between their caches.
+_SUBTREE_VALUES = 2**19
+_FEWEST_HALVED = 2**16  # values; fewer are not worth a second thread
+_VALUE_COST = 1.0  # nanoseconds to move or split a value
+
+_Subtree: TypeAlias = tuple[IndexArray, FloatArray]  # nodes and boxes
 
 
 class Tree(NamedTuple):
@@ -59,85 +62,76 @@ def build_tree(
     columns[:, n_points:] = 0
     order = np.arange(n_points, dtype=np.intp)
     scale = np.ones(n_features) if scale is None else np.ascontiguousarray(scale)
+    transpose = partial(kernel.transpose, X, columns, order)
     grow = partial(kernel.grow, columns, order, scale)
-    subtree_size = max(leaf_size, _FEWEST_VALUES // (n_features + 1))
-    if n_points <= 2 * subtree_size:
-        kernel.transpose(X, columns, 0, n_points)
-        return Tree(columns, order, *grow(0, n_points, 0, leaf_size, False))
+    n_values = n_points * (n_features + 1)
 
-    subtree_size = max(
-        subtree_size, min(n_points // 3, _MOST_VALUES // (n_features + 1))
-    )
+    def subtree(start: int, stop: int, depth: int) -> _Subtree:
+        transpose(start, stop)
+        return grow(start, stop, depth, leaf_size, False)
+
+    if n_points <= leaf_size or n_values < _FEWEST_HALVED:
+        return Tree(columns, order, *subtree(0, n_points, 0))
+    # Two threads can each copy and grow their own half, with nothing to share.
+    if n_values <= 2 * _SUBTREE_VALUES and (middle := kernel.halve(X, scale, order)):
+        nodes = np.array([[0, n_points, 1], [0, middle, 0], [middle, n_points, 0]])
+        cost = _VALUE_COST * n_values * math.log2(n_points / leaf_size + 1)
+        halves = _map(lambda node: subtree(*nodes[node, :2], 1), [1, 2], cost, workers)
+        corners = np.concatenate([boxes[0] for _, boxes in halves])
+        boxes = np.array([[corners.min(axis=0), corners.max(axis=0)]] * 3)
+        parts = [(nodes, boxes), *halves]
+        return Tree(columns, order, *_join([0, 1, 2], parts))
     with workers.held():
         workers.map(
-            lambda rows: kernel.transpose(X, columns, rows.start, rows.stop),
+            lambda rows: transpose(rows.start, rows.stop),
             n_points,
-            0.5 * n_features,
+            _VALUE_COST * n_features,
         )
-        parts = _grow_in_parts(grow, X.shape, leaf_size, subtree_size, workers)
-    return Tree(columns, order, *_join(parts))
+        return Tree(columns, order, *_grow_by_levels(grow, X.shape, leaf_size, workers))
 
 
-class _Node(NamedTuple):
-    """A node that has yet to be measured and split."""
-
-    number: int
-    start: int
-    stop: int
-    depth: int
-
-
-def _grow_in_parts(
-    grow: Callable[..., tuple[IndexArray, FloatArray]],
+def _grow_by_levels(
+    grow: Callable[..., _Subtree],
     shape: tuple[int, ...],
     leaf_size: int,
-    subtree_size: int,
     workers: Workers,
-) -> list[tuple[int, IndexArray, FloatArray]]:
-    """Split the large nodes a level at a time; then finish each small one in one go.
-
-    Each part is the number of its root, its nodes and its boxes.
-    """
+) -> _Subtree:
+    """Split large nodes a level at a time, and finish small ones in one go."""
     n_points, n_features = shape
-    parts = []
+    subtree_size = max(leaf_size, _SUBTREE_VALUES // (n_features + 1))
+    level, depth, n_nodes = [(0, n_points)], 0, 1
+    roots, parts = [0], []
 
-    def grow_all(roots: list[_Node], once: bool) -> None:
-        size = sum(root.stop - root.start for root in roots) / len(roots)
-        n_levels = 1 if once else math.log2(1 + size / leaf_size)
-        for some in workers.map(
-            lambda items: [
-                (number, *grow(start, stop, depth, leaf_size, once))
-                for number, start, stop, depth in roots[items]
-            ],
-            len(roots),
-            _SPLIT_COST * size * (n_features + 1) * n_levels,
-        ):
-            parts.extend(some)
+    def grow_node(ends: tuple[int, int]) -> _Subtree:
+        return grow(*ends, depth, leaf_size, ends[1] - ends[0] > subtree_size)
 
-    large, small = [_Node(0, 0, n_points, 0)], []
-    while large:
-        first, depth = len(parts), large[0].depth + 1
-        grow_all(large, once=True)
-        large = []
-        for i in range(first, len(parts)):
-            for child in 1, 2:
-                start, stop, _ = parts[i][1][child].tolist()
-                waiting = large if stop - start > subtree_size else small
-                waiting.append(_Node(2 * i + child, start, stop, depth))
-    # The largest come first, so that the threads end together.
-    grow_all(sorted(small, key=lambda node: node.start - node.stop), once=False)
-    return parts
+    while level:
+        largest = max(subtree_size, *(stop - start for start, stop in level))
+        grown = _map(grow_node, level, _VALUE_COST * largest * n_features, workers)
+        parts += grown
+        level, depth = [], depth + 1
+        for nodes, _ in grown:
+            if nodes[0, 1] - nodes[0, 0] > subtree_size:
+                roots += [n_nodes, n_nodes + 1]
+                level += nodes[1:, :2].tolist()
+            n_nodes += len(nodes) - 1
+    return _join(roots, parts)
 
 
-def _join(
-    parts: list[tuple[int, IndexArray, FloatArray]],
-) -> tuple[IndexArray, FloatArray]:
-    """Copy each part's root to its number, and append its other nodes."""
-    n_nodes = 1 + sum(len(nodes) - 1 for _, nodes, _ in parts)
+def _map(
+    task: Callable[[Any], _Subtree], items: list[Any], cost: float, workers: Workers
+) -> list[_Subtree]:
+    chunks = workers.map(lambda some: [*map(task, items[some])], len(items), cost)
+    return [subtree for chunk in chunks for subtree in chunk]
+
+
+def _join(roots: list[int], parts: list[_Subtree]) -> _Subtree:
+    """Copy each part's first node to its place in `roots`, and append its others."""
+    n_nodes = 1 + sum(len(nodes) - 1 for nodes, _ in parts)
     all_nodes = np.empty((n_nodes, 3), dtype=np.intp)
-    all_boxes = np.empty((n_nodes, *parts[0][2].shape[1:]))
+    all_boxes = np.empty((n_nodes, *parts[0][1].shape[1:]))
     first = 1
-    for root, nodes, boxes in parts:
+    for root, (nodes, boxes) in zip(roots, parts, strict=True):
         nodes[:, 2] += (first - 1) * (nodes[:, 2] > 0)
         others = slice(first, first + len(nodes) - 1)
         all_nodes[root], all_nodes[others] = nodes[0], nodes[1:]

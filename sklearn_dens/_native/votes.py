@@ -69,14 +69,13 @@ class Votes:
         self._parts: list[Neighbors] = []
         self._count = partial(
             compiled("votes").count_votes,
-            ballot_starts=ballots.starts,
-            classes=ballots.classes,
-            weights=ballots.weights,
-            own_ballots=own and own[0],
-            removed=own and own[1],
-            k=k,
-            reach=reach(k),
-            out=self._shares,
+            ballots.starts,
+            ballots.classes,
+            ballots.weights,
+            *(own or (None, None)),
+            k,
+            reach(k),
+            self._shares,
         )
 
     def add(self, found: Neighbors) -> None:

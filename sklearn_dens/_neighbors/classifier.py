@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -69,6 +69,8 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         The metric in use.
     effective_metric_params_ : dict
         Its ``p``, or the ``center`` and ``scale`` that it learned.
+    weights_ : str or callable
+        The rule in use.
     rows_, row_weights_, row_classes_ : ndarray
         The training rows, their frequencies (or None), and the position in `classes_`
         of the label of each that has any weight.
@@ -185,27 +187,27 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
     def _ballots(self) -> Ballots:
         return self._neighborhood.ballots(self.row_classes_, len(self.classes_))
 
-    def _vote(self, X: Any, in_blocks: bool) -> Iterator[FloatArray]:
-        """Yield the classes' shares, for all rows at once or a block at a time."""
-        queries, near, own = self._queries(X), self._neighborhood, None
-        n_queries, n_classes, k = (
-            queries.shape[0],
-            len(self.classes_),
-            self.n_neighbors_,
-        )
+    def _voter(self, X: Any) -> tuple[int, Callable[[slice], FloatArray]]:
+        """Return the number of queries, and what finds the classes' shares for some."""
+        workers = self._workers()
+        queries, near = self._queries(X, workers), self._neighborhood
+        k, ballots, own = self.n_neighbors_, self._ballots, None
         if X is None:
-            own = near.own_ballots(self._ballots)
+            own = near.own_ballots(ballots)
             check_n_neighbors(k, near.total - 1)
-        for part in blocks(n_queries, n_classes) if in_blocks else [slice(n_queries)]:
+
+        def vote(part: slice) -> FloatArray:
             votes = Votes(
-                (len(range(n_queries)[part]), n_classes),
+                (part.stop - part.start, len(self.classes_)),
                 k,
-                self._ballots,
+                ballots,
                 self.weights_,
                 near.metric.to_distances,
                 own and (own[0][part], own[1][part]),
             )
-            yield near.vote(queries[part], votes, self._workers())
+            return near.vote(queries[part], votes, workers)
+
+        return queries.shape[0], vote
 
     def predict_proba(self, X: ArrayLike | None) -> FloatArray:
         """Compute each class's share of the votes.
@@ -221,7 +223,8 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         probabilities : ndarray of shape (n_samples, n_classes)
             In the order of `classes_`.
         """
-        return next(self._vote(X, in_blocks=False))
+        n_queries, vote = self._voter(X)
+        return vote(slice(0, n_queries))
 
     def predict(self, X: ArrayLike | None) -> np.ndarray:
         """Find the class with the most votes; of equals, the first in `classes_`.
@@ -237,5 +240,8 @@ class KNNClassifier(ClassifierMixin, NeighborsEstimator):
         y : ndarray of shape (n_samples,)
             The labels.
         """
-        winners = [shares.argmax(axis=1) for shares in self._vote(X, in_blocks=True)]
-        return self.classes_[np.concatenate(winners)]
+        n_queries, vote = self._voter(X)
+        winners = np.empty(n_queries, dtype=np.intp)
+        for part in blocks(n_queries, len(self.classes_)):
+            winners[part] = vote(part).argmax(1)
+        return self.classes_[winners]

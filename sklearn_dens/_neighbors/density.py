@@ -177,7 +177,7 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
             n_neighbors=k,
             metric=self.metric,
             resolution=steps,
-            lone_radius=math.hypot(*scales),
+            lone_radius=math.hypot(*scales.tolist()),
             **self.effective_metric_params_,
         )
         if isinstance(source, Batch):

@@ -23,7 +23,7 @@ from .._data.frames import read_numbers
 from .._data.source import Source
 from .._gaussian.floor import floor_covariance
 from .._gaussian.moments import column_variances, merge, summarize
-from .._native.listing import RowLists
+from .._native.listing import RadiusQuery, RowLists
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from ..distributions._metrics import LEARNED, Metric, check_metric, make_metric
@@ -86,27 +86,27 @@ class NeighborsEstimator(SourceEstimator):
         self._match_columns(X, table._replace(values=values), reset)
         return check_table(values, square=reset)
 
-    def _queries(self, X: Any) -> Any:
+    def _queries(self, X: Any, workers: Workers) -> Any:
         """Return queries as the search takes them; None means the training rows."""
         self._check_fitted()
         near = self._neighborhood
         rows = near.rows if X is None else self._check_input(X, self.effective_metric_)
-        return near.metric.embed(rows, self._workers())
+        return near.metric.embed(rows, workers)
 
     def _nearest(self, X: Any, n_neighbors: int | None) -> RowLists:
-        queries, near = self._queries(X), self._neighborhood
+        workers = self._workers()
+        queries, near = self._queries(X, workers), self._neighborhood
         k = self.n_neighbors_ if n_neighbors is None else n_neighbors
         k = check_integer("n_neighbors", k, high=near.n_rows - (X is None))
-        return near.nearest_rows(queries, k, self._workers(), X is None)
+        return near.nearest_rows(queries, k, workers, X is None)
 
-    def _within(self, X: Any, radius: Any) -> RowLists:
-        queries = self._queries(X)
+    def _within(self, X: Any, radius: Any) -> RadiusQuery:
+        workers = self._workers()
+        queries = self._queries(X, workers)
         radius = check_radius(
             getattr(self, "radius_", None) if radius is None else radius
         )
-        return self._neighborhood.rows_within(
-            queries, radius, self._workers(), X is None
-        )
+        return self._neighborhood.rows_within(queries, radius, workers, X is None)
 
     def _graph(self, found: RowLists, mode: str) -> Any:
         values = found.distances
@@ -192,11 +192,8 @@ class NeighborsEstimator(SourceEstimator):
             Positions in the `X` that was fitted. At equal distances, lower first.
         """
         with_distances = check_flag("return_distance", return_distance)
-        found = self._within(X, radius)
-        if with_distances:
-            distances, rows = found.split(found.distances, found.rows)
-            return distances, rows
-        return found.split(found.rows)[0]
+        found = self._within(X, radius).as_arrays(with_distances)
+        return (found[0], found[1]) if with_distances else found[0]
 
     def kneighbors_graph(
         self,
@@ -249,7 +246,7 @@ class NeighborsEstimator(SourceEstimator):
             The entries of each row are in order of distance.
         """
         check_option("mode", mode, MODES)
-        return self._graph(self._within(X, radius), mode)
+        return self._graph(self._within(X, radius).as_lists(), mode)
 
 
 def check_radius(radius: Any) -> float:

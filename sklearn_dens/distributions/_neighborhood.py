@@ -10,7 +10,7 @@ import numpy as np
 from .._checks import check_integer
 from .._data.weights import total_weight
 from .._native.distinct import Copies, find_distinct, mean_multiplicity
-from .._native.listing import Members, RowLists, list_within
+from .._native.listing import Members, RadiusQuery, RowLists
 from .._native.neighbors import (
     Consumer,
     DistanceTable,
@@ -137,8 +137,8 @@ class Neighborhood:
 
     def rows_within(
         self, X: Any, radius: float, workers: Workers, skip_own: bool = False
-    ) -> RowLists:
-        """Find the rows within a distance; with `skip_own`, X is the rows."""
+    ) -> RadiusQuery:
+        """Ask for the rows within a distance; with `skip_own`, X is the rows."""
         goal, own_points = Goal.within(self.metric.to_length(radius)), None
         if skip_own:
             own_points = self._for_all_rows(self._copies and self._copies.labels)
@@ -147,9 +147,9 @@ class Neighborhood:
             part = X[rows].copy() if rows.step else X
             self.search(part, goal, self._with_distances(consume), workers)
 
-        shape = X.shape[0], self.n_rows
-        with workers.held():
-            return list_within(search, shape, self._members, own_points, workers)
+        return RadiusQuery(
+            search, X.shape[0], self.n_rows, self._members, own_points, workers
+        )
 
     def ballots(self, classes: IndexArray, n_classes: int) -> Ballots:
         """Merge the classes of the rows of positive weight, point by point."""

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
 from sklearn_dens._native import neighbors
-from sklearn_dens._native.distinct import find_distinct
+from sklearn_dens._native.distinct import find_distinct, mean_multiplicity
 from sklearn_dens._native.heavy_tails import log_student_sum
 from sklearn_dens._native.threads import Workers
 
@@ -164,6 +164,13 @@ def test_find_distinct(cpu_target, kind, n, d):
     assert_array_equal(points[copies.labels], X)
     assert_array_equal(copies.rows, np.argsort(copies.labels, kind="stable"))
     assert_array_equal(np.diff(copies.starts), np.bincount(copies.labels))
+
+
+@pytest.mark.parametrize("n_copies", [1, 5, 200])
+@pytest.mark.parametrize("repeat", [np.repeat, lambda X, n, _: np.tile(X, (n, 1))])
+def test_mean_multiplicity(cpu_target, n_copies, repeat):
+    X = repeat(np.random.default_rng(0).normal(size=(300, 2)), n_copies, 0)
+    assert mean_multiplicity(X) == pytest.approx(n_copies, rel=0.4)
 
 
 @given(n_bumps=st.integers(1, 20), d=st.integers(1, 40))

@@ -31,6 +31,19 @@ def test_threads_run_together_and_end_with_the_call():
     assert threading.active_count() == before
 
 
+def test_held_threads_serve_each_map_and_end_with_the_block():
+    before, workers = threading.active_count(), Workers(2)
+    meeting = threading.Barrier(2, timeout=30)
+
+    def task(rows):
+        meeting.wait()
+        return threading.current_thread()
+
+    with workers.held():
+        assert {*workers.map(task, 2, 1e9)} == {*workers.map(task, 2, 1e9)}
+    assert threading.active_count() == before
+
+
 def test_an_error_in_another_thread_reaches_the_caller():
     meeting = threading.Barrier(2, timeout=30)
 

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+from sklearn_dens._native import tree as module
 from sklearn_dens._native.threads import Workers
 from sklearn_dens._native.tree import MAX_DEPTH, build_tree
 
@@ -52,7 +53,11 @@ def test_contract(cpu_target, kind, n, d, leaf_size):
 
 
 @pytest.mark.parametrize("kind", DATA)
-def test_large_tree_is_shallow_and_the_same_on_any_threads(kind):
+@pytest.mark.parametrize("subtree_values", [2**15, 2**19], ids=["levels", "halves"])
+def test_large_tree_is_shallow_and_the_same_on_any_threads(
+    monkeypatch, kind, subtree_values
+):
+    monkeypatch.setattr(module, "_SUBTREE_VALUES", subtree_values)
     X = DATA[kind](np.random.default_rng(0), (70_000, 4))
     tree = build_tree(X, 256, Workers(3))
     assert check_tree(X, tree, 256) <= 60

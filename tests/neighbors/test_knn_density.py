@@ -121,8 +121,8 @@ def test_proper_version_counts_each_of_many_separate_peaks(k):
     many = KNNDensity(k).fit(np.vstack(places + cluster))
     expected = one.score(places[0] + queries) - np.log(40)
     assert many.score(places[0] + queries) == pytest.approx(expected, abs=0.1)
-    nearest = many.kneighbors(many.sample(3000, random_state=0), 1)[1] // (k + 1)
-    assert len(np.unique(nearest)) == pytest.approx(4000 * -np.expm1(-0.75), rel=0.05)
+    nearest = many.kneighbors(many.sample(1000, random_state=0), 1)[1] // (k + 1)
+    assert len(np.unique(nearest)) == pytest.approx(4000 * -np.expm1(-0.25), rel=0.05)
 
 
 @pytest.mark.parametrize("k", [1, 6])

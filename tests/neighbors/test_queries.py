@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 
 from sklearn_dens import KNNClassifier, KNNDensity, NeighborsTransformer
 from sklearn_dens._native import listing
+from sklearn_dens.distributions import _neighborhood
 
 X, QUERIES = np.random.default_rng(0).normal(size=(2, 200, 3))
 Y = np.arange(200) % 3
@@ -58,6 +59,30 @@ def test_radius_neighbors(cpu_target, kind, n, d, share, own, weighted):
 def test_many_rows_at_one_distance_come_by_index(k):
     model = KNNDensity(1).fit(np.resize([-1, 1, 1], (300, 1)))
     assert_array_equal(model.kneighbors([[0]], k)[1], [np.arange(k)])
+    distinct = np.random.default_rng(0).permutation(np.eye(300))
+    indices = KNNDensity(1).fit(distinct).kneighbors(np.zeros((1, 300)), k)[1]
+    assert_array_equal(indices, [np.arange(k)])
+
+
+@pytest.mark.parametrize("d", [2, 12])
+@pytest.mark.parametrize("weights", [None, np.resize([2, 0, 1], 900)])
+def test_answers_are_the_same_whether_or_not_copies_are_merged(
+    cpu_target, monkeypatch, d, weights
+):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(200, d)).round(1)[rng.integers(200, size=900)]
+    y, answers = rng.integers(3, size=900), []
+    for limit in 0, np.inf:
+        monkeypatch.setattr(_neighborhood, "_MOST_MULTIPLICITY", limit)
+        model = KNNClassifier(7, "distance").fit(rows, y, weights)
+        density = KNNDensity(3).fit(rows, sample_weight=weights)
+        answers.append([density.score_leave_one_out()])
+        for queries in None, rows[:70] + 0.05:
+            answers[-1] += model.kneighbors(queries)
+            answers[-1] += map(np.concatenate, model.radius_neighbors(queries, d / 4))
+            answers[-1].append(model.predict_proba(queries))
+    for merged, apart in zip(*answers, strict=True):
+        assert_array_equal(merged, apart)
 
 
 def test_a_result_too_large_to_keep_in_parts_is_found_again(monkeypatch):
@@ -65,6 +90,9 @@ def test_a_result_too_large_to_keep_in_parts_is_found_again(monkeypatch):
     expected = model.radius_neighbors_graph(None, 1, "distance")
     monkeypatch.setattr(listing, "_MAX_KEPT", 100)
     assert_same_graph(model.radius_neighbors_graph(None, 1, "distance"), expected)
+    distances, indices = model.radius_neighbors(None, 1)
+    assert_array_equal(np.concatenate(distances), expected.data)
+    assert_array_equal(np.concatenate(indices), expected.indices)
 
 
 def test_a_result_beyond_memory_is_refused(monkeypatch):

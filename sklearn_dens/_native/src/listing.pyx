@@ -2,7 +2,7 @@
 
 The lists are those of votes.pyx. Point i has the ascending rows from `member_starts[i]`
 up to `member_starts[i + 1]` of `members`; None for either means 0, 1, 2, ...
-With `skip_own`, query i never gets row i.
+List i never gets row `own_rows[i]`.
 """
 
 import numpy as np
@@ -82,6 +82,34 @@ cdef inline void list_one(
         sort(listed + n_fixed, size - n_fixed)
 
 
+cdef inline bint copy_one(
+    const Py_ssize_t* points,
+    const double* distances,
+    Py_ssize_t n_points,
+    Py_ssize_t k,
+    Py_ssize_t* listed,
+    double* listed_distances,
+) noexcept nogil:
+    """Do the same where each point is its row; give up if many ties are disordered."""
+    cdef Py_ssize_t e, last, place, patience = MAX_INSERTED * n_points
+    listed[0], listed_distances[0] = points[0], distances[0]
+    for e in range(1, n_points):
+        place = last = min(e, k)
+        # One branch, which is seldom taken, and not one for each condition.
+        while (distances[place - 1] == distances[e]) & (listed[place - 1] > points[e]):
+            if place < k:
+                listed[place] = listed[place - 1]
+            place -= 1
+            if not place:
+                break
+        if place < k:
+            listed[place], listed_distances[min(e, k - 1)] = points[e], distances[e]
+        patience -= last - place
+        if patience < 0:
+            return False
+    return True
+
+
 def list_rows(
     const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
@@ -89,13 +117,14 @@ def list_rows(
     const double[::1] distances,
     const Py_ssize_t[::1] member_starts,
     const Py_ssize_t[::1] member_rows,
-    bint skip_own,
+    const Py_ssize_t[::1] own_rows,
     const Py_ssize_t[::1] out_starts,
     Py_ssize_t[::1] out_rows,
     double[::1] out_distances,
 ):
-    """Fill each query's part of the output, which its list must be able to fill."""
+    """Fill part `rows[i]` of the output from list i, which must be able to fill it."""
     cdef Py_ssize_t i, e, ahead, first, size, n = rows.shape[0]
+    cdef bint is_plain = member_rows is None and own_rows is None
     cdef Members members
     members.starts, members.rows = address(member_starts), address(member_rows)
     with nogil, cython.boundscheck(False):  # an empty list may start at the very end
@@ -112,49 +141,59 @@ def list_rows(
                     prefetch(members.rows + members.starts[points[e]])
             first = out_starts[rows[i]]
             size = out_starts[rows[i] + 1] - first
-            if size:
-                list_one(
-                    &points[starts[i]],
-                    &distances[starts[i]],
-                    starts[i + 1] - starts[i],
-                    members,
-                    rows[i] if skip_own else -1,
-                    size,
-                    &out_rows[first],
-                    &out_distances[first],
-                )
+            if not size or is_plain and copy_one(
+                &points[starts[i]],
+                &distances[starts[i]],
+                starts[i + 1] - starts[i],
+                size,
+                &out_rows[first],
+                &out_distances[first],
+            ):
+                continue
+            list_one(
+                &points[starts[i]],
+                &distances[starts[i]],
+                starts[i + 1] - starts[i],
+                members,
+                -1 if own_rows is None else own_rows[i],
+                size,
+                &out_rows[first],
+                &out_distances[first],
+            )
 
 
 def count_rows(
-    const Py_ssize_t[::1] rows,
     const Py_ssize_t[::1] starts,
     const Py_ssize_t[::1] points,
     const Py_ssize_t[::1] member_starts,
     const Py_ssize_t[::1] own_points,
-    Py_ssize_t[::1] out_counts,
 ):
-    """Count the rows of each list, less one for the query's own; return the sum."""
-    cdef Py_ssize_t i, e, own, count, total = 0
+    """Return the rows of each list, less one if list i holds `own_points[i]`."""
+    cdef Py_ssize_t i, e, own, count
+    cdef Py_ssize_t[::1] counts = np.empty(starts.shape[0] - 1, np.intp)
     cdef const Py_ssize_t* firsts = address(member_starts)
     with nogil:
-        for i in range(rows.shape[0]):
-            own, count = -1 if own_points is None else own_points[rows[i]], 0
+        for i in range(counts.shape[0]):
+            own, count = -1 if own_points is None else own_points[i], 0
             for e in range(starts[i], starts[i + 1]):
                 count += entry(firsts, points[e] + 1) - entry(firsts, points[e])
                 count -= points[e] == own
-            out_counts[rows[i]], total = count, total + count
-    return total
+            counts[i] = count
+    return counts.base
 
 
-def split(tuple arrays, const Py_ssize_t[::1] starts):
-    """Return for each of the arrays an array of its parts, as views."""
+def split(
+    tuple arrays,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] places,
+    object[:, ::1] out,
+):
+    """Put a view of part i of array j in `out[j, places[i]]`."""
     cdef Py_ssize_t i, j
-    cdef object[:, ::1] parts = np.empty((len(arrays), starts.shape[0] - 1), object)
     cdef object start, stop = starts[0]
-    for i in range(parts.shape[1]):
+    for i in range(places.shape[0]):
         # Making a slice costs nearly as much as using it, so the arrays share one.
         start, stop = stop, starts[i + 1]
         piece = slice(start, stop)
-        for j in range(parts.shape[0]):
-            parts[j, i] = arrays[j][piece]
-    return tuple(parts.base)
+        for j in range(out.shape[0]):
+            out[j, places[i]] = arrays[j][piece]

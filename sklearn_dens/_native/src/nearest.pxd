@@ -5,17 +5,19 @@
 # the cut stay, so the list has no fixed length. A goal of no points has only a radius.
 
 from cpython.pyport cimport PY_SSIZE_T_MAX
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport qsort, realloc
 from libc.string cimport memcpy, memset
 from norms cimport Norm
-from simd cimport (
-    LANES, lane_sum, less_equal, load, splat, store, vec, vmax, vmin, where
-)
+from simd cimport LANES, lane_sum, less, load, mask, splat, store, vec, vmax, vmin
 
 cdef enum:
     MAX_WAITING = 256  # a walk's stack: above the tree's greatest depth
-    MAX_RANKED = 32  # a multiple of 2 * LANES; longer lists are sorted by bucket
+    MAX_RANKED = 32 * LANES  # longer lists are sorted by bucket
+    MAX_SETTLED = 64  # longer lists are cut by bucket
+    POINT_BITS = 24  # of a sorting key
     MAX_BUCKETS = 4096
     CUT_BUCKETS = 128
 
@@ -119,35 +121,42 @@ cdef inline void append(
     nearest.size += distance <= nearest.bound
 
 
+cdef inline double sorting_key(Candidate item) noexcept nogil:
+    """Return the distance with the point for its last bits, to put ties in order."""
+    cdef double key = min(item.distance, DBL_MAX)
+    cdef uint64_t word
+    memcpy(&word, &key, 8)
+    word ^= (word ^ item.point) & ((1 << POINT_BITS) - 1)
+    memcpy(&key, &word, 8)
+    return key
+
+
 cdef inline void sort_by_rank(Nearest* nearest) noexcept nogil:
-    """Sort a short list by comparing all pairs, which has no branch to mispredict."""
+    """Order by key, comparing all pairs, which has no branch to mispredict."""
     cdef Py_ssize_t i, t, v, rank, size = nearest.size
     cdef Candidate* items = nearest.items
-    cdef double distances[MAX_RANKED]
-    cdef double ranks[MAX_RANKED]
-    cdef Py_ssize_t points[MAX_RANKED]
-    cdef unsigned char n_placed[MAX_RANKED + 1]  # tied candidates have one rank
-    cdef vec counts[2]
+    cdef Candidate* spare = items + size
+    cdef double keys[MAX_RANKED + 2 * LANES]
+    cdef int64_t ranks[MAX_RANKED]
+    cdef short n_placed[MAX_RANKED]  # equal keys have one rank
+    cdef mask counts[2]
     cdef vec limits[2]
-    memset(distances, 0, sizeof(distances))
-    memset(n_placed, 0, sizeof(n_placed))
     for i in range(size):
-        distances[i], points[i] = items[i].distance, items[i].point
+        keys[i], spare[i], n_placed[i] = sorting_key(items[i]), items[i], 0
+    for v in range(2):
+        store(keys + size + v * LANES, splat(0))
     for t in range((size + 2 * LANES - 1) // (2 * LANES)):
         for v in range(2):
-            counts[v], limits[v] = splat(0), load(distances + (2 * t + v) * LANES)
+            limits[v] = load(keys + (2 * t + v) * LANES)
+            counts[v] = less(splat(0), splat(0))
         for i in range(size):
             for v in range(2):
-                counts[v] += where(
-                    less_equal(splat(distances[i]), limits[v]), splat(1), splat(0)
-                )
-        for v in range(2):
-            store(ranks + (2 * t + v) * LANES, counts[v])
+                counts[v] -= less(splat(keys[i]), limits[v])  # true is -1
+        memcpy(ranks + 2 * t * LANES, counts, sizeof(counts))
     for i in range(size):
-        rank = <Py_ssize_t>ranks[i]
+        rank = ranks[i]
+        items[rank + n_placed[rank]] = spare[i]
         n_placed[rank] += 1
-        rank -= n_placed[rank]
-        items[rank].distance, items[rank].point = distances[i], points[i]
 
 
 cdef inline void sort_roughly(Nearest* nearest) noexcept nogil:
@@ -186,6 +195,8 @@ cdef inline void finish_sort(Nearest* nearest, Py_ssize_t n_sorted) noexcept nog
     cdef Candidate* items = nearest.items
     cdef Candidate item
     for i in range(n_sorted, nearest.size):
+        if not i or items[i - 1].distance <= items[i].distance:
+            continue
         item, place = items[i], i
         while place and items[place - 1].distance > item.distance:
             items[place] = items[place - 1]
@@ -198,13 +209,13 @@ cdef inline void finish_sort(Nearest* nearest, Py_ssize_t n_sorted) noexcept nog
 
 
 cdef inline void sort(Nearest* nearest) noexcept nogil:
-    if nearest.size - nearest.n_sorted <= 2:
-        finish_sort(nearest, nearest.n_sorted)
-    elif nearest.size <= MAX_RANKED:
-        sort_by_rank(nearest)
-    else:
-        sort_roughly(nearest)
-        finish_sort(nearest, 1)
+    if nearest.size - nearest.n_sorted > 2:
+        nearest.n_sorted = 1
+        if nearest.size <= MAX_RANKED:
+            sort_by_rank(nearest)
+        else:
+            sort_roughly(nearest)
+    finish_sort(nearest, nearest.n_sorted)
     nearest.n_sorted = nearest.size
 
 
@@ -275,5 +286,5 @@ cdef inline void prune(Nearest* nearest, const Goal* goal) noexcept nogil:
     """Drop candidates that the goal does not need, if enough have come."""
     if nearest.size < nearest.settle_at:
         return
-    if nearest.size <= 2 * MAX_RANKED or not cut_by_bucket(nearest, goal):
+    if nearest.size <= MAX_SETTLED or not cut_by_bucket(nearest, goal):
         settle(nearest, goal)

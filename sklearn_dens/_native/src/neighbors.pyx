@@ -175,16 +175,17 @@ cdef class Searcher:
         cdef Py_ssize_t i, d = self.space.n_features
         cdef Candidate* items = nearest.items
         cdef double square, least = -1, length = 1 / self.unit
+        cdef bint is_filtered = self.filter.panels != NULL
+        cdef bint is_remeasured = is_filtered or self.space.norm.kind == MINKOWSKI
         if nearest.size <= min(goal.enough, 2 * goal.expected):  # none worth dropping
             sort(nearest)
-        else:
+        elif goal.expected:
             settle(nearest, goal)
-        if self.filter.panels != NULL or self.space.norm.kind == MINKOWSKI:
+        if is_remeasured:
             for i in range(nearest.size):
                 prefetch(self.space.points + items[i].point * d)
-        if self.filter.panels != NULL:
+        if is_filtered:
             remeasure(&self.space, scaled_query, nearest)
-            finish_sort(nearest, 1)
         if self.space.norm.kind == EUCLIDEAN:
             # Only beside a small value can a square be too small and yet not 0.
             for i in range(d):
@@ -202,6 +203,9 @@ cdef class Searcher:
                 items[i].distance = minkowski(
                     query, &self.points[items[i].point, 0], d, self.space.norm.power
                 )
+        if not goal.expected:  # only now, as roots make new ties
+            sort(nearest)
+        elif is_remeasured:
             finish_sort(nearest, 1)
         return True
 

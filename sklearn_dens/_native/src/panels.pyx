@@ -3,6 +3,11 @@
 from filter cimport PANEL, margin
 from libc.math cimport INFINITY
 
+cdef enum:
+    # The mean of so many points is a leaf's centre. With heavy tails the middle of its
+    # box is far from most of them, and float32 would lose their distances.
+    N_AVERAGED = 32
+
 PANEL_SIZE = PANEL
 
 
@@ -17,16 +22,20 @@ def pack(
 ):
     """Fill the frames and the panels of `leaves`."""
     cdef Py_ssize_t i, j, k, leaf, first, size, panel, d = columns.shape[0]
-    cdef double value, radius
+    cdef double value, radius, lower, upper
     cdef double norms[PANEL]
     with nogil:
         for k in range(leaves.shape[0]):
             leaf, radius = leaves[k], 1e-140
-            for j in range(d):
-                frames[leaf, j] = 0.5 * boxes[leaf, 0, j] + 0.5 * boxes[leaf, 1, j]
-                radius = max(radius, boxes[leaf, 1, j] - frames[leaf, j])
-            frames[leaf, d] = 1 / radius
             first, panel = nodes[leaf, 0], first_panels[leaf]
+            size = nodes[leaf, 1] - first
+            for j in range(d):
+                lower, upper, value = boxes[leaf, 0, j], boxes[leaf, 1, j], 0
+                for i in range(N_AVERAGED):
+                    value += columns[j, first + i * size // N_AVERAGED] - lower
+                frames[leaf, j] = value = lower + value / N_AVERAGED
+                radius = max(radius, upper - value, value - lower)
+            frames[leaf, d] = 1 / radius
             while first < nodes[leaf, 1]:
                 size = min(<Py_ssize_t>PANEL, nodes[leaf, 1] - first)
                 for i in range(PANEL):

@@ -21,6 +21,7 @@ cdef enum:
     DEEPEST_CUT = DEPTH_LIMIT - 64
     BLOCK = 256  # offsets within a block fit a byte
     N_PROBES = 5
+    N_SAMPLED = 256  # rows, whose median halves all rows to within a few percent
 
 MAX_DEPTH = DEPTH_LIMIT
 
@@ -43,17 +44,48 @@ cdef struct Strays:  # points on the wrong side of a cut
 
 
 def transpose(
-    const double[:, ::1] X, double[:, ::1] columns, Py_ssize_t start, Py_ssize_t stop
+    const double[:, ::1] X,
+    double[:, ::1] columns,
+    const Py_ssize_t[::1] order,
+    Py_ssize_t start,
+    Py_ssize_t stop,
 ):
-    """Copy rows `start` to `stop` into `columns`, in blocks that stay in cache."""
-    cdef Py_ssize_t i, j, end
+    """Copy rows `order[start:stop]` into `columns`, in blocks that stay in cache."""
+    cdef Py_ssize_t i, j, end, d = X.shape[1]
+    cdef const double* values
+    cdef double* column
     with nogil:
         while start < stop:
-            end = min(start + 64, stop)
-            for j in range(X.shape[1]):
+            end = min(start + 32, stop)
+            for j in range(d):
+                values, column = &X[0, j], &columns[j, 0]
                 for i in range(start, end):
-                    columns[j, i] = X[i, j]
+                    column[i] = values[order[i] * d]
             start = end
+
+
+def halve(const double[:, ::1] X, const double[::1] scale, Py_ssize_t[::1] order):
+    """List the rows below a cut near the median, then the others; count the former."""
+    cdef Py_ssize_t i, j, row, widest = 0, first = 0, n = X.shape[0], last = n - 1
+    cdef double[:, ::1] sample = np.empty((X.shape[1], N_SAMPLED))
+    cdef double cut, lower, upper, greatest = -1
+    cdef uint64_t state = n
+    cdef bint is_below
+    for i in range(N_SAMPLED):
+        row = draw_index(&state, n)
+        for j in range(X.shape[1]):
+            sample[j, i] = X[row, j]
+    for j in range(X.shape[1]):
+        find_range(&sample[j, 0], N_SAMPLED, &lower, &upper)
+        if (upper - lower) * scale[j] > greatest:
+            widest, greatest = j, (upper - lower) * scale[j]
+    cut = np.sort(sample.base[widest])[N_SAMPLED // 2]
+    with nogil:
+        for i in range(n):
+            is_below = X[i, widest] < cut
+            order[first] = order[last] = i
+            first, last = first + is_below, last - (not is_below)
+    return first
 
 
 cdef inline void find_range(

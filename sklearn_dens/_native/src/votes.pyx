@@ -31,12 +31,6 @@ cdef inline double weight_of(const double[::1] weights, Py_ssize_t i) noexcept n
 
 
 def count_votes(
-    const Py_ssize_t[::1] rows,
-    const Py_ssize_t[::1] starts,
-    const Py_ssize_t[::1] points,
-    const double[::1] distances,
-    const double[::1] magnitudes,
-    *,
     const Py_ssize_t[::1] ballot_starts,
     const Py_ssize_t[::1] classes,
     const double[::1] weights,
@@ -45,6 +39,12 @@ def count_votes(
     double k,
     double reach,
     double[:, ::1] out,
+    const Py_ssize_t[::1] rows,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] points,
+    const double[::1] distances,
+    const double[::1] magnitudes,
+    *,
     const double[::1] divisors=None,
     const double[:, ::1] says=None,
     double[:, ::1] out_distances=None,
