@@ -240,6 +240,8 @@ def _choose_unit(lower: list[float], upper: list[float]) -> float:
     largest = max(-min(lower), max(upper), 1)
     if largest > MAX_VALUE:
         check_range(np.array([lower, upper]), Workers(1))
+    # Squares end at 2**1024. A box of 2**480 leaves room for sums and for far queries,
+    # and one of 2**-100 for distances that are far smaller than the box.
     width = math.frexp(max(map(operator.sub, upper, lower)))[1]
     if -100 <= width <= 480:
         return 1.0

@@ -36,9 +36,9 @@ class TableNeighborhood(Neighborhood):
     def search(self, X: Any, goal: Goal, consume: Consumer, workers: Workers) -> None:
         if issparse(X) and goal.weight:
             points = self._for_all_rows(None)[X.indices]
-            weights = (points >= 0) * (
-                1 if goal.weights is None else goal.weights[points]
-            )
+            weights = points >= 0
+            if goal.weights is not None:
+                weights = weights * goal.weights[points]
             queries = np.repeat(np.arange(X.shape[0]), np.diff(X.indptr))
             totals = np.bincount(queries, weights, X.shape[0])
             if totals.min() < reach(goal.weight):

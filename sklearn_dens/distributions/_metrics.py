@@ -125,9 +125,8 @@ class Metric:
     def log_volumes(self, lengths: FloatArray) -> FloatArray:
         """Return the log volume, in the space that is searched, of balls."""
         d, inverse = self.dimension, 1 / self.p
-        unit = d * (math.log(2) + math.lgamma(1 + inverse)) - math.lgamma(
-            1 + d * inverse
-        )
+        unit = d * (math.log(2) + math.lgamma(1 + inverse))
+        unit -= math.lgamma(1 + d * inverse)
         return unit + d * np.log(lengths)
 
 
@@ -188,6 +187,7 @@ class _Spherical(Metric):
         shares = betainc(a, a, x)
         tiny = np.minimum(shares, x) < 1e-280
         logs = np.log(np.where(tiny, 1, shares))
+        # Where that underflows, the series of the incomplete beta function does not.
         series = hyp2f1(2 * a, 1, a + 1, x[tiny]) / a
         logs[tiny] = a * (2 * np.log(halves[tiny]) + np.log1p(-x[tiny]))
         logs[tiny] += np.log(series) - betaln(a, a)

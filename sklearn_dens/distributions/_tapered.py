@@ -39,7 +39,8 @@ _PILOT_DRAWS = 2**14
 _PILOT_VALUES = 2**23  # wide rows get fewer draws, down to an eighth
 _MAX_REFINEMENTS = 3
 _ENOUGH_DRAWS = 512  # effective ones
-_REFINED_SHARE = 0.7
+_REFINED_SHARE = 0.7  # the first proposal keeps the rest, and so its heavy tail
+_TEMPERING = 0.8  # flattens the ratios, or a handful would get all the components
 _VALUES_PER_BATCH = 2**20
 
 
@@ -54,9 +55,9 @@ class TaperedDensity:
         self._neighborhood, self._metric = neighborhood, neighborhood.metric
         self._family = SphereProposal if self._metric.on_sphere else Proposal
         self._n_features = neighborhood.rows.shape[1]
-        self._gaps = (
-            neighborhood.gaps(estimate.lone_radius, workers) if k == 1 else None
-        )
+        self._gaps = None
+        if k == 1:
+            self._gaps = neighborhood.gaps(estimate.lone_radius, workers)
         shares = np.ones(len(neighborhood.points))
         if neighborhood.weights is not None:
             shares = neighborhood.weights
@@ -99,6 +100,7 @@ class TaperedDensity:
         """Return independent draws, by rejection from the components."""
         draws, n_drawn = np.empty((n_samples, self._n_features)), 0
         while n_drawn < n_samples:
+            # A few more than enough, so that one round usually does.
             size = int(1.05 * (n_samples - n_drawn + 8) / self._acceptance)
             size = min(size, 1 + _VALUES_PER_BATCH // self._n_features)
             X, log_ratios = self._propose(rng.random(size), rng, workers)
@@ -198,7 +200,7 @@ class TaperedDensity:
     ) -> Proposal:
         """Return tighter components, on the draws that count most."""
         while _effective_size(log_ratios) < _ENOUGH_DRAWS:
-            log_ratios = 0.8 * log_ratios  # or a handful would get all the components
+            log_ratios = _TEMPERING * log_ratios
         chosen, shares = thin_out(
             np.maximum(softmax(log_ratios), 1e-300), MAX_COMPONENTS
         )

@@ -54,9 +54,8 @@ class TextbookEstimate:
         """Return log K / (N V) of measured balls."""
         metric, total = self.neighborhood.metric, self.neighborhood.total
         volumes = metric.log_volumes(balls.radii) - metric.log_jacobian
-        for radius in self.cell_radii[
-            self.cell_radii > balls.radii.min(initial=np.inf)
-        ]:
+        narrowest = balls.radii.min(initial=np.inf)
+        for radius in self.cell_radii[self.cell_radii > narrowest]:
             volumes += np.maximum(math.log(radius) - np.log(balls.radii), 0)
         totals = total if removed is None else total - removed
         return np.log(balls.weights) - np.log(totals) - volumes
@@ -77,9 +76,8 @@ class CoarseColumns:
         self._metric, self._steps = near.metric, estimate.steps
         self._pivot = self._metric.restore(pivot[None])
         # A cell's deviation, over that of a column within a ball.
-        ratios = (
-            2 * CELL_DEVIATION * estimate.cell_radii / radius * math.sqrt(len(pivot))
-        )
+        deviations = 2 * CELL_DEVIATION * estimate.cell_radii
+        ratios = deviations / radius * math.sqrt(len(pivot))
         self._stretches = np.clip(ratios, 1, 1e100)
         if self._metric.on_sphere:
             self._stretches = np.ones(1)
@@ -101,9 +99,8 @@ class CoarseColumns:
     def shrink(self, points: FloatArray, workers: Workers) -> FloatArray:
         """Map means of embedded rows to the space of the proposals."""
         if self._metric.on_sphere:  # opposite rows have no mean direction; any will do
-            return to_directions(
-                np.where(points.any(axis=1, keepdims=True), points, 1.0)
-            )
+            has_direction = points.any(axis=1, keepdims=True)
+            return to_directions(np.where(has_direction, points, 1.0))
         if not self._values:
             return points
         offsets = self._metric.restore(points) - self._pivot
