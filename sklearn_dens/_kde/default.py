@@ -53,16 +53,17 @@ def choose_default(data: Sample, rtol: float) -> Recipe:
     with np.errstate(over="ignore"):
         typical = kernel.deviations * scale * np.exp(np.negative(log_slopes))
     domain = map_domain(maps, data.schema.domain)
+    form = _Form(frame, domain, bandwidth, shrinkage, rtol, tail, selection.size)
     return Recipe(
-        _Default(frame, domain, bandwidth, shrinkage, rtol, tail, selection.size),
+        form.build,
         check_bandwidth(typical, len(maps)),
         selection.scales(kernel, spaces[best]),
         is_mapped=is_mapped(maps),
     )
 
 
-class _Default(NamedTuple):
-    """Builds the default estimate on any rows; its kernels are in the mapped units."""
+class _Form(NamedTuple):
+    """The default estimate but for its rows; the kernels are in the mapped units."""
 
     frame: Frame
     domain: Domain
@@ -72,9 +73,10 @@ class _Default(NamedTuple):
     tail: Distribution
     size: float
 
-    def __call__(
+    def build(
         self, rows: FloatArray, weights: FloatArray | None, scales: FloatArray | None
     ) -> Distribution:
+        """Return the estimate on these rows."""
         # A weightless row may lie beyond the bounds, which a map carries to infinity.
         mapped = apply_maps(self.frame.maps, rows)
         if mapped is not rows:

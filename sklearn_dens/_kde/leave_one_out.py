@@ -182,21 +182,9 @@ class LeaveOneOut:
 
         def evaluate(log_widths: FloatArray) -> tuple[float, FloatArray]:
             log_volume = axes_volume + space.n_dimensions * log_widths.mean()
-            is_exact = self._tail_has_sunk  # else sums below the tail need no digits
-            floors = None if is_exact else self._log_tail - self._offsets + log_volume
-            logs, squares = folded_sums(
-                source,
-                space.domain,
-                queries._replace(log_floors=floors),
-                np.exp(log_widths),
-                _RTOL,
-                self.workers,
-                with_gradient=True,
+            value, trust, squares = self._sum(
+                source, queries, np.exp(log_widths), log_volume
             )
-            assert squares is not None
-            value, trust = self.mix(logs, log_volume)
-            if self._tail_has_sunk and not is_exact:
-                return evaluate(log_widths)
             gradient = np.einsum("i,ij->j", trust, squares)
             gradient -= trust.sum() * space.n_dimensions / len(log_widths)
             if kernel.optimism is not None:
@@ -207,6 +195,27 @@ class LeaveOneOut:
             return value + prior / self.n_scored, gradient + slope / self.n_scored
 
         return evaluate
+
+    def _sum(
+        self, source: KernelSum, queries: Queries, widths: FloatArray, log_volume: float
+    ) -> tuple[float, FloatArray, FloatArray]:
+        """Return what `mix` does, and each row's mean squared gap along each axis."""
+        is_exact = self._tail_has_sunk  # else sums below the tail need no digits
+        floors = None if is_exact else self._log_tail - self._offsets + log_volume
+        logs, squares = folded_sums(
+            source,
+            self.space.domain,
+            queries._replace(log_floors=floors),
+            widths,
+            _RTOL,
+            self.workers,
+            with_gradient=True,
+        )
+        assert squares is not None
+        value, trust = self.mix(logs, log_volume)
+        if self._tail_has_sunk and not is_exact:
+            return self._sum(source, queries, widths, log_volume)
+        return value, trust, squares
 
     def _drop(self, leads: FloatArray) -> float:
         """Return how far the tail must sink to explain few enough rows.

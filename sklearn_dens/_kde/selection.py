@@ -21,6 +21,7 @@ from .space import Space
 from .widths import point_mass_scale
 
 _MOST_ROWS = 2**18  # that are given scales of their own, which bounds the memory
+_MOST_MOVED = 2**23  # values; the centres are one more copy of the rows
 
 
 class Sample(NamedTuple):
@@ -67,8 +68,7 @@ class Selection:
             share **= np.mean(np.bincount(self._places) == 1)
         self.size, self._share = everything.size / share, share
         self._smoothed = self._observations = everything.without_point_masses()
-        # A point mass takes no part in the search, and must stay where it is.
-        self._may_shrink = adapts and not on_sphere and self._smoothed is everything
+        self._has_point_masses = self._smoothed is not everything
         self.sample = self._observations.sample(self._n_sampled)
         self._groups: IndexArray | None = None
         self._workers = workers
@@ -92,6 +92,11 @@ class Selection:
         """The rows that choose the kernel's size."""
         observations = self._observations
         return observations.sample(_MOST_ROWS) if self._adapts else observations
+
+    def _may_shrink(self, space: Space) -> bool:
+        """Return whether kernels may leave their rows, as a point mass must not."""
+        is_fixed = not self._adapts or space.on_sphere or self._has_point_masses
+        return not is_fixed and self.rows.size <= _MOST_MOVED
 
     def search(
         self,
@@ -128,7 +133,7 @@ class Selection:
                 start = narrowed(kernel._replace(scales=None), share, space)
                 # Fewer held-out rows than chose the shape cannot improve on it.
                 kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
-            widening = best_widening(whole, kernel) if self._may_shrink else None
+            widening = best_widening(whole, kernel) if self._may_shrink(space) else None
             bar.update()
         share = len(observations.places) / len(self._observations.places)
         kernel = narrowed(kernel, share * self._share, space)
@@ -138,18 +143,17 @@ class Selection:
 
     def scales(self, kernel: Kernel, space: Space) -> FloatArray | None:
         """Return the kernel's scale at each row of the sample; None if all are 1."""
-        n_rows, smoothed = len(self.rows), self._smoothed.places
-        if kernel.scales is None and len(smoothed) == n_rows:
-            return None
-        scales = np.full(n_rows, point_mass_scale(kernel, space))
-        found, searched = kernel.scales, self._searched
-        if found is not None and searched is not self._observations:
+        scales, searched = kernel.scales, self._searched
+        if scales is not None and searched is not self._observations:
             rows = space.rows_of(searched), space.rows_of(self._observations)
-            found = borrow(found, *rows, kernel.deviations, self._workers.silent())
-        if found is not None and self._groups is not None:
-            found = found[self._groups]
-        scales[smoothed] = 1 if found is None else found
-        return scales[self._places]
+            scales = borrow(scales, *rows, kernel.deviations, self._workers.silent())
+        if scales is not None and self._groups is not None:
+            scales = scales[self._groups]
+        if self._has_point_masses:
+            others = 1 if scales is None else scales
+            scales = np.full(len(self.rows), point_mass_scale(kernel, space))
+            scales[self._smoothed.places] = others
+        return None if scales is None else scales[self._places]
 
 
 class _Budget(NamedTuple):

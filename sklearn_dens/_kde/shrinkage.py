@@ -101,7 +101,7 @@ def shrunk(
     left, ratios, right = np.linalg.svd(free[:, None] * whitening)
     excess = mean_square * ratios**2
     parts = np.hstack([np.diag(floors), free[:, None] * left / np.sqrt(1 + excess)])
-    root = np.linalg.qr(parts.T, mode="r").T
+    root = np.linalg.qr(parts.T)[1].T
     axes = (
         np.linalg.solve(kernel.factor.T, whitening @ right.T),
         right @ (kernel.factor @ (vectors * deviations)).T,

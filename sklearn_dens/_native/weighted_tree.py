@@ -27,23 +27,16 @@ _SCALE_WEIGHT = 40  # the bandwidths that a difference of 1 in scale is worth, a
 _LOG2_E = math.log2(math.e)
 
 
-def _build(
-    points: FloatArray,
-    scales: FloatArray | None,
-    bandwidth: FloatArray,
-    workers: Workers,
-) -> Tree:
-    """Build a tree whose nodes are small in bandwidths, and alike in their scales."""
+def _build(points: FloatArray, bandwidth: FloatArray, workers: Workers) -> Tree:
+    """Build a tree whose nodes are small in bandwidths, and alike in their scales.
+
+    The scales, if any, are one more column of the points, which the tree then drops.
+    """
     unit = bandwidth.min()
-    if scales is None:
+    if points.shape[1] == len(bandwidth):
         return build_tree(points, _LEAF_SIZE, workers, unit / bandwidth)
-    # A node reaches as far as its widest kernel, so the scale counts as a column.
-    columns, order, nodes, boxes = build_tree(
-        np.column_stack([points, scales]),
-        _LEAF_SIZE,
-        workers,
-        np.append(unit / bandwidth, unit * _SCALE_WEIGHT),
-    )
+    stretch = np.append(unit / bandwidth, unit * _SCALE_WEIGHT)
+    columns, order, nodes, boxes = build_tree(points, _LEAF_SIZE, workers, stretch)
     return Tree(columns[:-1], order, nodes, boxes[..., :-1].copy())
 
 
@@ -54,25 +47,21 @@ class WeightedTree:
         self.kernel = source.kernel
         self.has_tails = source.kernel in ("gaussian", "exponential")
         points, weights, scales = source.points, source.weights, source.scales
+        if scales is not None:  # a node reaches as far as its widest kernel
+            points = np.column_stack([points, scales])
         self._copies = None
         # Where a grid is not there to take the load, copies are worth merging.
         is_gridded = self.kernel == "gaussian" and len(bandwidth) <= 2
         if weights is None and self.has_tails and not is_gridded:
-            keys = points if scales is None else np.column_stack([points, scales])
-            self._copies = find_distinct(keys, workers)[1]
-            if self._copies is not None:
-                firsts = self._copies.rows[self._copies.starts[:-1]]
-                points, scales = (
-                    points[firsts],
-                    None if scales is None else scales[firsts],
-                )
-                weights = np.diff(self._copies.starts).astype(np.float64)
-        self.tree = _build(points, scales, bandwidth, workers)
+            points, self._copies = find_distinct(points, workers)
+        if self._copies is not None:
+            weights = np.diff(self._copies.starts).astype(np.float64)
+        self.tree = _build(points, bandwidth, workers)
         nodes, padded = self.tree.nodes, len(points) + _PADDING
         counts = (nodes[:, 1] - nodes[:, 0]).astype(np.float64)
         self.precisions: tuple[FloatArray, FloatArray] | None = None
         if scales is not None:
-            self._take_scales(weights, scales)
+            self._take_scales(weights, points[:, -1])
             return
         if self.has_tails:
             with np.errstate(over="ignore"):
