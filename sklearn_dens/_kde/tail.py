@@ -22,10 +22,10 @@ from .space import MOST_TILTED, Frame, Space, through
 
 _DEGREES = np.array([0.5, 1, 2, 4, 8, 16])  # of freedom
 _SHRINKAGES = np.geomspace(1e-4, 1, 9)  # toward the diagonal
-_STEPS = 5
-_HALF_LINE_WIDTH = (
-    2.0  # in asinh of the usual distance from the bound: 1% lies past 100
-)
+_STEPS = 5  # of EM; a tail needs only a rough fit
+_MOST_ROWS = 2048  # for the same reason
+# In asinh of the usual distance from the bound, so that 1% lies past 100 of those.
+_HALF_LINE_WIDTH = 2.0
 
 
 class Student(NamedTuple):
@@ -40,6 +40,7 @@ def fit_tail(
     space: Space, frame: Frame, sample: Observations, domain: Domain
 ) -> Distribution:
     """Return a t on the open columns, times a broad density on each of the others."""
+    sample = sample.sample(_MOST_ROWS)
     factors = [
         _folded_tail(domain.take(j), frame.centre[j], frame.scale[j])
         for j in domain.folded
@@ -77,14 +78,10 @@ def fit_student(
     The degrees of freedom and the shrinkage are chosen by leave-one-out, which the
     formula of Sherman and Morrison gives without a refit.
     """
-    d, shares, df = (
-        rows.shape[1],
-        observations.weights / observations.weights.sum(),
-        2.0,
-    )
-    degrees = _DEGREES[
-        observations.size + 0.5 > _DEGREES
-    ]  # few rows prove no light tail
+    d, df = rows.shape[1], 2.0
+    shares = observations.weights / observations.weights.sum()
+    # Few rows prove no light tail.
+    degrees = _DEGREES[observations.size + 0.5 > _DEGREES]
     squares = np.einsum("ij,ij->i", rows, rows)
     shrinkages = _SHRINKAGES if 1 < d <= MOST_TILTED else np.ones(1)
     for _ in range(_STEPS):
@@ -106,15 +103,12 @@ def fit_student(
         held_out = fitted / left / np.maximum(1 - pulls[:, None], 1e-9) ** 2
         volumes = (np.log(spectra).sum(axis=0) + shares @ np.log(left)) / 2
         best = np.argmax(_mean_log_density(held_out, shares, df, d) - volumes)
-        df = degrees[
-            _mean_log_density(held_out[:, [best]], shares, degrees, d).argmax()
-        ]
+        scores = _mean_log_density(held_out[:, [best]], shares, degrees, d)
+        df = float(degrees[scores.argmax()])
         squares = fitted[:, best]
     if vectors is None:
-        return Student(location, scale, float(df))
-    return Student(
-        location, scale[:, None] * vectors * np.sqrt(spectra[:, best]), float(df)
-    )
+        return Student(location, scale, df)
+    return Student(location, scale[:, None] * vectors * np.sqrt(spectra[:, best]), df)
 
 
 def _mean_log_density(

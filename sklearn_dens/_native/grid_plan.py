@@ -21,6 +21,7 @@ SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a sear
 _PAIR_COST = 0.9
 _QUERY_COST = 500
 _GRID_OVERHEAD = 500_000
+_TRIMMING_COST = 100_000  # of looking for a smaller grid
 _SAMPLED_QUERIES = 64
 _SAMPLED_POINTS = 256
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -67,7 +68,7 @@ def plan_grid(
     outward = np.array([[-1.0], [1.0]]) * bandwidth
     # A grid for gradients is kept, and must serve the wider kernels of a search too.
     cutoff = choices[0].cutoff * (SHARED_RANGE if with_gradient else 1)
-    best_saving, best_plan = float(_GRID_OVERHEAD), None
+    best_saving, best_plan, is_small = float(_GRID_OVERHEAD), None, False
     with np.errstate(over="ignore", invalid="ignore"):
         tree_costs = _tree_costs(points, sample, bandwidth, rtol) * n_queries
         reach = cutoff if has_floors else choices[0].reach
@@ -86,17 +87,18 @@ def plan_grid(
                     (side + recipe.cutoff) / recipe.spacing + recipe.window
                     for side in sides
                 )
-                saving = (
-                    saved
-                    - (n_points + n_queries) * recipe.point_cost(n_features)
-                    - n_nodes * recipe.node_cost(n_features)
-                )
+                node_cost = n_nodes * recipe.node_cost(n_features)
+                point_cost = (n_points + n_queries) * recipe.point_cost(n_features)
+                saving = saved - point_cost - node_cost
                 if (
                     saving > best_saving
                     and n_nodes <= MAX_NODES
                     and has_exact_nodes(recipe, bandwidth, box)
                 ):
                     best_saving, best_plan = saving, Plan(recipe, box, core)
+                    is_small = node_cost < _TRIMMING_COST
+            if is_small:
+                break
     return best_plan
 
 
@@ -132,10 +134,11 @@ def _cores(
     yield np.array([[-np.inf], [np.inf]]), total
     distances = np.abs((sample - sample[tree_costs.argmax()]) / bandwidth).max(axis=1)
     order = np.argsort(distances, kind="stable")
+    # Each box holds a share of the sample, and then grows by so many times its size.
     trimmed = [(share, 0.3) for share in (1, 0.9, 0.7, 0.45, 0.3, 0.15)]
     for share, growth in [(1, 4), (1, 1), *trimmed]:
         kept = order[: math.ceil(share * len(order))]
-        low, high = bounding_box(sample[kept])
+        low, high = sample[kept].min(axis=0), sample[kept].max(axis=0)
         # The sample misses the rarest queries; more growth leaves out fewer.
         missed = len(kept) ** -1.0 / (1 + 4 * growth)
         room = growth * (high - low) / 2

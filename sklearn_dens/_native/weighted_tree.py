@@ -10,7 +10,6 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .dispatch import WIDEST_TILE, compiled
-from .distinct import find_distinct
 from .threads import Workers
 from .tree import Tree, build_tree
 
@@ -27,14 +26,18 @@ _SCALE_WEIGHT = 40  # the bandwidths that a difference of 1 in scale is worth, a
 _LOG2_E = math.log2(math.e)
 
 
-def _build(points: FloatArray, bandwidth: FloatArray, workers: Workers) -> Tree:
-    """Build a tree whose nodes are small in bandwidths, and alike in their scales.
-
-    The scales, if any, are one more column of the points, which the tree then drops.
-    """
+def _build(
+    points: FloatArray,
+    scales: FloatArray | None,
+    bandwidth: FloatArray,
+    workers: Workers,
+) -> Tree:
+    """Build a tree whose nodes are small in bandwidths, and alike in their scales."""
     unit = bandwidth.min()
-    if points.shape[1] == len(bandwidth):
+    if scales is None:
         return build_tree(points, _LEAF_SIZE, workers, unit / bandwidth)
+    # A node reaches as far as its widest kernel, so the scale counts as a column.
+    points = np.column_stack([points, scales])
     stretch = np.append(unit / bandwidth, unit * _SCALE_WEIGHT)
     columns, order, nodes, boxes = build_tree(points, _LEAF_SIZE, workers, stretch)
     return Tree(columns[:-1], order, nodes, boxes[..., :-1].copy())
@@ -47,21 +50,12 @@ class WeightedTree:
         self.kernel = source.kernel
         self.has_tails = source.kernel in ("gaussian", "exponential")
         points, weights, scales = source.points, source.weights, source.scales
-        if scales is not None:  # a node reaches as far as its widest kernel
-            points = np.column_stack([points, scales])
-        self._copies = None
-        # Where a grid is not there to take the load, copies are worth merging.
-        is_gridded = self.kernel == "gaussian" and len(bandwidth) <= 2
-        if weights is None and self.has_tails and not is_gridded:
-            points, self._copies = find_distinct(points, workers)
-        if self._copies is not None:
-            weights = np.diff(self._copies.starts).astype(np.float64)
-        self.tree = _build(points, bandwidth, workers)
+        self.tree = _build(points, scales, bandwidth, workers)
         nodes, padded = self.tree.nodes, len(points) + _PADDING
         counts = (nodes[:, 1] - nodes[:, 0]).astype(np.float64)
         self.precisions: tuple[FloatArray, FloatArray] | None = None
         if scales is not None:
-            self._take_scales(weights, points[:, -1])
+            self._take_scales(weights, scales)
             return
         if self.has_tails:
             with np.errstate(over="ignore"):
@@ -103,9 +97,6 @@ class WeightedTree:
         own, weights = queries.own, queries.own_weights
         if own is None or weights is None:
             return None, None
-        if self._copies is not None:
-            own = self._copies.labels[own]
-            weights = weights + (np.diff(self._copies.starts)[own] - 1)
         with np.errstate(divide="ignore"):
             masses = np.log2(weights) if self.has_tails else weights
         if self.precisions is not None:

@@ -22,7 +22,7 @@ from ._base import draw_in_blocks
 from ._covariance import check_covariance
 from ._draws import cumulative_tables
 from ._kernel_questions import KernelQuestions
-from ._kernel_sums import KernelSums
+from ._kernel_sums import KernelSums, merge_copies
 from ._kernels import KERNELS
 
 # Their reciprocals, and small multiples of them, are still finite.
@@ -130,11 +130,14 @@ class KernelMixture(KernelQuestions):
 
     @derived
     def _sums(self) -> KernelSums:
-        return self._sums_on(*self._weighty)
+        return self._sums_on(*merge_copies(*self._weighty))
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        logs = self._sums.logs(Queries(self._domain.wrap(X)), workers)
-        return logs - math.log(self._total)
+        X, copies = self._domain.wrap(X), None
+        if self._sums.n_points < self._n_terms:  # then queries tend to repeat too
+            X, copies = find_distinct(X, workers)
+        logs = self._sums.logs(Queries(X), workers) - math.log(self._total)
+        return logs if copies is None else logs[copies.labels]
 
     def _held_out(
         self, X: FloatArray, removed: FloatArray, workers: Workers
@@ -147,8 +150,8 @@ class KernelMixture(KernelQuestions):
         places = np.arange(n + len(X)) if copies is None else copies.labels
         totals = np.bincount(places[:n], weights).astype(np.float64)
         sums = self._sums
-        if copies is not None and len(totals) < n:
-            firsts = copies.rows[copies.starts[: len(totals)]]
+        if min(len(totals), sums.n_points) < n:
+            firsts = np.unique(places[:n], return_index=True)[1]
             scales = None if scales is None else scales[firsts]
             sums = self._sums_on(points[firsts], totals, scales)
         own = np.minimum(places[n:], len(totals) - 1)

@@ -3,10 +3,12 @@ import pytest
 from kde_oracle import assert_within, gaussian_log_density
 from numpy.testing import assert_allclose
 from problems import column, three_peaks
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 from sklearn.model_selection import GridSearchCV
 
 from sklearn_dens import ParzenKDE
+from sklearn_dens._native.threads import Workers
+from sklearn_dens.distributions import KernelMixture
 from sklearn_dens.distributions._kernels import KERNELS
 
 
@@ -192,3 +194,33 @@ def test_draws_in_blocks_and_at_the_end_of_the_range(monkeypatch):
     assert_allclose([draws.mean(), draws.std()], [5, 2], rtol=0.03)
     largest = np.finfo(float).max
     assert ParzenKDE(1e300).fit([[largest]]).sample(20, 0).max() == largest
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "box"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_rounded_rows_are_summed_once_for_all_their_copies(kernel, weighted):
+    rng = np.random.default_rng(0)
+    X, queries = rng.normal(size=(2, 600, 2)).round()
+    weights = rng.uniform(1, 3, 600) if weighted else np.ones(600)
+    model = ParzenKDE(2.5, kernel).fit(X, sample_weight=weights if weighted else None)
+    assert model.distribution_._sums.n_points == len(np.unique(X, axis=0))
+
+    def heights(rows):
+        z = (rows[:, None] - X) / 2.5
+        each = norm.pdf(z) if kernel == "gaussian" else np.abs(z) <= 0.5
+        return each.prod(axis=2) / 2.5**2
+
+    expected = heights(queries) @ weights / weights.sum()
+    assert_allclose(np.exp(model.score_samples(queries)), expected, rtol=1e-9)
+    pairs = heights(X)
+    expected = (pairs @ weights - pairs.diagonal()) / (weights.sum() - 1)
+    assert_allclose(np.exp(model.score_leave_one_out()), expected, 1e-9, 1e-15)
+
+
+def test_copies_with_other_scales_or_origins_stay_apart():
+    points, scales = np.zeros((600, 1)), np.tile([1.0, 2.0], 300)
+    kernels = KernelMixture(points, 1.0, scales=scales, origins=np.arange(600))
+    heights = norm.pdf(1, scale=scales)
+    assert_allclose(kernels.pdf([1]), heights.mean())
+    held_out = kernels._held_out(np.ones((1, 1)), np.ones(1), Workers())
+    assert_allclose(np.exp(held_out), np.delete(heights, 1).mean())

@@ -568,7 +568,7 @@ cdef class Walker:
         for i in range(self.n_visitors):  # without a branch, which would be a toss-up
             needing[n_needing] = i
             counts = less(splat(self.cutoffs[i]), largest_of(terms + i * VECTORS))
-            n_needing += wants_gradient or bits(counts) != 0  # far points weigh in that
+            n_needing += bits(counts) != 0
         for k in range(n_needing):
             i = needing[k]
             for v in range(VECTORS):
