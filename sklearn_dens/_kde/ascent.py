@@ -10,6 +10,7 @@ from scipy.optimize import OptimizeResult, minimize
 
 from .._typing import FloatArray
 
+# In log widths. An error of 4% in a width costs next to no likelihood.
 _FIRST_MOVE, _TOLERANCE, _FARTHEST = 0.3, 0.04, 30.0
 _MOST_GROWTH = 2  # of one move over the last, so that none leaps a valley
 _LEAST_GAIN = 0.5  # nats; less is noise

@@ -25,7 +25,7 @@ from ..distributions._background import Background
 from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._kernels import KERNELS
 from .default import choose_default, choose_fixed, kernels_of, widened
-from .observations import borrow
+from .nearest import borrow
 from .recipe import Recipe
 from .rules import RULES, choose_bandwidth
 from .selection import Sample
@@ -230,10 +230,9 @@ class ParzenKDE(HeldOutDensity):
             recipe.build(rows.X, weights=rows.weights.frequencies, scales=scales)
         )
         self.bandwidth_ = recipe.bandwidth
-        self.__dict__.pop("unmapped_rows_", None)
-        if rows is source and recipe.is_mapped:
-            self.unmapped_rows_ = rows.X.copy()
-        elif rows is not source:
+        keeps_rows = rows is source and recipe.is_mapped
+        self.unmapped_rows_ = rows.X.copy() if keeps_rows else None
+        if rows is not source:
             del self.distribution_
             share = partial(_log_share, recipe, sample.X, source.weights.total)
             self._partitioned = PartitionedQuery(source, share, np.logaddexp, _as_it_is)

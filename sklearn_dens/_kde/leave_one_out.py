@@ -27,7 +27,7 @@ from .observations import Observations
 from .space import Space
 
 _MOST_FORGIVEN = 0.1  # of the weight, and one row more
-_DEEPEST = 1e6  # nats
+_DEEPEST = 1e6  # nats by which the tail may sink
 _RTOL = 1e-3  # a worst case; the usual error is far smaller
 # Priors, in nats for the whole sample: for each e-fold of width, as the likelihood is
 # flat and errs toward narrow kernels; and against each e-fold between the columns.
@@ -74,6 +74,11 @@ class Kernel(NamedTuple):
     def deviations(self) -> FloatArray:
         """The typical row's deviation along each column."""
         return self.widths if self.axes is None else np.linalg.norm(self.factor, axis=1)
+
+    @property
+    def log_axes_volume(self) -> float:
+        """The log of the volume that the axes span."""
+        return 0.0 if self.axes is None else float(np.linalg.slogdet(self.axes)[1])
 
     @property
     def is_floored(self) -> np.ndarray:
@@ -150,10 +155,8 @@ class LeaveOneOut:
 
     def log_volume(self, kernel: Kernel) -> float:
         """Return the log of the product of the typical kernel's deviations."""
-        volume = self.space.n_dimensions * float(np.log(kernel.widths).mean())
-        return volume + (
-            0 if kernel.axes is None else np.linalg.slogdet(kernel.axes)[1]
-        )
+        mean_log_width = float(np.log(kernel.widths).mean())
+        return kernel.log_axes_volume + self.space.n_dimensions * mean_log_width
 
     def mix(self, log_sums: FloatArray, log_volume: float) -> tuple[float, FloatArray]:
         """Return the criterion, and the share of it that each row's kernels explain."""
@@ -176,9 +179,7 @@ class LeaveOneOut:
         given = None if weights.min() == weights.max() == 1 else weights
         source = KernelSum(points, given, "gaussian", kernel.widths, kernel.scales)
         queries = Queries(kernel.along_axes(self.rows[own]), None, own, kept[own])
-        axes_volume = self.log_volume(
-            kernel._replace(widths=np.ones(len(kernel.widths)))
-        )
+        axes_volume = kernel.log_axes_volume
 
         def evaluate(log_widths: FloatArray) -> tuple[float, FloatArray]:
             log_volume = axes_volume + space.n_dimensions * log_widths.mean()

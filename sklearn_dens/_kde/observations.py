@@ -7,7 +7,6 @@ That goes for near copies too, but not for rows that tie because they were round
 from __future__ import annotations
 
 import math
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,9 +15,9 @@ from scipy.sparse.csgraph import connected_components
 
 from .._data.effective_size import weigh_evidence
 from .._data.resolution import find_point_masses
-from .._native.neighbors import MAX_VALUE, Goal, NeighborIndex, Neighbors
-from .._native.threads import Workers, blocks
+from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
+from .nearest import nearest
 
 _MOST_COPIES = 7  # of one row; a larger group is a cluster, which deserves a peak
 _ROWS_PER_COPY = 10  # nor is a group of more than a tenth of the rows
@@ -28,7 +27,7 @@ _FAR = 16  # the neighbour that is well beyond any copies
 _HARMLESS_SHARE = 0.1  # of the rows; so few near copies do not narrow the kernel
 _HEAP_RATIO = 2  # to the weight beside a row, which chance seldom exceeds
 _STEP_SLACK = math.sqrt(2)  # reaches the next value, and ties with no finer grid
-_SCREENED_ROWS = 1024
+_SCREENED_ROWS = 1024  # enough to measure that share
 
 
 class Observations(NamedTuple):
@@ -118,53 +117,13 @@ def _weights_beside(
     return beside
 
 
-def nearest(
-    points: FloatArray, queries: FloatArray, count: int, workers: Workers
-) -> tuple[IndexArray, FloatArray]:
-    """Return the `count` nearest points of each query, and their distances."""
-    places = np.empty((len(queries), count), dtype=np.intp)
-    distances = np.empty(places.shape)
-
-    def store(found: Neighbors) -> None:
-        entries = found.starts[:-1, None] + np.arange(count)
-        places[found.rows] = found.points[entries]
-        distances[found.rows] = found.distances[entries]
-
-    NeighborIndex(points, workers).search(queries, Goal(count), store, workers)
-    return places, distances
-
-
-def borrow(
-    values: FloatArray,
-    known: FloatArray,
-    X: FloatArray,
-    units: FloatArray,
-    workers: Workers,
-) -> FloatArray:
-    """Return for each row of `X` the value of the nearest `known` row, in `units`."""
-
-    def measured(rows: FloatArray) -> FloatArray:
-        with np.errstate(over="ignore"):
-            return np.clip(rows / units, -MAX_VALUE, MAX_VALUE)
-
-    def store(part: FloatArray, found: Neighbors) -> None:
-        part[found.rows] = values[found.points[found.starts[:-1]]]
-
-    index, borrowed = NeighborIndex(measured(known), workers), np.empty(len(X))
-    for rows in blocks(len(X), X.shape[1], 2**18):
-        index.search(
-            measured(X[rows]), Goal(1), partial(store, borrowed[rows]), workers
-        )
-    return borrowed
-
-
 def group_near_copies(rows: FloatArray, workers: Workers) -> IndexArray | None:
     """Number the groups of near copies among sorted rows; None if they are rare."""
+    if len(rows) < _ROWS_PER_COPY:
+        return None
     # A run of sorted rows holds their near copies too, so it shows if there are any.
     start = max(len(rows) - _SCREENED_ROWS, 0) // 2
     screened = rows[start : start + _SCREENED_ROWS]
-    if len(rows) < _ROWS_PER_COPY:
-        return None
     is_copy, places = _near_copies(screened, workers)
     if is_copy[:, 0].mean() < _HARMLESS_SHARE:
         return None

@@ -59,11 +59,9 @@ def _best_power(
 
 def _tilted_kernel(criterion: LeaveOneOut, upright: Kernel) -> tuple[Kernel, float]:
     """Return the best tilted kernel, and the charge for its extra parameters."""
-    d, space = len(upright.widths), criterion.space
-    overall = fit_student(
-        criterion.rows, criterion.observations, space.narrowest
-    ).factor
-    cost = d * (d - 1) / 2 / (min(criterion.size, len(criterion.rows) + d) - d)
+    d, space, rows = len(upright.widths), criterion.space, criterion.rows
+    overall = fit_student(rows, criterion.observations, space.narrowest).factor
+    cost = d * (d - 1) / 2 / (min(criterion.size, len(rows) + d) - d)
     rule = criterion.size ** (-1 / (d + 4))
     whole = resized(criterion, with_factor(criterion, upright, rule * overall))
     if d > _MOST_REFITTED:
@@ -74,7 +72,9 @@ def _tilted_kernel(criterion: LeaveOneOut, upright: Kernel) -> tuple[Kernel, flo
     return max(charged, key=lambda pair: pair[0].score - pair[1])
 
 
-def resized(criterion: LeaveOneOut, kernel: Kernel, keep_shape: bool = True) -> Kernel:
+def resized(
+    criterion: LeaveOneOut, kernel: Kernel, *, keep_shape: bool = True
+) -> Kernel:
     """Return a kernel of the same form, with new scales and the best widths."""
     if kernel.power:
         kernel = with_power(

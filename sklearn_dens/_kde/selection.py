@@ -14,7 +14,8 @@ from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
-from .observations import Observations, borrow, group_near_copies
+from .nearest import borrow
+from .observations import Observations, group_near_copies
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
 from .shrinkage import Shrinkage, best_widening, shrunk
 from .space import Space
@@ -126,13 +127,14 @@ class Selection:
             space, (kernel, whole) = spaces[best], found[best]
             if (share := len(sample.places) / len(observations.places)) < 1:
                 # Of a tilted kernel only the size is left to find, from fewer rows.
-                n_held_out = self._budget.held_out_of_all // (
-                    1 if kernel.axes is None else 2
-                )
+                n_held_out = self._budget.held_out_of_all
+                if kernel.axes is not None:
+                    n_held_out //= 2
                 whole = criterion(space, observations, n_held_out)
                 start = narrowed(kernel._replace(scales=None), share, space)
                 # Fewer held-out rows than chose the shape cannot improve on it.
-                kernel = resized(whole, start, whole.n_scored < sampled.n_scored / 1.5)
+                keep_shape = whole.n_scored < sampled.n_scored / 1.5
+                kernel = resized(whole, start, keep_shape=keep_shape)
             widening = best_widening(whole, kernel) if self._may_shrink(space) else None
             bar.update()
         share = len(observations.places) / len(self._observations.places)

@@ -6,14 +6,12 @@ import numpy as np
 
 from .._typing import FloatArray
 from .leave_one_out import Kernel, LeaveOneOut
-from .observations import nearest
+from .nearest import nearest
 
 _NEIGHBORS = 32  # of a held-out row; these hold nearly all that it says of the shape
 _STEPS = 3  # more fit the noise
 _PRIOR_ROWS = 0.2  # for each column, that have the shape of the whole data
-_THINNEST = (
-    1e-5  # of a column's deviation; the covariance must keep its rank when squared
-)
+_THINNEST = 1e-5  # of a column's deviation, so that the covariance keeps its rank
 
 
 def with_factor(criterion: LeaveOneOut, kernel: Kernel, factor: FloatArray) -> Kernel:

@@ -21,9 +21,7 @@ from .space import Space, floor_for_few_rows
 
 # In radians. Up to this width the kernel has a Gaussian's height, to 0.04%.
 _WIDEST = 0.5
-_WIDEST_ANYWHERE = (
-    1.5  # at any row; the search takes such a kernel for lower than it is
-)
+_WIDEST_ANYWHERE = 1.5  # at any row; the search underrates the height of such a kernel
 _NARROWEST = 1e-12  # unit vectors have no more digits
 _LONE_WIDTH = 0.01  # about 60 km on the Earth, for rows that are all one place
 

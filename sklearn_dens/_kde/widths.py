@@ -11,6 +11,7 @@ from scipy.special import expit
 
 from .._data.robust import quantiles
 from .._data.weights import thin_out
+from .._native.grid_plan import GOLDEN_RATIO
 from .._native.neighbors import Goal, NeighborIndex, Neighbors
 from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
@@ -21,11 +22,10 @@ _NEIGHBORS = 8  # where more are wanted, these are found among fewer rows
 # column, and more miss the fine structure of several.
 _NEIGHBOR_POWER = 2.75
 _MOST_SEARCHED = 4096  # rows, so that the time is linear with any number of columns
-_MOST_SCALE = 1e6
-_SPIKE = 1 / 8  # of the narrowest other kernel
-_LADDER_FROM = 4096  # rows
-_RUNGS_PER_OCTAVE = 2
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+_MOST_SCALE = 1e6  # which leaves the sums most of their digits
+_SPIKE = 1 / 8  # a point mass's width, over that of the narrowest other kernel
+_LADDER_FROM = 4096  # rows; fewer are summed quickly enough without a grid
+_RUNGS_PER_OCTAVE = 2  # each costs a grid
 
 
 class Radii(NamedTuple):
@@ -131,4 +131,4 @@ def _onto_ladder(rungs: FloatArray) -> FloatArray:
     Neighbours go up and down in turn, since a jump in width would leave a ripple.
     """
     lowest = rungs.min()
-    return lowest + np.floor(rungs - lowest + np.arange(len(rungs)) * _GOLDEN_RATIO % 1)
+    return lowest + np.floor(rungs - lowest + np.arange(len(rungs)) * GOLDEN_RATIO % 1)

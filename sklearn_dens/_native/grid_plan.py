@@ -16,6 +16,7 @@ from .histogram import column_extremes
 from .threads import Workers
 
 SHARED_RANGE = 2  # the ratio of the bandwidths that one spread serves in a search
+GOLDEN_RATIO = (math.sqrt(5) - 1) / 2  # its multiples spread evenly, modulo 1
 
 # Costs are rough nanoseconds; only their ratios matter.
 _PAIR_COST = 0.9
@@ -24,7 +25,6 @@ _GRID_OVERHEAD = 500_000
 _TRIMMING_COST = 100_000  # of looking for a smaller grid
 _SAMPLED_QUERIES = 64
 _SAMPLED_POINTS = 256
-_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
 class Plan(NamedTuple):
@@ -106,7 +106,7 @@ def _sample(rows: FloatArray, size: int) -> FloatArray:
     """Return rows at steps of the golden ratio, which no mesh can fall in step with."""
     if len(rows) <= size:
         return rows
-    return rows[(np.arange(size) * _GOLDEN_RATIO % 1 * len(rows)).astype(np.intp)]
+    return rows[(np.arange(size) * GOLDEN_RATIO % 1 * len(rows)).astype(np.intp)]
 
 
 def _overlap(first: FloatArray, second: FloatArray) -> FloatArray:

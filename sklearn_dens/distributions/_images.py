@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import NoReturn
 
 import numpy as np
 
@@ -151,9 +152,9 @@ class _ImageFinder:
         """Return how many widths away such an image can be, the nearest within one."""
         width = float(self.domain.high[j] - self.domain.low[j])
         reach = math.sqrt(2 * self.column_nats) * float(self.bandwidth[j]) / width
-        return (
-            1 if width == math.inf else 1 + int(min(math.hypot(1, reach), MAX_IMAGES))
-        )
+        if width == math.inf:
+            return 1
+        return 1 + int(min(math.hypot(1, reach), MAX_IMAGES))
 
     def batches(
         self, rows: FloatArray, floors: FloatArray, skipped: IndexArray
@@ -169,7 +170,9 @@ class _ImageFinder:
             limit = MAX_IMAGES if size == 1 else _MAX_VALUES // rows.shape[1]
             found = self._expand(rows[batch], radii[batch], limit)
             if found is None:
-                size = (size + 3) // 4 if size > 1 else self._refuse()
+                if size == 1:
+                    self._refuse()
+                size = math.ceil(size / 4)
                 continue
             owners, images = found
             if len(owners):
@@ -183,7 +186,7 @@ class _ImageFinder:
         falls = self.source.log_ceiling - floors + self.nats
         return np.minimum(self.kernel.radius_of_fall(falls), _FARTHEST)
 
-    def _refuse(self) -> int:
+    def _refuse(self) -> NoReturn:
         raise ValueError(
             f"With these bounds or periods and a bandwidth of {self.bandwidth}, a row "
             f"has more than {MAX_IMAGES} images within the kernel's reach. Bound "

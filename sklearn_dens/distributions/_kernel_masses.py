@@ -34,9 +34,9 @@ class KernelMasses:
         domain: Domain,
     ) -> None:
         self._kernel, self.domain = KERNELS[kernel], domain
-        self._shape, self._root = (
-            ("tophat", root / 2) if kernel == "box" else (kernel, root)
-        )
+        # In each column, a box is a top hat whose radius is half of its side.
+        self._shape = "tophat" if kernel == "box" else kernel
+        self._root = root / 2 if kernel == "box" else root
         self._terms = points, scales, shares
         self._below: dict[bool, MassBelow] = {}
         self._expected: dict[int, tuple[Function, FloatArray]] = {}
@@ -61,10 +61,8 @@ class KernelMasses:
         masses = np.empty(len(x))
         for rows in blocks(len(x), 8 * len(self._shifts(0))):
             ends = self.images(0, low[rows], high[rows])
-            below = self._unfolded_tail(ends.ravel(), False, workers).reshape(
-                ends.shape
-            )
-            masses[rows] = np.diff(below).sum(axis=(1, 2))
+            below = self._unfolded_tail(ends.ravel(), False, workers)
+            masses[rows] = np.diff(below.reshape(ends.shape)).sum(axis=(1, 2))
         slight = masses < _CANCELLED
         masses[slight] = self.boxes(low[slight, None], high[slight, None], workers)
         return masses
@@ -119,10 +117,8 @@ class KernelMasses:
         means = np.empty(len(centres))
         for rows in blocks(len(means), _N_NODES * len(self._shifts(j)), 2**18):
             centre, width = centres[rows, None], widths[rows, None]
-            a, b = (
-                np.maximum(centre - _REACH * width, low),
-                np.minimum(centre + _REACH * width, high),
-            )
+            a = np.maximum(centre - _REACH * width, low)
+            b = np.minimum(centre + _REACH * width, high)
             x = a + (b - a) * nodes
             images = self.images(j, x.ravel(), x.ravel())[..., 0].reshape(*x.shape, -1)
             z = ((images - centre[..., None]) / width[..., None]).clip(-40, 40)
@@ -219,17 +215,14 @@ class FoldedBatch(Batch):
         if not (period := self._domain.period[0]):
             return self.expect(np.positive)
         shares, turn = self._unfolded.shares, 2 * np.pi / period
-        centres, widths = (
-            self._unfolded.means[0] * turn,
-            self._unfolded.deviations[0] * turn,
-        )
+        centres = self._unfolded.means[0] * turn
+        widths = self._unfolded.deviations[0] * turn
         vectors = np.exp(-0.5 * widths**2) * [np.sin(centres), np.cos(centres)]
         return on_circle(np.arctan2(*(vectors @ shares.T)) / turn, period)
 
     def expect(self, function: Function) -> FloatArray:
-        return self._unfolded.shares @ self._kernels.expectations(
-            self._column, function
-        )
+        means = self._kernels.expectations(self._column, function)
+        return self._unfolded.shares @ means
 
     def guess(self) -> tuple[FloatArray, FloatArray]:
         return self._domain.fold(self._centre[:, None].copy())[:, 0], self._width

@@ -23,10 +23,8 @@ from ._quadrature import rule_terms
 from ._summaries import spread
 
 _NARROW = 1e-3  # bandwidths; a difference of masses over less has lost digits
-_MOST_STARTS = 2**11
-_N_RIVALS = (
-    16  # the nearby points, of which one that is higher spares a point its climb
-)
+_MOST_STARTS = 2**11  # of those climbs, which bounds their time
+_N_RIVALS = 16  # nearby points; if one is higher, no climb to a mode starts here
 
 
 class KernelQuestions(Distribution):
@@ -103,9 +101,8 @@ class KernelQuestions(Distribution):
     ) -> Any:
         """Return kernels like these, in some of the columns."""
         options = self.domain.take(columns).arguments() | {"rtol": self.rtol}
-        bandwidth = (
-            root if root.ndim == 1 else root.item() if root.size == 1 else root @ root.T
-        )
+        is_matrix = root.ndim == 2 and root.size > 1
+        bandwidth = root @ root.T if is_matrix else np.abs(root.ravel())
         make: Any = type(self)
         return make(
             points, bandwidth, weights, scales=scales, kernel=self.kernel, **options
@@ -136,10 +133,8 @@ class KernelQuestions(Distribution):
             joint = FullCovariance.from_factor(self._root[np.append(given, rest)]).root
             whitening, origin = np.linalg.inv(joint[:k, :k]).T, np.median(known, axis=0)
             known, values = (known - origin) @ whitening, (values - origin) @ whitening
-            centres, shifts = (
-                centres - known @ joint[k:, :k].T,
-                values @ joint[k:, :k].T,
-            )
+            centres = centres - known @ joint[k:, :k].T
+            shifts = values @ joint[k:, :k].T
             widths, root = np.ones(k), joint[k:, k:]
             log_volume = np.log(joint.diagonal()[:k]).sum()
         kernels = KernelMasses(
@@ -168,16 +163,12 @@ class KernelQuestions(Distribution):
             logs[rows], centres, shifts, root = self._regress(
                 known, np.array([column]), X[np.ix_(rows, known)]
             )
-            means[rows], deviations[rows] = (
-                centres.T + shifts,
-                root.item() * self._terms[1],
-            )
+            means[rows] = centres.T + shifts
+            deviations[rows] = root.item() * self._terms[1]
         batch = NormalBatch(*normalise(logs), means, deviations, workers)
-        return (
-            FoldedBatch(batch, self._masses, column)
-            if column in self.domain.folded
-            else batch
-        )
+        if column in self.domain.folded:
+            return FoldedBatch(batch, self._masses, column)
+        return batch
 
     def _knots(self) -> FloatArray:
         return self._masses.knots()

@@ -5,47 +5,35 @@ but the box depend on the radius alone, and follow from their radial moments.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
 
+from .._data.sphere import log_sphere_area
 from .._typing import FloatArray
 
 Generator = np.random.Generator
 
 
-class Kernel:
-    """A kernel that depends on the radius, and is 0 from a radius of 1 on.
-
-    Parameters
-    ----------
-    log_moment : callable
-        Takes m, and returns the log of the integral of r^(m - 1) k(r) over r > 0.
-    draw_radii : callable
-        Takes a generator, the number of columns and the number of draws.
-    """
+class Kernel(ABC):
+    """A kernel, which is 0 from a radius of 1 on unless it says otherwise."""
 
     is_compact = True
     is_product = False  # of one factor for each column
     norm: np.ufunc = np.hypot  # joins the distances along two columns
 
-    def __init__(
-        self,
-        log_moment: Callable[[int], float],
-        draw_radii: Callable[[Generator, int, int], FloatArray],
-    ) -> None:
-        self._log_moment, self._draw_radii = log_moment, draw_radii
-
+    @abstractmethod
     def log_volume(self, n_features: int) -> float:
         """Return the log of the kernel's integral."""
-        half = n_features / 2
-        log_sphere = math.log(2) + half * math.log(math.pi) - math.lgamma(half)
-        return log_sphere + self._log_moment(n_features)
 
+    @abstractmethod
     def axis_deviation(self, n_features: int) -> float:
         """Return the kernel's standard deviation along any axis."""
-        log_square = self._log_moment(n_features + 2) - self._log_moment(n_features)
-        return math.sqrt(math.exp(log_square) / n_features)
+
+    @abstractmethod
+    def draw(self, n_samples: int, n_features: int, rng: Generator) -> FloatArray:
+        """Return draws from the kernel."""
 
     def radius_of_fall(self, nats: FloatArray) -> FloatArray:
         """Return the distance beyond which the kernel has fallen by at least `nats`."""
@@ -55,8 +43,33 @@ class Kernel:
         """Return how far along one axis it takes to fall by `nats`, within `radius`."""
         return radius
 
+
+class _Radial(Kernel):
+    """A kernel that depends on the radius alone.
+
+    Parameters
+    ----------
+    log_moment : callable
+        Takes m, and returns the log of the integral of r^(m - 1) k(r) over r > 0.
+    draw_radii : callable
+        Takes a generator, the number of columns and the number of draws.
+    """
+
+    def __init__(
+        self,
+        log_moment: Callable[[int], float],
+        draw_radii: Callable[[Generator, int, int], FloatArray],
+    ) -> None:
+        self._log_moment, self._draw_radii = log_moment, draw_radii
+
+    def log_volume(self, n_features: int) -> float:
+        return log_sphere_area(n_features) + self._log_moment(n_features)
+
+    def axis_deviation(self, n_features: int) -> float:
+        log_square = self._log_moment(n_features + 2) - self._log_moment(n_features)
+        return math.sqrt(math.exp(log_square) / n_features)
+
     def draw(self, n_samples: int, n_features: int, rng: Generator) -> FloatArray:
-        """Return draws from the kernel."""
         noise = rng.standard_normal((n_samples, n_features))
         lengths = np.sqrt(np.einsum("ij,ij->i", noise, noise))
         noise *= (self._draw_radii(rng, n_features, n_samples) / lengths)[:, None]
@@ -65,9 +78,6 @@ class Kernel:
 
 class _Gaussian(Kernel):
     is_compact, is_product = False, True
-
-    def __init__(self) -> None:
-        pass
 
     def log_volume(self, n_features: int) -> float:
         return n_features / 2 * math.log(2 * math.pi)
@@ -88,9 +98,6 @@ class _Gaussian(Kernel):
 class _Box(Kernel):
     is_product, norm = True, np.maximum
 
-    def __init__(self) -> None:
-        pass
-
     def log_volume(self, n_features: int) -> float:
         return 0.0
 
@@ -104,7 +111,7 @@ class _Box(Kernel):
         return rng.uniform(-0.5, 0.5, (n_samples, n_features))
 
 
-class _Exponential(Kernel):
+class _Exponential(_Radial):
     is_compact = False
 
     def radius_of_fall(self, nats: FloatArray) -> FloatArray:
@@ -131,19 +138,19 @@ def _cosine_radii(rng: Generator, n_features: int, n_samples: int) -> FloatArray
     return radii
 
 
-KERNELS = {
+KERNELS: dict[str, Kernel] = {
     "gaussian": _Gaussian(),
     "box": _Box(),
-    "tophat": Kernel(
+    "tophat": _Radial(
         lambda m: -math.log(m), lambda rng, d, n: rng.random(n) ** (1 / d)
     ),
-    "epanechnikov": Kernel(
+    "epanechnikov": _Radial(
         lambda m: -math.log(m * (m + 2) / 2),
         lambda rng, d, n: np.sqrt(rng.beta(d / 2, 2, n)),
     ),
     "exponential": _Exponential(math.lgamma, Generator.standard_gamma),
-    "linear": Kernel(
+    "linear": _Radial(
         lambda m: -math.log(m * (m + 1)), lambda rng, d, n: rng.beta(d, 2, n)
     ),
-    "cosine": Kernel(_cosine_log_moment, _cosine_radii),
+    "cosine": _Radial(_cosine_log_moment, _cosine_radii),
 }

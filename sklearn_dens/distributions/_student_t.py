@@ -53,10 +53,8 @@ class StudentT(Distribution):
     ) -> None:
         self._gaussian = gaussian = Gaussian(location, shape, cholesky=cholesky)
         self.location, self.shape, self.cholesky = gaussian._arguments().values()
-        self.n_features, self.df = (
-            gaussian.n_features,
-            check_number("df", df, 0.1, _MOST_FREEDOM),
-        )
+        self.n_features = gaussian.n_features
+        self.df = check_number("df", df, 0.1, _MOST_FREEDOM)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         d, df, shape = self.n_features, self.df, self._gaussian._shape
@@ -84,13 +82,10 @@ class StudentT(Distribution):
     def _conditional(
         self, given: IndexArray, rest: IndexArray, values: FloatArray
     ) -> StudentT:
-        gaussian, df = (
-            self._gaussian._conditional(given, rest, values),
-            self.df + len(given),
-        )
-        square = self._gaussian._marginal(given)._mahalanobis(values[None], Workers())[
-            0
-        ]
+        gaussian = self._gaussian._conditional(given, rest, values)
+        df = self.df + len(given)
+        known = self._gaussian._marginal(given)
+        square = known._mahalanobis(values[None], Workers())[0]
         stretch = min(
             (self.df + square) / df, _LARGEST / max(gaussian.variance.max(), 1)
         )
@@ -104,10 +99,8 @@ class StudentT(Distribution):
         tops = self._gaussian._log_density(
             np.where(known, self.location, np.nan), workers
         )
-        k, squares = (
-            known.sum(axis=1),
-            (2 * (tops - normal.log_marginal)).clip(0, _LARGEST),
-        )
+        k = known.sum(axis=1)
+        squares = (2 * (tops - normal.log_marginal)).clip(0, _LARGEST)
         logs = _log_peak(self.df, k, -2 * tops - k * math.log(2 * math.pi))
         logs -= (self.df + k) / 2 * np.log1p(squares / self.df)
         scales = normal.deviations[:, 0] * np.sqrt((self.df + squares) / (self.df + k))

@@ -221,6 +221,6 @@ def test_copies_with_other_scales_or_origins_stay_apart():
     points, scales = np.zeros((600, 1)), np.tile([1.0, 2.0], 300)
     kernels = KernelMixture(points, 1.0, scales=scales, origins=np.arange(600))
     heights = norm.pdf(1, scale=scales)
-    assert_allclose(kernels.pdf([1]), heights.mean())
+    assert_allclose(np.exp(kernels.logpdf([1])), heights.mean())
     held_out = kernels._held_out(np.ones((1, 1)), np.ones(1), Workers())
     assert_allclose(np.exp(held_out), np.delete(heights, 1).mean())

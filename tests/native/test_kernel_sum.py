@@ -237,3 +237,14 @@ def test_a_ladder_of_scales_uses_a_grid_for_each(
     assert_within(sums.logs[:100], logsumexp(terms, axis=1), 1e-9)
     expected = np.einsum("qn,qnj->qj", softmax(terms, axis=1), squares)
     assert_allclose(sums.gradients[:100], expected, rtol=1e-6)
+
+
+def test_a_rough_sum_has_a_gradient_that_a_search_can_follow(cpu_target):
+    points, queries = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    bandwidth = np.full(3, 0.2)
+    source = KernelSum(points, None, "gaussian", bandwidth)
+    rough, exact = (
+        source.evaluate(Queries(queries), bandwidth, rtol, Workers(), True).gradients
+        for rtol in (1e-3, 0)
+    )
+    assert_allclose(rough, exact, atol=1e-3)

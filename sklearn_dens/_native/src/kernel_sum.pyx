@@ -65,6 +65,7 @@ cdef enum:
 N_TOGETHER = TOGETHER
 
 cdef double FARTHEST_FRAMED = 1e12  # far below where a product could overflow
+cdef double ROUGH = 1e-4  # from this rtol on, a gradient near 0 need have no digits
 # The squared reach of a radial kernel: a point on the edge, to rounding, is outside.
 cdef double OPEN_EDGE = 1 - 2.0 ** -48
 
@@ -137,7 +138,7 @@ cdef class Walker:
     cdef Profile profile
     cdef Py_ssize_t n_features
     cdef double log2_share, widest_frame
-    cdef bint has_tails, has_precisions, coarse, wants_gradient
+    cdef bint has_tails, has_precisions, coarse, is_rough, wants_gradient
 
     # The current block: its queries both ways round, and the state of each.
     cdef double[:, ::1] rows, lanes
@@ -185,6 +186,7 @@ cdef class Walker:
         # Pruning takes most of rtol; the exponential and the frames a tenth each.
         self.log2_share = log2(max(0.8 * rtol, DBL_EPSILON / 4) / self.nodes[0, STOP])
         self.coarse = 0.1 * rtol >= 3e-12
+        self.is_rough = rtol >= ROUGH
         self.widest_frame = max(2, 0.1 * rtol / (DBL_EPSILON * (d + 2)))
 
         self.rows, self.lanes = np.empty((BLOCK, d)), np.zeros((d, BLOCK))
@@ -564,11 +566,13 @@ cdef class Walker:
         cdef mask counts
         cdef Py_ssize_t k, n_needing = 0
         cdef Py_ssize_t needing[BLOCK]
+        # Far points weigh more in a gradient than in a sum.
+        cdef bint needs_far_tiles = wants_gradient and not self.is_rough
         self.follow_largest()
         for i in range(self.n_visitors):  # without a branch, which would be a toss-up
             needing[n_needing] = i
             counts = less(splat(self.cutoffs[i]), largest_of(terms + i * VECTORS))
-            n_needing += bits(counts) != 0
+            n_needing += needs_far_tiles or bits(counts) != 0
         for k in range(n_needing):
             i = needing[k]
             for v in range(VECTORS):
