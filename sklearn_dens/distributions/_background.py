@@ -22,6 +22,11 @@ class Background(Distribution):
         self.centre, self.scale = centre, np.minimum(scale, domain.high - domain.low)
         with np.errstate(over="ignore"):
             self._ends = np.arctan2(self.scale, centre - np.array(domain[:2]))
+        self._lines = lines = np.flatnonzero(~domain.periodic)
+        log_widths = np.log(self.scale) + np.log(self._ends[1] - self._ends[0])
+        log_periods = np.log(domain.period[domain.periodic])
+        self._log_peak = -math.fsum([*log_widths[lines], *log_periods])
+        self._is_folded = domain.folded.size > 0
 
     @property
     def domain(self) -> Domain:
@@ -33,17 +38,12 @@ class Background(Distribution):
     def _add_to(
         self, logs: FloatArray, log_weight: float, X: FloatArray, workers: Workers
     ) -> FloatArray:
-        domain, lines = self._domain, ~self._domain.periodic
-        log_widths = np.log(self.scale) + np.log(self._ends[1] - self._ends[0])
-        peak = log_weight - math.fsum(
-            [*log_widths[lines], *np.log(domain.period[~lines])]
-        )
-        rows, centre, scale = X, self.centre[lines], self.scale[lines]
-        if not lines.all():
-            rows = X[:, lines]
+        lines, peak = self._lines, log_weight + self._log_peak
+        rows = X if len(lines) == self.n_features else X[:, lines]
+        centre, scale = self.centre[lines], self.scale[lines]
         logs = add_cauchy(rows, centre, scale, logs, -peak, peak, workers)
-        if domain.folded.size:
-            logs[~domain.contains(domain.wrap(X))] = -np.inf
+        if self._is_folded:
+            logs[~self._domain.contains(self._domain.wrap(X))] = -np.inf
         return logs
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:

@@ -51,11 +51,6 @@ class SphericalKernelMixture(Distribution):
     rtol : float, default=1e-10
         As in `~sklearn_dens.ParzenKDE`. Each parameter is also an attribute.
 
-    Attributes
-    ----------
-    on_sphere : bool
-        True, by which plots know this density from one on a plane.
-
     Examples
     --------
     >>> from sklearn_dens.distributions import SphericalKernelMixture
@@ -63,8 +58,6 @@ class SphericalKernelMixture(Distribution):
     >>> fiji.logpdf([[-17, 179], [-17, -179]]).round(3)
     array([4.758, 4.758])
     """
-
-    on_sphere = True
 
     def __init__(
         self,
