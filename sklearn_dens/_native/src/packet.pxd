@@ -169,10 +169,12 @@ cdef inline int read_network(
     """Fill and close each lane whose last rank is out of bounds."""
     cdef Py_ssize_t lane, rank, place, size, last = goal.enough + SPARE - 1
     cdef vec bounds = load(packet.bounds)
-    cdef unsigned crowded = lanes_within(with_tag(load(packet.least[last]), 0), bounds)
+    cdef vec beyond = with_tag(load(packet.least[last]), 0)
     cdef Nearest* nearest
+    cdef unsigned unfit = lanes_within(beyond, bounds)
+    unfit |= lanes_within(splat(1e308), beyond)  # maybe padding, which has no point
     for lane in range(LANES):
-        if crowded >> lane & 1 or packet.bounds[lane] < 0:
+        if unfit >> lane & 1 or packet.bounds[lane] < 0:
             continue
         nearest, size = &packet.nearest[lane], 0
         reserve(nearest, last)
@@ -191,7 +193,7 @@ cdef inline int finish_packet(
     const Space* space, const Goal* goal, Packet* packet
 ) except -1 nogil:
     """Move what is still held to the lists."""
-    if packet.has_all and packet.n_held >= goal.enough + SPARE:
+    if packet.has_all:
         read_network(space, goal, packet)
     if lanes_within(splat(0), load(packet.bounds)):
         hand_over(space, packet)
