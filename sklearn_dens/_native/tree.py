@@ -76,7 +76,9 @@ def build_tree(
     if n_values <= 2 * _SUBTREE_VALUES and (middle := kernel.halve(X, scale, order)):
         nodes = np.array([[0, n_points, 1], [0, middle, 0], [middle, n_points, 0]])
         cost = _VALUE_COST * n_values * math.log2(n_points / leaf_size + 1)
-        halves = _map(lambda node: subtree(*nodes[node, :2], 1), [1, 2], cost, workers)
+        halves = _map(
+            lambda node: subtree(node[0], node[1], 1), nodes[1:].tolist(), cost, workers
+        )
         corners = np.concatenate([boxes[0] for _, boxes in halves])
         boxes = np.array([[corners.min(axis=0), corners.max(axis=0)]] * 3)
         parts = [(nodes, boxes), *halves]
