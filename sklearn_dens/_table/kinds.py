@@ -15,7 +15,7 @@ from .._data.labels import missing_labels
 from .._data.resolution import find_point_masses, find_resolution
 from .._typing import FloatArray
 from ..distributions._table_columns import EVERYWHERE, Column, into_turn
-from .maps import Values
+from .maps import REPEATS, Values
 
 KINDS = "numeric", "count", "categorical", "boolean", "date", "duration", "angle"
 LABELS = "categorical", "boolean"
@@ -205,10 +205,8 @@ def describe_numbers(
 
 def refuse_identifiers(counts: FloatArray, name: str) -> None:
     """Raise if most rows have a label of their own, so that a new row's is unseen."""
-    if (
-        len(counts) > _FEW_LABELS
-        and counts[counts < 1.5].sum() > _UNIQUE * counts.sum()
-    ):
+    unique = counts[counts < REPEATS].sum()
+    if len(counts) > _FEW_LABELS and unique > _UNIQUE * counts.sum():
         raise ValueError(
             f"Column {name} of X looks like identifiers or free text: it has "
             f"{len(counts)} different labels, and most rows have their own. Drop it, "

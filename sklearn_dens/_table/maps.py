@@ -16,7 +16,7 @@ from scipy.special import gammainc, ndtri
 
 from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ..distributions._table_columns import EVERYWHERE, NumberMap
 
 # In the fine view, a value with this share of the rows, and this many, is a mass.
@@ -37,14 +37,18 @@ _N_GROUPS = 64  # of rows, which stand for them in that search
 # The broken line evens out what is finer than this, in standard deviations, and
 # leaves coarser shapes to the mixture. 0.6 scored worse on the quality tables.
 _FINEST_SHAPE = 0.3
-_KNOT_PENALTY = 4.0  # nats; smooth columns then seldom get a knot
+_KNOT_PENALTY = 4.0  # nats, at the least; 6 loses the slighter heaps of real tables
 # Heaps that are worth this many nats a row are followed in the smooth view too.
 _HEAPED = 0.25
-# An end is abrupt if the blur spills this many rows over it. It gets knots at these
-# distances, in standard deviations.
-_LEAST_SPILL, _SPILL_KNOTS = 2.5, np.array([0.015, 0.05, 0.15, 0.4])
+# An end is abrupt if the blur spills this many rows over it, as it seldom does over a
+# tail. It gets knots at these distances, in standard deviations.
+_LEAST_SPILL, _SPILL_KNOTS = 8.0, np.array([0.015, 0.05, 0.15, 0.4])
+_LEAST_VALUES = 4  # to bend a map
+_INSET = 0.9  # of half a cell; an end of a block stays off a bound, and off the next cell
+REPEATS = 1.5  # a value with more rows than this was seen twice
 _MOST_GRADES = 12  # values of a rating scale
-_MOST_EDGES = 4096
+_MOST_EDGES = 4096  # the search for knots is quadratic in them
+_BLUR_STEPS, _MOST_STEPS = 8, 2**14  # of a grid: within the blur's width, and in all
 _EMPTY_BLOCK = 0.5  # the rows that are added to each block
 
 
@@ -81,27 +85,27 @@ def fit_maps(
 ) -> Maps:
     """Return the maps of a column, in all of which `masses` are point masses."""
     base, rest = _cut(column, cell, masses, bounds)
-    median, scale = rest.quantiles([0.5])[0], rest.scale(cell) / NORMAL_IQR
-    tail = base._replace(link=("asinh", median, scale))
-    plain = smooth = tail
-    if not base.is_discrete:
-        plain = _standardized(base._replace(link=("identity", median, scale)), rest)
-        smooth = _curved(plain, rest)
-    even = fine = _evened(smooth, column, rest)
-    if even is not smooth:
-        x = column.values[_others(base, column)]
-        gains = even.forward(x)[1] - smooth.forward(x)[1]
-        smooth = even if np.average(gains, weights=rest.counts) > _HEAPED else smooth
-    if cell and not base.is_discrete and _is_rating(rest.counts):
+    centre = rest.quantiles([0.5])[0], rest.scale(cell) / NORMAL_IQR
+    tail = base._replace(link=("asinh", *centre))
+    if base.is_discrete:
+        return Maps(tail, tail, tail, tail)
+    plain = _standardized(base._replace(link=("identity", *centre)), rest)
+    smooth = _curved(plain, rest)
+    fine = _evened(smooth, column, rest)
+    if cell and _is_rating(rest.counts):
         smooth = _graded(plain, column, rest)
+    elif fine is not smooth:
+        x = column.values[_others(base, column)]
+        gains = fine.forward(x)[1] - smooth.forward(x)[1]
+        smooth = fine if np.average(gains, weights=rest.counts) > _HEAPED else smooth
     common = np.union1d(masses, _common_values(column))
-    if cell and len(common) > len(masses) and not base.is_discrete:
-        fine, rest = _cut(column, cell, common, bounds)
-        fine = fine._replace(link=tail.link)
-        if not fine.is_discrete:
-            link = "identity", median, scale
-            fine = _curved(_standardized(fine._replace(link=link), rest), rest)
-            fine = _evened(fine, column, rest)
+    if cell and len(common) > len(masses):
+        base, rest = _cut(column, cell, common, bounds)
+        if base.is_discrete:
+            fine = base._replace(link=tail.link)
+        else:
+            fine = _standardized(base._replace(link=plain.link), rest)
+            fine = _evened(_curved(fine, rest), column, rest)
     return Maps(plain, smooth, fine, tail)
 
 
@@ -169,7 +173,7 @@ def _standardized(mapping: NumberMap, column: Values) -> NumberMap:
 def _curved(plain: NumberMap, column: Values) -> NumberMap:
     """Return the asinh map of highest Gaussian likelihood, if BIC approves of it."""
     n_rows, (_, shift, unit) = column.counts.sum(), plain.link
-    if len(column.values) < 4:
+    if len(column.values) < _LEAST_VALUES:
         return plain
     opened = plain._replace(centre=0.0, spread=1.0).smooth(column.values)[0]
     ranked = Values(opened, column.counts)
@@ -205,7 +209,7 @@ def _is_rating(counts: FloatArray) -> bool:
     Its cell would be too wide for the density at the middle to tell its mass.
     """
     is_few = 3 <= len(counts) <= _MOST_GRADES
-    return bool(is_few and counts.min() > 1.5 and counts.max() < 0.499 * counts.sum())
+    return bool(is_few and counts.min() > REPEATS and counts.max() < 0.499 * counts.sum())
 
 
 def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
@@ -215,9 +219,8 @@ def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
     """
     (values, counts), half = rest, plain.cell / 2
     plain = plain._replace(ends=EVERYWHERE, softness=0.0)  # they would skew a cell
-    edges = plain.smooth(np.column_stack([values - 0.9 * half, values + half]).ravel())[
-        0
-    ]
+    cells = np.column_stack([values - _INSET * half, values + half])
+    edges = plain.smooth(cells.ravel())[0]
     touches = np.append(False, np.diff(values) < 1.5 * plain.cell)
     sizes = np.column_stack([_EMPTY_BLOCK * ~touches, counts]).ravel()
     sizes[0] = 0
@@ -241,38 +244,19 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
 
     Its knots are the edges of the best histogram of the values' blurred ranks.
     """
-    values, counts = rest
-    if len(values) < 4 or smooth.is_discrete:
+    if len(rest.values) < _LEAST_VALUES:
         return smooth
-    ranks, half = np.append(0, counts.cumsum()), smooth.cell / 2
-    middles = values[:-1] / 2 + values[1:] / 2
-    lower = np.maximum(values - half, np.append(values[0] - 0.9 * half, middles))
-    upper = np.minimum(values + half, np.append(middles, values[-1] + 0.9 * half))
-    # Any value may end a block. A repeated one may be a block of its own.
-    used = np.unique(ranks[1:-1].searchsorted(np.linspace(0, ranks[-1], _MOST_EDGES)))
-    if len(values) <= _MOST_EDGES:
-        used = np.arange(len(values))
-    starts = np.union1d(0, used[counts[used] > 1.5])
-    edges = smooth.smooth(np.append(lower[starts], upper[used]))[0]
-    ranks = np.append(ranks[starts], ranks[used + 1])
-    order = np.lexsort((edges, ranks))
-    order = order[np.diff(edges[order], append=np.inf) > 1e-9]
-    edges, ranks = edges[order], ranks[order]
+    edges, ranks = _possible_edges(smooth, rest)
     if len(edges) < 3:
         return smooth
-
-    y, log_slopes = smooth.smooth(values)
-    width = _FINEST_SHAPE
-    grid = np.arange(edges[0] - 5 * width, edges[-1] + 5 * width, width / 8)
-    grid = grid if len(grid) < 2**14 else np.linspace(grid[0], grid[-1], 2**14)
-    blurred = gaussian_filter1d(np.histogram(y, grid, weights=counts)[0], 8)
-    blurred = np.append(0, np.cumsum(blurred / blurred.sum() + 1e-12))
+    y, log_slopes = smooth.smooth(rest.values)
+    grid, blurred = _blurred_cdf(y, rest.counts, edges[0], edges[-1])
     places = np.interp(edges, grid, blurred)
-    knots = edges[best_edges(places, ranks, _EMPTY_BLOCK, _KNOT_PENALTY)]
+    knots = edges[_significant_edges(places, ranks)]
     # Where the column ends abruptly, more knots spread its last rows out into a tail.
     for end, inward, spill in (0, 1, places[0]), (-1, -1, 1 - places[-1]):
         # A knot within a wide cell would make the slope at its middle untypical.
-        is_fine = half * np.exp(log_slopes[end]) < _SPILL_KNOTS[0]
+        is_fine = smooth.cell / 2 * np.exp(log_slopes[end]) < _SPILL_KNOTS[0]
         if is_fine and spill * ranks[-1] > _LEAST_SPILL:
             marks = edges[end] + inward * _SPILL_KNOTS
             room = np.abs(marks[:, None] - knots).min(axis=1)
@@ -282,9 +266,54 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
         return smooth
     ranks = np.interp(knots, edges, ranks) + _EMPTY_BLOCK * (1 + np.arange(len(knots)))
     blocks = knots.searchsorted(y)
-    is_heap = (np.bincount(blocks)[blocks] == 1) & (counts > 1.5) & (half > 0)
+    is_alone = np.bincount(blocks)[blocks] == 1
+    is_heap = is_alone & (rest.counts > REPEATS) & (smooth.cell > 0)
     return smooth._replace(
         knots=knots,
         targets=np.interp(ranks / (ranks[-1] + _EMPTY_BLOCK), blurred, grid),
         heaps=column.values[_others(smooth, column)][is_heap],
     )
+
+
+def _possible_edges(smooth: NumberMap, rest: Values) -> tuple[FloatArray, FloatArray]:
+    """Return the mapped places where a block may end, and the rows below each.
+
+    Any value may end a block. A repeated one may be a block of its own.
+    """
+    (values, counts), half = rest, smooth.cell / 2
+    ranks, middles = np.append(0, counts.cumsum()), values[:-1] / 2 + values[1:] / 2
+    lower = np.maximum(values - half, np.append(values[0] - _INSET * half, middles))
+    upper = np.minimum(values + half, np.append(middles, values[-1] + _INSET * half))
+    used = np.arange(len(values))
+    if len(values) > _MOST_EDGES:
+        marks = np.linspace(0, ranks[-1], _MOST_EDGES)
+        used = np.unique(ranks[1:-1].searchsorted(marks))
+    starts = np.union1d(0, used[counts[used] > REPEATS])
+    edges = smooth.smooth(np.append(lower[starts], upper[used]))[0]
+    ranks = np.append(ranks[starts], ranks[used + 1])
+    order = np.lexsort((edges, ranks))
+    order = order[np.diff(edges[order], append=np.inf) > 1e-9]  # else they coincide
+    return edges[order], ranks[order]
+
+
+def _blurred_cdf(
+    y: FloatArray, counts: FloatArray, low: float, high: float
+) -> tuple[FloatArray, FloatArray]:
+    """Return a grid, and on it the strictly rising cdf of values plus Gaussian noise."""
+    margin, step = 5 * _FINEST_SHAPE, _FINEST_SHAPE / _BLUR_STEPS
+    grid = np.arange(low - margin, high + margin, step)
+    if len(grid) > _MOST_STEPS:
+        grid = np.linspace(grid[0], grid[-1], _MOST_STEPS)
+    masses = gaussian_filter1d(np.histogram(y, grid, weights=counts)[0], _BLUR_STEPS)
+    return grid, np.append(0, np.cumsum(masses / masses.sum() + 1e-12))
+
+
+def _significant_edges(places: FloatArray, ranks: FloatArray) -> IndexArray:
+    """Return the edges of the best histogram, without those that are likely chance.
+
+    The rarer edges are among the places, the longer the odds that each must beat.
+    """
+    found = best_edges(places, ranks, _EMPTY_BLOCK, _KNOT_PENALTY)
+    odds = math.log(len(places) / max(len(found) - 2, 1))
+    penalty = max(odds, _KNOT_PENALTY)
+    return found[best_edges(places[found], ranks[found], _EMPTY_BLOCK, penalty)]
