@@ -44,7 +44,9 @@ _HEAPED = 0.25
 # tail. It gets knots at these distances, in standard deviations.
 _LEAST_SPILL, _SPILL_KNOTS = 8.0, np.array([0.015, 0.05, 0.15, 0.4])
 _LEAST_VALUES = 4  # to bend a map
-_INSET = 0.9  # of half a cell; an end of a block stays off a bound, and off the next cell
+_INSET = (
+    0.9  # of half a cell; an end of a block stays off a bound, and off the next cell
+)
 REPEATS = 1.5  # a value with more rows than this was seen twice
 _MOST_GRADES = 12  # values of a rating scale
 _MOST_EDGES = 4096  # the search for knots is quadratic in them
@@ -209,7 +211,9 @@ def _is_rating(counts: FloatArray) -> bool:
     Its cell would be too wide for the density at the middle to tell its mass.
     """
     is_few = 3 <= len(counts) <= _MOST_GRADES
-    return bool(is_few and counts.min() > REPEATS and counts.max() < 0.499 * counts.sum())
+    return bool(
+        is_few and counts.min() > REPEATS and counts.max() < 0.499 * counts.sum()
+    )
 
 
 def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
@@ -299,7 +303,7 @@ def _possible_edges(smooth: NumberMap, rest: Values) -> tuple[FloatArray, FloatA
 def _blurred_cdf(
     y: FloatArray, counts: FloatArray, low: float, high: float
 ) -> tuple[FloatArray, FloatArray]:
-    """Return a grid, and on it the strictly rising cdf of values plus Gaussian noise."""
+    """Return a grid, and on it the strictly rising cdf of the values plus noise."""
     margin, step = 5 * _FINEST_SHAPE, _FINEST_SHAPE / _BLUR_STEPS
     grid = np.arange(low - margin, high + margin, step)
     if len(grid) > _MOST_STEPS:
