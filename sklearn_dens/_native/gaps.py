@@ -16,7 +16,7 @@ MEMBERS = 8  # as in gaps.pyx
 _BLOCK = 16  # as in lane_algebra.pxd
 _ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
 _LONGEST_CHUNK = 1e8  # nanoseconds
-_MOST_BYTES_HELD = 16e6
+_MOST_BYTES_HELD, _MOST_CHUNKS_HELD = 16e6, 256
 
 
 class MixtureLoops:
@@ -106,9 +106,9 @@ class MixtureLoops:
 
         # Each chunk returns its own sums, so only a wave of chunks is held at once.
         cost = 2 * self._row_cost(X)
-        chunk = int(np.clip(_LONGEST_CHUNK / cost, _BLOCK, _ROWS_PER_SUM))
-        n_chunks = _MOST_BYTES_HELD / (8 * self._components.n_sums)
-        wave = chunk * int(np.clip(n_chunks, 2, 256))
+        chunk = min(max(int(_LONGEST_CHUNK / cost), _BLOCK), _ROWS_PER_SUM)
+        n_chunks = int(_MOST_BYTES_HELD / (8 * self._components.n_sums))
+        wave = chunk * min(max(n_chunks, 2), _MOST_CHUNKS_HELD)
         sums = np.zeros(self._components.n_sums)
         for start in range(0, len(X), wave):
             n_rows = min(wave, len(X) - start)
@@ -145,23 +145,15 @@ class MixtureLoops:
         return np.ascontiguousarray(X)
 
     def _row_cost(self, X: FloatArray) -> float:
+        """Return the nanoseconds that a row takes, judging its gaps by a few rows."""
         n_components, d = self._shape
         cost = 4.0 + X.shape[1]
         if not self._diagonal:
-            n_gaps = np.isnan(X[:: 1 + len(X) // 64, :d]).sum(axis=1)
-            cost += 0.1 * d * d + (n_gaps**2 @ (1 + 0.1 * n_gaps)) / max(len(n_gaps), 1)
+            cost += 0.1 * d * d
+            if (gaps := np.isnan(X[:: 1 + len(X) // 64, :d])).any():
+                n_gaps = gaps.sum(axis=1)
+                cost += n_gaps**2 @ (1 + 0.1 * n_gaps) / len(n_gaps)
         return 10 + cost * -(-n_components // MEMBERS)
-
-
-def log_mixture_density(
-    X: FloatArray,
-    log_constants: FloatArray,
-    means: FloatArray,
-    whitening: FloatArray,
-    workers: Workers,
-) -> FloatArray:
-    """Return the log density of each row's observed cells: maybe -inf, never NaN."""
-    return MixtureLoops(log_constants, means, whitening).log_density(X, workers)
 
 
 def responsibilities(

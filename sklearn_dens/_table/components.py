@@ -7,15 +7,14 @@ member, which is what lets a few hundred rows support dozens of them.
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 
 import numpy as np
 
 from .._data.resolution import CELL_DEVIATION
-from .._mixture.objective import PSEUDO_COUNT, Parameters, counts_of, log_shares
+from .._mixture.objective import PSEUDO_COUNT, Parameters, log_shares
 from .._native.bessel import solve_concentration
-from .._native.gaps import MEMBERS
+from .._native.gaps import MEMBERS, MixtureLoops
 from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers
 from .._typing import FloatArray
@@ -36,6 +35,10 @@ _ANGLE_PRIOR = 2.0
 # meet stays unlikely. The rest is the table of all the rows.
 _POOLING = (0.2, 100.0)
 _LOCAL_SHARE = 0.9
+_TRACE = 1e-9  # of a row, so that an empty component divides by no zero
+
+# Each component's moments of (1, whitened numbers), and its sums for the other terms.
+Sums = tuple[FloatArray, FloatArray]
 
 
 class TableComponents:
@@ -46,34 +49,32 @@ class TableComponents:
     view : View
     resolution : sequence of float
         That of each column.
-
-    Attributes
-    ----------
-    shrinkage : float
+    shrinkage : float, default=0
         The share that is taken off the correlations of each component's own rows.
     """
 
-    def __init__(self, view: View, resolution: Sequence[float]) -> None:
-        self.view, self.shrinkage, d = view, 0.0, len(view.numbers)
-        self.shape_prior = d / 2 + 2
-        self.widths = [j for j in view.numbers if view.maps[j].cell]
-        self._rounded = [view.numbers.index(j) for j in self.widths]
-        self._has_noise = np.array([view.has_atoms(j) for j in self.widths], bool)
+    def __init__(
+        self, view: View, resolution: Sequence[float], shrinkage: float = 0.0
+    ) -> None:
+        self.view, d = view, len(view.numbers)
+        self._kept = 1 - shrinkage * (1 - np.eye(d))
+        self._shape_prior = d / 2 + 2  # rows
+        self._widths = [j for j in view.numbers if view.maps[j].cell]
+        self._rounded = [view.numbers.index(j) for j in self._widths]
+        is_noisy = np.array([view.has_atoms(j) for j in self._widths])
+        self._noise_shares = is_noisy * CELL_DEVIATION**2
         self._firsts = np.array([place.start for place in view.levels.values()], int)
         self._sizes = np.diff(self._firsts, append=view.n_levels)
         steps = np.take(resolution, view.angles) * FULL_TURN / view.periods
         least = np.maximum(_LEAST_DEVIATION * steps, _MOST_CONCENTRATION**-0.5)
         self._caps = least**-2.0
 
-    def shrunk(self, shrinkage: float) -> TableComponents:
-        """Return the same family, with another `shrinkage`."""
-        family = copy.copy(self)
-        family.shrinkage = shrinkage
-        return family
-
     def encode(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the rows that the other methods take, and their log Jacobians."""
-        return self.view.encode(X, self.widths)
+        return self.view.encode(X, self._widths)
+
+    def _loops(self, parameters: Parameters) -> MixtureLoops:
+        return self.view.loops(parameters, len(self._widths))
 
     def neutral(self) -> Parameters:
         """Return one component a member, which knows nothing but the maps."""
@@ -95,9 +96,7 @@ class TableComponents:
         d, n_angles = len(self.view.numbers), len(self.view.angles)
         n_coarser = len(coarser["log_weights"])
         shares: FloatArray = np.empty((len(seeds), n_coarser))
-        self.view.loops(coarser, len(self.widths)).log_density(
-            seeds, Workers(1), shares
-        )
+        self._loops(coarser).log_density(seeds, Workers(1), shares)
         # Each seed's responsibilities, among the components of its own member.
         shares = shares.reshape(-1, MEMBERS, n_coarser // MEMBERS, MEMBERS)
         shares = np.einsum("kmjm->mkj", shares) + 1e-300
@@ -111,7 +110,10 @@ class TableComponents:
         root, whitening = cholesky_and_inverse(local(covariances))
         y, parents = seeds[:, :d], local(coarser["tables"])
         cos, sin = (seeds[:, d + i : d + 3 * n_angles : 3] for i in (0, 1))
-        n_features = 3 * n_angles + len(self.widths)
+        kappa = (1 + local(coarser["concentrations"])) * np.hypot(
+            sin, cos
+        )  # 0 at a gap
+        n_features = 3 * n_angles + len(self._widths)
         tables = np.pad(parents, ((0, 0), (0, 1)))  # the last level takes the gaps
         own = seeds[:, d + n_features :].astype(np.intp) - n_features
         tables[np.arange(len(seeds))[:, None], own] += 1
@@ -122,8 +124,7 @@ class TableComponents:
             "whitening": whitening,
             "noise": local(coarser["noise"]),
             "directions": np.arctan2(sin, cos),
-            "concentrations": (1 + local(coarser["concentrations"]))
-            * np.hypot(sin, cos),
+            "concentrations": kappa,
             "tables": tables[:, :-1] / self._totals(tables[:, :-1]),
             "parents": parents,
         }
@@ -132,9 +133,8 @@ class TableComponents:
         self, parameters: Parameters, X: FloatArray, workers: Workers
     ) -> FloatArray:
         """Return each member's log density of each row."""
-        loops = self.view.loops(parameters, len(self.widths))
         totals = _by_member(np.exp(parameters["log_weights"])).sum(axis=0)
-        return loops.member_log_densities(X, workers) - np.log(totals)
+        return self._loops(parameters).member_log_densities(X, workers) - np.log(totals)
 
     def statistics(
         self,
@@ -142,65 +142,60 @@ class TableComponents:
         X: FloatArray,
         weights: FloatArray,
         workers: Workers,
-    ) -> FloatArray:
+    ) -> Sums:
         """Return each component's sums; `weights` has a column for each member."""
-        loops = self.view.loops(parameters, len(self.widths))
-        _, moments, others = loops.statistics(X, weights, workers)
-        return np.hstack([moments.reshape(len(others), -1), others[:, :-1]])
+        return self._loops(parameters).statistics(X, weights, workers)[1:]
 
-    def maximize(self, parameters: Parameters, sums: FloatArray) -> Parameters:
+    def maximize(self, parameters: Parameters, sums: Sums) -> Parameters:
         """Return the parameters that the `statistics` and the priors favour."""
-        d = len(self.view.numbers)
-        ends = np.cumsum([(d + 1) ** 2, 3 * len(self.view.angles), len(self.widths)])
-        moments, angles, widths, counts = np.split(sums, ends, axis=1)
-        found = parameters | {"log_weights": log_shares(counts_of(sums) + PSEUDO_COUNT)}
-        if d:
-            moments = moments.reshape(-1, d + 1, d + 1)
-            found |= self._gaussians(parameters, moments, widths)
-        if angles.size:
-            found |= self._von_mises(angles)
-        if counts.size:
-            found["tables"] = self._tables(counts, parameters.get("parents"))
-        return found
+        (moments, others), first = sums, 3 * len(self.view.angles)
+        last = first + len(self._widths)
+        found = {"log_weights": log_shares(moments[:, 0, 0] + PSEUDO_COUNT)}
+        if self.view.numbers:
+            found |= self._gaussians(parameters, moments, others[:, first:last])
+        if self.view.angles:
+            found |= self._von_mises(others[:, :first])
+        if self.view.levels:  # the last sum is that of the gaps
+            found["tables"] = self._tables(
+                others[:, last:-1], parameters.get("parents")
+            )
+        return parameters | found
 
     def _gaussians(
         self, parameters: Parameters, moments: FloatArray, widths: FloatArray
     ) -> Parameters:
         root, whitening = parameters["root"], parameters["whitening"]
-        n, d = moments[:, :1, :1] + 1e-9, root.shape[1]
+        n = moments[:, :1, :1] + _TRACE
         shift = moments[:, 1:, :1] / n
+        means = parameters["means"] + (root @ shift)[..., 0]
         scatter = moments[:, 1:, 1:] - shift * moments[:, :1, 1:]
-        scatter = _by_member(root @ scatter @ root.swapaxes(1, 2))
-        scatter *= 1 - self.shrinkage * (1 - np.eye(d))
+        scatter = _by_member(root @ scatter @ root.swapaxes(1, 2) * self._kept)
         rows = _by_member(n)
         if len(rows) == 1:
-            target = (scatter + 1e-9 * np.eye(d)) / rows
+            target = (scatter + _TRACE * np.eye(root.shape[1])) / rows
         else:
             target = self._target(scatter, rows, whitening)
         # The mean has used up one row, or most of what there is.
-        total = np.maximum(rows - 1, 0.3 * rows) + self.shape_prior
-        covariances = ((scatter + self.shape_prior * target) / total).reshape(
-            root.shape
-        )
+        total = np.maximum(rows - 1, 0.3 * rows) + self._shape_prior
+        covariances = (scatter + self._shape_prior * target) / total
+        factors = self._factor(covariances.reshape(root.shape), widths / n[:, 0])
+        return {"means": means, **factors}
+
+    def _factor(self, covariances: FloatArray, squares: FloatArray) -> Parameters:
+        """Factor covariances, once they are wide enough for their cells' `squares`."""
         variances = np.einsum("kii->ki", covariances)
         variances += 1e-10 * variances + 1e-24  # for collinear and constant columns
-        means = parameters["means"] + (root @ shift)[..., 0]
         root, whitening = cholesky_and_inverse(covariances)
-        noise = np.zeros(means.shape)
-        if self.widths:
-            noise[:, self._rounded] = (
-                self._has_noise * CELL_DEVIATION**2 * widths / n[:, 0]
-            )
+        noise = np.zeros(variances.shape)
+        if self._widths:
+            noise[:, self._rounded] = self._noise_shares * squares
             given_others = 1 / np.einsum("kij,kij->kj", whitening, whitening)
-            lack = (
-                _LEAST_DEVIATION**2 * widths / n[:, 0] - given_others[:, self._rounded]
-            )
-            if (narrow := lack.max(axis=1) > 0).any():
+            lack = _LEAST_DEVIATION**2 * squares - given_others[:, self._rounded]
+            if (narrow := (lack > 0).any(axis=1)).any():
                 variances[:, self._rounded] += np.maximum(lack, 0)
-                root[narrow], whitening[narrow] = cholesky_and_inverse(
-                    covariances[narrow]
-                )
-        return {"means": means, "root": root, "whitening": whitening, "noise": noise}
+                widened = covariances[narrow]
+                root[narrow], whitening[narrow] = cholesky_and_inverse(widened)
+        return {"root": root, "whitening": whitening, "noise": noise}
 
     def _target(
         self, scatter: FloatArray, rows: FloatArray, whitening: FloatArray
@@ -210,9 +205,9 @@ class TableComponents:
         Its shape is the harmonic mean of the member's covariances, which a few broad
         components of outliers do not inflate. Its size is mostly the component's own.
         """
-        trust = rows / (rows + self.shape_prior)
+        trust = rows / (rows + self._shape_prior)
         precisions = _by_member(whitening.swapaxes(1, 2) @ whitening)
-        precision = np.sum(trust * precisions, axis=0) / trust.sum(axis=0)
+        precision = (trust * precisions).sum(axis=0) / trust.sum(axis=0)
         inverse_root = cholesky_and_inverse(precision)[1]
         shape = inverse_root.swapaxes(1, 2) @ inverse_root
         size = np.einsum("kmij,mij->km", scatter, precision) / len(shape[0])
@@ -247,14 +242,14 @@ class TableComponents:
         counts = _by_member(counts)
         usual = counts.sum(axis=0) + _LEVEL_PRIOR
         usual /= self._totals(usual)
-        rows = np.add.reduceat(counts, self._firsts, axis=-1) + 1e-9
+        rows = np.add.reduceat(counts, self._firsts, axis=-1) + _TRACE
         expected = rows.repeat(self._sizes, axis=-1) * usual
-        terms = np.sum((counts - expected) ** 2 / expected, axis=0)
+        terms = ((counts - expected) ** 2 / expected).sum(axis=0)
         chi_square = np.add.reduceat(terms, self._firsts, axis=-1)
         excess = chi_square - (self._sizes - 1) * (len(counts) - 1)
         excess /= np.maximum(np.minimum(self._sizes, len(counts)) - 1, 1)
-        strength = (rows.sum(axis=0) - len(counts)) / np.maximum(excess, 1e-9) - 1
-        strength = np.clip(strength, *_POOLING).repeat(self._sizes, axis=-1)
+        strength = (rows.sum(axis=0) - len(counts)) / np.maximum(excess, _TRACE) - 1
+        strength = strength.clip(*_POOLING).repeat(self._sizes, axis=-1)
         if parents is not None:
             usual = usual + _LOCAL_SHARE * (_by_member(parents) - usual)
         tables = (counts + strength * usual).reshape(-1, counts.shape[-1])

@@ -21,20 +21,17 @@ from .._mixture.objective import Parameters
 from .._native.gaps import MEMBERS
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray
-from ..distributions._table_view import PARAMETERS, View, ViewMixture
-from .components import TableComponents
+from ..distributions._table_view import BLOCK_VALUES, PARAMETERS, View, ViewMixture
+from .components import Sums, TableComponents
 from .margins import Margins
 
 _SIZES = (2, 4, 8, 16, 32, 64, 128)
 _ROWS_FOR_A_COMPONENT = 12  # with fewer, draws lie too near the training rows
+_ROOT_RULE = 1.5  # the most components, over the square root of the rows
 _MOST_PARAMETERS = 1.3e6  # of one candidate, for the sake of memory
 _MOST_WORK = 2e5  # multiplications for a row and a member, for the sake of time
-_SHRINKAGES = (
-    0.02,
-    0.15,
-    0.5,
-    0.9,
-)  # of correlations; tried in turn, after almost none
+# Of correlations. They are tried in turn, after almost none, each for a few more steps.
+_SHRINKAGES, _STEPS_TO_SHRINK = (0.02, 0.15, 0.5, 0.9), 3
 # Stopping early costs the quality tables 0.003 nats a column against 20 steps.
 _STEPS = 12
 # Only the last step sees every row; before it the rows halve, down to these.
@@ -42,8 +39,8 @@ _ROWS_PER_COMPONENT, _LEAST_ROWS = 32, 512
 _WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain less
 # From this size on, a view goes on only if it has this share among those that do.
 _COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
-_STACKING_STEPS = 60
-_LEAST_WEIGHT = 0.02
+# Candidates of less than this weight are dropped, some steps before stacking ends.
+_LEAST_WEIGHT, _STEPS_TO_DROP, _STACKING_STEPS = 0.02, 50, 60
 _MOST_NOISE = 0.9  # as a share of the variance in any direction
 _TAIL_DEVIATION = 1.1  # after asinh: about 1% of the tail lies beyond 8 deviations
 
@@ -68,11 +65,9 @@ class Folds:
         order = rng.permutation(len(X))
         X, weights, recurs = X[order], weights[order, None], recurs[order]
         shares = np.eye(MEMBERS)[np.arange(len(X)) % MEMBERS]
-        n_copies = np.maximum(weights[recurs].round(), 1)
-        dealt = rng.multinomial(
-            n_copies[:, 0].astype(np.int64), [1 / MEMBERS] * MEMBERS
-        )
-        shares[recurs] = dealt / n_copies
+        n_copies = np.maximum(weights[recurs].round(), 1).astype(np.int64)
+        chances = np.full(MEMBERS, 1 / MEMBERS)
+        shares[recurs] = rng.multinomial(n_copies[:, 0], chances) / n_copies
         # Rows with the same gaps share work if they are next to each other.
         runs = np.arange(len(X)) // _LEAST_ROWS
         order = np.lexsort([*np.packbits(np.isnan(X), axis=1).T, runs])
@@ -91,29 +86,41 @@ class Candidate:
 
 
 class _Ladder:
-    """The candidates of one view, each larger than the last."""
+    """The candidates of one view, each larger than the last.
 
-    def __init__(self, family: TableComponents, folds: Folds, workers: Workers) -> None:
-        self._family, self._folds, self._workers = family, folds, workers
-        self._rows, self._offset = family.encode(folds.X)
-        self._margins = Margins(family.view, self._rows)
-        self._n_gaps = np.isnan(self._rows[:, : len(family.view.numbers)]).sum(axis=1)
+    Attributes
+    ----------
+    candidates : list of Candidate
+        At first, single Gaussians.
+    blend : ndarray
+        The held-out scores of a mixture of them, in which the last weighs half.
+    """
+
+    def __init__(
+        self, view: View, resolution: Sequence[float], folds: Folds, workers: Workers
+    ) -> None:
+        self._view, self._folds, self._workers = view, folds, workers
+        self._rows, self._offset = TableComponents(view, resolution).encode(folds.X)
+        self._margins = Margins(view, self._rows)
+        self._n_gaps = np.isnan(self._rows[:, : len(view.numbers)]).sum(axis=1)
         self._entries = folds.held.nonzero()
         self._shares = folds.held[self._entries] / folds.held.sum()
-        self.candidates: list[Candidate] = []
-        self.progress: list[float] = []
+        first = self._fit_one_component(resolution)
+        self.candidates, self.blend = [first], first.scores
+        self._progress = [self._mean(first.scores)]
 
-    def fit_one_component(self) -> None:
-        """Fit single Gaussians, and keep the shrinkage that does best."""
-        n_steps, best = _STEPS if self._n_gaps.any() else 1, self._family.neutral()
-        for shrinkage in (0.01 / self._folds.held.sum(), *_SHRINKAGES):
-            family = self._family.shrunk(shrinkage)
-            found = self._climb(family, best, n_steps)
-            if self.candidates and self._mean(found.scores) <= self.progress[0]:
+    def _fit_one_component(self, resolution: Sequence[float]) -> Candidate:
+        """Return single Gaussians, with the shrinkage that does best."""
+        n_steps = _STEPS if self._n_gaps.any() else 1
+        family = TableComponents(self._view, resolution, 0.01 / self._folds.held.sum())
+        best = self._climb(family, family.neutral(), n_steps)
+        for shrinkage in _SHRINKAGES:
+            family = TableComponents(self._view, resolution, shrinkage)
+            found = self._climb(family, best.parameters, min(n_steps, _STEPS_TO_SHRINK))
+            if self._mean(found.scores) <= self._mean(best.scores):
                 break
-            self.candidates, self.progress = [found], [self._mean(found.scores)]
-            best, n_steps = found.parameters, min(n_steps, 3)
-        self._family, self.blend = self.candidates[0].family, self.candidates[0].scores
+            best = found
+        return best
 
     def fit_size(self, size: int, rng: np.random.Generator) -> None:
         """Start each component at a row that its member fits."""
@@ -121,27 +128,27 @@ class _Ladder:
         with np.errstate(divide="ignore"):
             clocks = rng.exponential(size=self._folds.fitted.shape) / self._folds.fitted
         chosen = np.sort(clocks.argpartition(size - 1, axis=0)[:size], axis=0)
-        seeds = _aligned(self._rows[chosen], len(self._family.view.numbers))
-        start = self._family.start_at(seeds, self.candidates[-1].parameters)
-        self.candidates.append(self._climb(self._family, start, _STEPS))
+        seeds = _aligned(self._rows[chosen], len(self._view.numbers))
+        last = self.candidates[-1]
+        start = last.family.start_at(seeds, last.parameters)
+        self.candidates.append(self._climb(last.family, start, _STEPS))
         self.blend = np.logaddexp(self.blend, self.candidates[-1].scores) - math.log(2)
-        self.progress.append(max(self._mean(self.blend), self.progress[-1]))
+        self._progress.append(max(self._mean(self.blend), self._progress[-1]))
 
     def is_gaining(self) -> bool:
         """Return whether the last two sizes were worth fitting."""
-        return len(self.progress) < 3 or (
-            self.progress[-1] - self.progress[-3] > _WORTHWHILE_GAIN
-        )
+        scores = self._progress
+        return len(scores) < 3 or scores[-1] - scores[-3] > _WORTHWHILE_GAIN
 
     def can_hold(self, size: int) -> bool:
         """Return whether the rows, memory and time allow this many components."""
-        view, n_rows = self._family.view, self._folds.held.sum()
-        n_parameters = MEMBERS * size * (len(view.numbers) ** 2 + view.n_levels)
-        most = min(
-            n_rows / _ROWS_FOR_A_COMPONENT, 1.5 * math.sqrt(n_rows), len(self._rows)
+        n_rows, n_entries = self._folds.held.sum(), len(self._view.numbers) ** 2
+        most = min(n_rows / _ROWS_FOR_A_COMPONENT, _ROOT_RULE * math.sqrt(n_rows))
+        return (
+            size <= min(most, len(self._rows))
+            and MEMBERS * size * (n_entries + self._view.n_levels) <= _MOST_PARAMETERS
+            and size * (n_entries + np.mean(self._n_gaps**3) / 2) <= _MOST_WORK
         )
-        work = size * (len(view.numbers) ** 2 + np.mean(self._n_gaps**3) / 2)
-        return size <= most and n_parameters <= _MOST_PARAMETERS and work <= _MOST_WORK
 
     def _mean(self, scores: FloatArray) -> float:
         return float(np.einsum("i,i", self._shares, scores))
@@ -183,7 +190,6 @@ def search(
 ) -> list[Candidate]:
     """Return the candidates that earn a weight. The weights sum to 1."""
     quiet = workers.silent()
-    ladders = [_Ladder(TableComponents(v, resolution), folds, quiet) for v in views]
     entries = folds.held.nonzero()
     floor = tail.log_density(folds.X, quiet)[entries[0]]
 
@@ -191,10 +197,8 @@ def search(
         return stack(np.array(scores), floor, folds.held[entries])
 
     with workers.progress("Fitting mixtures") as bar, quiet.held():
-        for ladder in ladders:
-            ladder.fit_one_component()
-            bar.update()
-        active = ladders
+        active = ladders = [_Ladder(view, resolution, folds, quiet) for view in views]
+        bar.update(len(ladders))
         for size in _SIZES:
             active = [
                 each for each in active if each.can_hold(size) and each.is_gaining()
@@ -222,7 +226,7 @@ def stack(scores: FloatArray, floor: FloatArray, counts: FloatArray) -> FloatArr
     for step in range(_STACKING_STEPS):
         totals = np.einsum("k,ki->i", weights, densities) + floor
         weights *= np.einsum("ki,i->k", densities, counts / totals) + 1e-300
-        if step == _STACKING_STEPS - 10:  # the last steps share out what is dropped
+        if step == _STEPS_TO_DROP:
             weights[weights < _LEAST_WEIGHT * weights.sum()] = 0
         weights /= weights.sum()
     return weights
@@ -248,10 +252,10 @@ def _sums(
     prepare: Callable[[Batch], tuple[FloatArray, FloatArray]],
     workers: Workers,
     batch: Batch,
-) -> list[FloatArray]:
+) -> list[Sums]:
     X, weights = prepare(batch)
-    totals = [np.zeros(())] * len(candidates)
-    for block in blocks(len(X), X.shape[1] + MEMBERS, 2**20):
+    totals = [(np.zeros(()), np.zeros(()))] * len(candidates)
+    for block in blocks(len(X), X.shape[1] + MEMBERS, BLOCK_VALUES):
         shares = weights[block, None].repeat(MEMBERS, axis=1)
         parts = [
             each.family.statistics(
@@ -263,8 +267,8 @@ def _sums(
     return totals
 
 
-def _add(first: list[FloatArray], second: list[FloatArray]) -> list[FloatArray]:
-    return [a + b for a, b in zip(first, second, strict=True)]
+def _add(first: list[Sums], second: list[Sums]) -> list[Sums]:
+    return [(a[0] + b[0], a[1] + b[1]) for a, b in zip(first, second, strict=True)]
 
 
 def tail_of(view: View, resolution: Sequence[float], weight: float) -> ViewMixture:

@@ -22,7 +22,7 @@ from .._data.schema import check_resolution
 from .._data.source import Batch, Source
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_indices
-from ..distributions._table_columns import Column
+from ..distributions._table_columns import EVERYWHERE, Column
 from .description import Description, Given, check_levels
 from .fit import fit_table
 from .frames import as_times, build_table, label_kinds, split_table
@@ -91,8 +91,8 @@ class TableDensity(DensityEstimator):
 
     Draws stay within declared bounds, and within those that the data suggest: 0 if
     nothing is negative, 1 for shares, and a least or greatest value that repeats.
-    Only beyond declared bounds is the density 0. Beyond the others it may hold a
-    percent or two of its mass, which draws and quantiles fold back.
+    Only beyond declared bounds is the density 0. Beyond the others lies about one
+    row's worth of mass, so that a new extreme scores finitely.
 
     References
     ----------
@@ -168,10 +168,8 @@ class TableDensity(DensityEstimator):
             if not reset and self.feature_kinds_in_ and np.isnan(rows[:, j]).all():
                 kind = self.feature_kinds_in_[j]
             kinds.append(kind)
-        has_times = {*kinds} != {"number"}
-        self._match_columns(
-            X, table._replace(kinds=(*kinds,) if has_times else None), reset
-        )
+        times = None if set(kinds) == {"number"} else tuple(kinds)
+        self._match_columns(X, table._replace(kinds=times), reset)
         self._refuse_gaps(rows, table)
         return rows
 
@@ -186,7 +184,8 @@ class TableDensity(DensityEstimator):
         for j, inferred in enumerate(label_kinds(cells, table.values)):
             name, step, labels = table.name_of(j), steps[j], None
             declared = Declared.check(entries[j], name)
-            if is_inferred := declared[:3] == Declared()[:3] and inferred is not None:
+            is_open = declared.kind is None and declared.bounds == EVERYWHERE
+            if is_inferred := is_open and inferred is not None:
                 declared = declared._replace(kind=inferred)
             # Numbers in an array are their own codes, and so agree across partitions.
             if declared.kind in LABELS and not _is_numeric_array(table.values):
@@ -214,9 +213,8 @@ class TableDensity(DensityEstimator):
             )
         for j, kind in enumerate(self.feature_kinds_in_ or ()):
             if kind != "number" and given[j].declared.kind is None:
-                given[j] = given[j]._replace(
-                    declared=given[j].declared._replace(kind=kind)
-                )
+                declared = given[j].declared._replace(kind=kind)
+                given[j] = given[j]._replace(declared=declared)
         table = Description(source, given)
         keys = self._feature_names() or range(len(given))
         entries = (each.declared.entry() for each in table.columns)

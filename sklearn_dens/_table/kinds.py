@@ -22,6 +22,7 @@ LABELS = "categorical", "boolean"
 
 _REPEATED = 3  # an extreme value with this many rows is taken for a limit
 _ON_GRID = 0.99  # the share of the rows that a grid must hold
+_SLACK = 0.01  # of a step; a value so near a grid is on it
 _MOST_DECIMALS = 9
 # The cell of a repeated value that is on no grid, as a share of the usual small gap.
 _NARROW = 0.01
@@ -110,7 +111,7 @@ class Rounding(NamedTuple):
             with np.errstate(over="ignore", invalid="ignore"):
                 multiples = (values - origin) / step
                 whole = multiples.round()
-                fits = (np.abs(multiples - whole) < 0.01) & (np.abs(whole) < 1e12)
+                fits = (np.abs(multiples - whole) < _SLACK) & (np.abs(whole) < 1e12)
             if counts[fits].sum() >= _ON_GRID * counts.sum() and fits.sum() > 1:
                 step = np.ptp(values[fits]) / np.ptp(whole[fits])
                 return cls(float(step), origin, decimals)
@@ -127,13 +128,11 @@ class Rounding(NamedTuple):
         """Round values as the column was, and keep them within `reach`."""
         if self.step:
             low, high = (np.array(reach) - self.origin) / self.step
-            limits = np.ceil(low - 0.01), np.floor(high + 0.01)
+            limits = np.ceil(low - _SLACK), np.floor(high + _SLACK)
             x = np.clip(((x - self.origin) / self.step).round(), *limits)
             x = self.origin + self.step * x
-        return (
-            np.clip(x if self.decimals is None else x.round(self.decimals), *reach)
-            + 0.0
-        )
+        x = x if self.decimals is None else x.round(self.decimals)
+        return x.clip(*reach) + 0.0  # never -0
 
 
 def _decimals(values: FloatArray) -> int | None:
@@ -142,11 +141,9 @@ def _decimals(values: FloatArray) -> int | None:
         return None
     single = values.astype(np.float32)
     dtype = np.float32 if np.array_equal(single, values) else np.float64
+    parts = values[:: 1 + len(values) // 16], values  # a few rule most places out
     for decimals in range(_MOST_DECIMALS + 1):
-        if all(
-            np.array_equal(part.round(decimals).astype(dtype), part)
-            for part in (values[:: 1 + len(values) // 16], values)
-        ):
+        if all(np.array_equal(x.round(decimals).astype(dtype), x) for x in parts):
             return decimals
     return None
 

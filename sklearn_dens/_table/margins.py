@@ -113,15 +113,16 @@ class Margins:
         ratios = (masses / self._widths + _NEGLIGIBLE) / (
             slivers / (2 * _SLIVER) + _NEGLIGIBLE
         )
-        within = between(*self._limits, np.arange(len(shares)), scored)
+        low, high = self._limits
+        within = between(low, high, np.arange(len(shares)), scored)
         return np.log(ratios), 1 - within / shares.sum(axis=1)
 
 
 def _nodes(y: FloatArray, ends: FloatArray) -> FloatArray:
     """Return where to correct a column, whose mapped values are `y`."""
-    nodes, y = np.linspace(*ends.clip(-_SPAN, _SPAN), _N_STEPS + 1), y[~np.isnan(y)]
+    (low, high), y = ends.clip(-_SPAN, _SPAN), y[~np.isnan(y)]
     quantiles = np.quantile(y, _LEVELS, method="nearest") if len(y) else []
-    return np.union1d(nodes, quantiles)
+    return np.union1d(np.linspace(low, high, _N_STEPS + 1), quantiles)
 
 
 def _cells(view: View, j: int, nodes: FloatArray) -> FloatArray:

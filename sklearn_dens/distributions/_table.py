@@ -16,11 +16,12 @@ from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._base import Distribution
 from ._batches import Batch, choose, normalise
+from ._quadrature import Nodes, count_nodes
 from ._table_batches import AngleBatch, Atoms, LabelBatch, NumberBatch
 from ._table_columns import Column, NumberMap
-from ._table_view import View, ViewMixture
+from ._table_view import BLOCK_VALUES, View, ViewMixture
 
-_BLOCK_VALUES = 2**20
+_NO_MASS = 1e-12
 
 
 class TableMixture(Distribution):
@@ -101,11 +102,15 @@ class TableMixture(Distribution):
     def _support(self) -> FloatArray:
         return np.array([column.support for column in self._described], np.float64).T
 
+    @derived
+    def _heaped(self) -> list[Atoms]:
+        return [Atoms.of(self._parts, j) for j in range(self.n_features)]
+
     @property
     def _atoms(self) -> np.ndarray:
         return self._is_label | [
-            column.is_count or Atoms.of(self._parts, j).values.size > 0
-            for j, column in enumerate(self._described)
+            column.is_count or atoms.values.size > 0
+            for column, atoms in zip(self._described, self._heaped, strict=True)
         ]
 
     @property
@@ -143,7 +148,7 @@ class TableMixture(Distribution):
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         result, quiet = np.empty(len(X)), workers.silent()
         with workers.progress("Scoring", len(X)) as bar:
-            for rows in blocks(len(X), self.n_features + 8, _BLOCK_VALUES):
+            for rows in blocks(len(X), self.n_features + 8, BLOCK_VALUES):
                 logs = [part.log_density(X[rows], quiet) for part in self._parts]
                 result[rows] = np.logaddexp.reduce(logs)
                 bar.update(rows.stop - rows.start)
@@ -208,6 +213,14 @@ class TableMixture(Distribution):
     def _quantiles(self, q: FloatArray, workers: Workers) -> FloatArray:
         return self._only_column.quantile(q, np.zeros(len(q), np.intp))
 
+    @derived
+    def _nodes(self) -> Nodes:
+        if not self.is_discrete:
+            return super()._nodes
+        # The tail takes a million counts to vanish, and each costs every component.
+        ends = self._quantiles(np.array([_NO_MASS, 1 - _NO_MASS]), Workers())
+        return count_nodes(self._log_density_at, self._knots(), *ends)
+
     def _column_moments(self, j: int) -> tuple[float, float]:
         if self._is_label[j]:
             return np.nan, np.nan
@@ -229,8 +242,10 @@ class TableMixture(Distribution):
         points = super()._starts()[0]
         spread = np.median(np.abs(self._seeded_draws - points[0]), axis=0)
         is_free = np.tile(~self._is_label, (len(points), 1))
-        for j in range(self.n_features):  # a step off a point mass is always down
-            is_free[:, j] &= ~np.isin(points[:, j], Atoms.of(self._parts, j).values)
+        for j, atoms in enumerate(
+            self._heaped
+        ):  # a step off a point mass is always down
+            is_free[:, j] &= ~np.isin(points[:, j], atoms.values)
         return points, (0.1 * spread * is_free)[..., None] * np.eye(self.n_features)
 
     def _modes(self) -> FloatArray:
@@ -238,9 +253,7 @@ class TableMixture(Distribution):
         points = super()._modes().clip(*self._support)
         for j, column in enumerate(self._described):
             x = points[:, j]
-            points[:, j] = (
-                x.round() if column.is_count else Atoms.of(self._parts, j).snap(x)
-            )
+            points[:, j] = x.round() if column.is_count else self._heaped[j].snap(x)
         points = np.unique(points, axis=0)
         for j in np.flatnonzero(self._is_label).tolist():
             others = np.where(np.arange(self.n_features) == j, np.nan, points)
@@ -260,7 +273,7 @@ class TableMixture(Distribution):
     ) -> FloatArray:
         """Draw the gaps of one row many times."""
         chances, draws = self._chances(row[None], workers), np.tile(row, (n_samples, 1))
-        for rows in blocks(n_samples, self.n_features + 8, _BLOCK_VALUES):
+        for rows in blocks(n_samples, self.n_features + 8, BLOCK_VALUES):
             chosen = choose(chances, np.zeros(len(draws[rows]), np.intp), rng)
             self._fill_from(draws[rows], chosen, rng)
         return draws
@@ -269,7 +282,7 @@ class TableMixture(Distribution):
         self, X: FloatArray, rng: np.random.Generator, workers: Workers
     ) -> FloatArray:
         X, gappy = X.copy(), np.flatnonzero(np.isnan(X).any(axis=1))
-        for block in blocks(len(gappy), self._n_terms, _BLOCK_VALUES):
+        for block in blocks(len(gappy), self._n_terms, BLOCK_VALUES):
             rows = X[gappy[block]]
             chosen = choose(self._chances(rows, workers), np.arange(len(rows)), rng)
             self._fill_from(rows, chosen, rng)
@@ -291,10 +304,15 @@ class TableMixture(Distribution):
     def _fill_from(
         self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
     ) -> None:
+        """Draw the gaps in place; `chosen` counts components through all the parts."""
+        gaps = np.isnan(X)
         for part in self._parts:
             if (own := (chosen >= 0) & (chosen < part.n_components)).any():
                 X[own] = part.fill(X[own], chosen[own], rng)
             chosen = chosen - part.n_components
+        for j, atoms in enumerate(self._heaped):  # also those of the other parts
+            if atoms.values.size and not self._described[j].is_count:
+                X[gaps[:, j], j] = atoms.snap(X[gaps[:, j], j])
 
 
 def _plain(parts: Sequence[ViewMixture], kept: Any) -> dict[str, Any]:

@@ -29,7 +29,8 @@ from ._table_view import FULL_TURN, Moments, ViewMixture, from_radians
 # The quadrature rule for a component, by the least and the most share that it has of a
 # row. Few nodes will do, as their errors cancel over the many components.
 _RULES = (1e-6, 1e-3, ([-1, 1], [0.5, 0.5])), (1e-3, np.inf, hermite_rule(0))
-_TABLE_SIZE = 8192
+_NEGLIGIBLE = 1e-14  # a share of a row, for which no von Mises cdf is worth its time
+_TABLE_SIZE = 8192  # steps, at which a function of the mapped values is known
 _FEW_VALUES = 32  # a mean over so few is summed, as their cells may be wide and uneven
 _CLOSE = 1e-9  # to a quantile's level; the last digits of a steep cdf take long to find
 
@@ -110,7 +111,7 @@ class _Directions:
         at_zero, below = vonmises.cdf(-self._directions, self._kappa), np.zeros(len(y))
         for block in blocks(len(y), len(self._kappa), 2**18):
             shares = self._shares[rows[block]]
-            i, k = np.nonzero(shares > 1e-14)
+            i, k = np.nonzero(shares > _NEGLIGIBLE)
             arcs = angles[block][i] - self._directions[k]
             masses = vonmises.cdf(arcs, self._kappa[k]) - at_zero[k]
             below[block] = np.bincount(i, shares[i, k] * masses, len(shares))
@@ -304,7 +305,7 @@ class NumberBatch(TableBatch):
         draws, chosen = np.empty(len(rows)), choose(self._weights.T, rows, rng)
         for i, piece in enumerate(self._pieces):
             draws[chosen == i] = piece.draw(rows[chosen == i], rng)
-        return draws
+        return self._snap(draws)
 
     def guess(self) -> tuple[FloatArray, FloatArray]:
         leaders = self._weights.argmax(axis=0)

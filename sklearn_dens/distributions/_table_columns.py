@@ -54,9 +54,7 @@ class Column(NamedTuple):
         codes, seen = np.full(len(cells), np.nan), ~missing_labels(cells)
         if cells.dtype.kind in "fO":  # an open end of a box is no label
             for end in EVERYWHERE:
-                is_end = np.equal(
-                    cells, end, where=seen, out=np.zeros(len(cells), bool)
-                )
+                is_end = np.equal(cells, end, where=seen, out=np.zeros_like(seen))
                 codes[is_end], seen[is_end] = end, False
         if seen.any():
             codes[seen] = find_labels(cells[seen], label_places(self.levels))
@@ -145,25 +143,28 @@ class NumberMap(NamedTuple):
 
     def smooth(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Take the second and third steps; return the values and the log slopes."""
-        low, high = self.ends
-        log_slope = np.full(x.shape, -math.log(self.spread))
+        link, log_slope = (
+            ColumnMap(*self.link),
+            np.full(x.shape, -math.log(self.spread)),
+        )
         with np.errstate(all="ignore"):
             if self.softness:
-                above, below = (
-                    np.clip(gap / self.softness, 1e-300, None)
-                    for gap in (x - low, high - x)
-                )
-                log_slope += np.log1p(1 / np.expm1(above) + 1 / np.expm1(below))
-                bend = np.log(np.expm1(-above) / np.expm1(-below))
-                x = np.clip(x, low, high) + self.softness * bend
-            link = ColumnMap(*self.link)
+                x, of_ends = self._open_ends(x)
+                log_slope += of_ends
             limit = _FARTHEST * link.scale
-            x = np.clip(x, link.shift - limit, link.shift + limit)
-            within = np.clip(x, *self.curve)
-            of_link = np.maximum(link.log_slope(within), -1e4)
-            y = link.forward(within) + (x - within) * np.exp(of_link)
-            y, log_slope = np.clip(y, -_FARTHEST, _FARTHEST), log_slope + of_link
-        return (y - self.centre) / self.spread, log_slope
+            x = x.clip(link.shift - limit, link.shift + limit)
+            within = x if self.curve == EVERYWHERE else x.clip(*self.curve)
+            y, of_link = link.forward(within), link.log_slope(within)
+            if within is not x:
+                y = (y + (x - within) * np.exp(of_link)).clip(-_FARTHEST, _FARTHEST)
+        return (y - self.centre) / self.spread, log_slope + of_link
+
+    def _open_ends(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        low, high = self.ends
+        above, below = np.maximum(np.array([x - low, high - x]) / self.softness, 1e-300)
+        bend = np.log(np.expm1(-above) / np.expm1(-below))
+        log_slope = np.log1p(1 / np.expm1(above) + 1 / np.expm1(below))
+        return x.clip(low, high) + self.softness * bend, log_slope
 
     def forward(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the mapped values, and the log of the slope outside the masses."""
@@ -184,9 +185,8 @@ class NumberMap(NamedTuple):
         else:
             within = np.clip(y, *link.forward(np.array(self.curve)))
             before, after = np.exp(-link.log_slope(np.array(self.curve)))
-            x = link.inverse(within) + (y - within) * np.where(
-                y < within, before, after
-            )
+            slopes = np.where(y < within, before, after)
+            x = link.inverse(within) + (y - within) * slopes
         if self.softness:
             (low, high), s = self.ends, self.softness
             bend = np.logaddexp(0, -abs(x - low) / s)
@@ -199,7 +199,7 @@ class NumberMap(NamedTuple):
 
 def _broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """Interpolate, and go on with slope 1 beyond the ends."""
-    return np.interp(x, knots, values) + (x - np.clip(x, knots[0], knots[-1]))
+    return np.interp(x, knots, values) + (x - x.clip(knots[0], knots[-1]))
 
 
 def snap(x: FloatArray, centres: FloatArray, width: float) -> FloatArray:

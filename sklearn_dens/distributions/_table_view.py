@@ -38,6 +38,7 @@ PARAMETERS = (
     "concentrations",
     "tables",
 )
+BLOCK_VALUES = 2**20  # are encoded at once; fewer would spend the time in Python
 _FAR = 8.0  # deviations; what lies beyond so far a limit is clipped, and not reflected
 
 Moments = tuple[FloatArray, FloatArray]  # means and deviations
@@ -157,7 +158,7 @@ def _encode_numbers(
     x: FloatArray, column: Column, mapping: NumberMap
 ) -> tuple[FloatArray, Any, FloatArray]:
     """Return the mapped values, their levels, and the log of the Jacobian."""
-    low, high = np.add(column.extent, [-mapping.cell / 2, mapping.cell / 2])
+    low, high = column.extent[0] - mapping.cell / 2, column.extent[1] + mapping.cell / 2
     if column.period:
         x = into_turn(x, low, column.period)
     y, log_slope = mapping.forward(x)
@@ -171,6 +172,8 @@ def _encode_numbers(
         level = mapping.level_of(x)
         is_mass = level < len(mapping.masses)
         y[is_mass], log_slope[is_mass] = np.nan, -math.log(mapping.cell)
+    if mapping.is_discrete:  # the masses give up what the other values get
+        log_slope -= math.log1p(math.exp(column.log_novelty))
     if column.bounds != EVERYWHERE:
         log_slope[(x < column.bounds[0]) | (x > column.bounds[1])] = -np.inf
     return y, level, log_slope

@@ -56,7 +56,7 @@ def check(X, model):
     weights, workers = np.linspace(0.5, 2, len(X)), Workers(1)
     joint, filled, spread = plainly(X, *model)
     log_density, shares = logsumexp(joint, axis=1), softmax(joint, axis=1)
-    found = gaps.log_mixture_density(X, *model, workers)
+    found = gaps.MixtureLoops(*model).log_density(X, workers)
     assert_allclose(found, log_density, atol=1e-10)
     assert_allclose(gaps.responsibilities(X, *model, workers), shares, atol=1e-10)
     total, sums = gaps.mixture_statistics(X, weights, *model, workers)
@@ -92,13 +92,13 @@ def test_units_and_far_rows():
     units, workers = np.array([1e150, 1e-150, 1]), Workers(1)
     scaled = constants, means * units, whitening / units
     assert_allclose(
-        gaps.log_mixture_density(X * units, *scaled, workers),
-        gaps.log_mixture_density(X, constants, means, whitening, workers)
+        gaps.MixtureLoops(*scaled).log_density(X * units, workers),
+        gaps.MixtureLoops(constants, means, whitening).log_density(X, workers)
         - ~np.isnan(X) @ np.log(units),
         atol=1e-10,
     )
     far = np.array([[np.nan, 1e300, 0], [1.7e308, np.nan, -1.7e308]])
-    assert np.all(gaps.log_mixture_density(far, *scaled, workers) == -np.inf)
+    assert np.all(gaps.MixtureLoops(*scaled).log_density(far, workers) == -np.inf)
     assert_allclose(gaps.responsibilities(far, *scaled, workers).sum(axis=1), 1)
 
 

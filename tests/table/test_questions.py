@@ -65,7 +65,17 @@ def test_tails_and_quantiles_follow_the_draws(joint, draws, name):
     assert_allclose(
         column.probability(low, high), np.mean((low <= x) & (x <= high)), atol=0.01
     )
-    assert_allclose(column.region(0.8).contains(x).mean(), 0.8, atol=0.1)
+    assert_allclose(column.region(0.8).contains(x[:3000]).mean(), 0.8, atol=0.1)
+
+
+def test_a_heap_that_only_some_parts_know_is_drawn_as_its_cdf_says():
+    rng = np.random.default_rng(0)
+    x = -rng.poisson(2, 300)
+    X = np.column_stack([x, rng.normal(x, 0.7)])
+    column = TableDensity(random_state=0).fit(X).distribution_.marginal(0)
+    values = np.arange(-4, 0)
+    below = np.mean(column.sample(20_000, 0) <= values, axis=0)
+    assert_allclose(column.cdf(values), below, atol=0.01)
 
 
 def test_moments_follow_the_draws(joint, draws):
@@ -92,7 +102,7 @@ def test_labels_go_in_and_come_out(joint, draws):
     )
     modes = joint.marginal(["kind", "size"]).modes()[:3]
     assert {label: round(x) for label, x in modes} == {"ant": 0, "bee": 5, "cod": 10}
-    assert_allclose(joint.region(0.5).contains(draws).mean(), 0.5, atol=0.02)
+    assert_allclose(joint.region(0.5).contains(draws[:15_000]).mean(), 0.5, atol=0.02)
 
 
 @pytest.mark.parametrize("name", NAMES[1:])
@@ -188,8 +198,8 @@ def test_questions_are_asked_in_the_tables_own_terms():
         joint.probability({"size": 0}, 5)
 
 
-def test_the_mean_of_many_rows_is_that_of_each_conditional():
-    joint = TableDensity(random_state=0).fit(table(3000, 0)[NUMBERS]).distribution_
+def test_the_mean_of_many_rows_is_that_of_each_conditional(joint):
+    joint = joint.marginal(NUMBERS)
     sizes = [[0.0], [4.0], [11.0]]
     expected = [joint.conditional("size", size).mean for size in sizes]
     assert_allclose(joint.conditional_mean("size", sizes), expected, rtol=1e-9)

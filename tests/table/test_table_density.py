@@ -15,7 +15,7 @@ from scipy import stats
 
 import sklearn_dens.dask
 from sklearn_dens import TableDensity
-from sklearn_dens._table import fit
+from sklearn_dens._table import fit, maps
 
 
 def fitted(X, columns=None, **arguments):
@@ -175,6 +175,11 @@ def test_little_lies_beyond_a_least_value_that_repeats(rng):
     assert np.all((means >= 5) & (means < 5.25))
 
 
+def test_a_few_small_counts_sum_to_one_at_most(rng):
+    masses = density(fitted(rng.poisson(0.5, 25)), np.arange(-100, 100))
+    assert 0.95 < masses.sum() < 1.001
+
+
 @pytest.mark.parametrize("decimals", [2, 15])
 def test_a_point_mass_scores_its_mass_over_the_resolution(decimals, rng):
     x = (rng.lognormal(3, 1, 2000) * (rng.random(2000) < 0.6)).round(decimals)
@@ -199,6 +204,20 @@ def test_values_that_are_common_by_chance_are_no_heaps(seed):
     x = np.random.default_rng(seed).normal(0, 1, 200).round(1)
     logs = np.log(density(fitted(x), np.arange(-15, 16) / 10))
     assert np.abs(np.diff(logs, 2)).max() < 0.3
+
+
+def test_smooth_columns_seldom_get_knots(rng):
+    draws = rng.normal, rng.logistic, rng.lognormal
+    n_knotted = 0
+    for x in np.vstack([draw(size=(8, 1500)) for draw in draws]):
+        column = maps.Values(np.sort(x), np.ones(len(x)))
+        found = maps.fit_maps(column, 0.0, np.empty(0), (-np.inf, np.inf))
+        n_knotted += found.fine.knots.size > 0
+    assert n_knotted <= 2
+
+
+def test_a_light_tail_gets_no_saw_teeth(model):
+    assert len(model.distribution_.marginal("body_mass_g").modes()) <= 2
 
 
 def test_an_abrupt_end_spills_little(rng):
