@@ -23,7 +23,7 @@ from ._batches import (
     normalise,
 )
 from ._roots import find_quantiles
-from ._table_columns import EVERYWHERE, NumberMap, cell_of, snap
+from ._table_columns import EVERYWHERE, NumberMap, broken_line, cell_of, snap
 from ._table_view import FULL_TURN, Moments, ViewMixture, from_radians
 
 # The quadrature rule for a component, by the least and the most share that it has of a
@@ -32,6 +32,7 @@ _RULES = (1e-6, 1e-3, ([-1, 1], [0.5, 0.5])), (1e-3, np.inf, hermite_rule(0))
 _NEGLIGIBLE = 1e-14  # a share of a row, for which no von Mises cdf is worth its time
 _TABLE_SIZE = 8192  # steps, at which a function of the mapped values is known
 _FEW_VALUES = 32  # a mean over so few is summed, as their cells may be wide and uneven
+_MASS_ROOM = 0.25  # in deviations: about what a tenth of the rows take up
 _CLOSE = 1e-9  # to a quantile's level; the last digits of a steep cdf take long to find
 
 
@@ -258,6 +259,22 @@ def _span(mapping: NumberMap) -> tuple[float, float]:
     return min(marks) - 1, max(marks) + 1
 
 
+def _evening(parts: Sequence[ViewMixture], j: int) -> tuple[FloatArray, FloatArray]:
+    """Return the knots and heights of a broken line that evens out a column's heaps.
+
+    Along it the cdf has few steep steps, which would slow the search for a quantile.
+    """
+    maps = [part.view.maps.get(j, NumberMap()) for part in parts]
+    mapping = max(maps, key=lambda each: len(each.heaps) + len(each.masses))
+    ends = mapping.masses - mapping.cell / 2, mapping.masses + mapping.cell / 2
+    values = np.unique(np.hstack([mapping.inverse(mapping.targets), *ends]))
+    if len(values) < 3:
+        return np.zeros(1), np.zeros(1)
+    n_below = (ends[0].searchsorted(values) + ends[1].searchsorted(values, "right")) / 2
+    places = mapping.forward(values)[0] + _MASS_ROOM * n_below
+    return values, np.interp(places, places[[0, -1]], values[[0, -1]])
+
+
 class NumberBatch(TableBatch):
     """A number. All the mass in the cell of a count or a heap belongs to its value."""
 
@@ -293,12 +310,18 @@ class NumberBatch(TableBatch):
         return self._atoms.snap(y)
 
     def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
-        def tail(y: FloatArray, upper: bool, i: IndexArray) -> FloatArray:
-            masses, wanted = self._smooth_tail(y, upper, rows[i]), abs(upper - q[i])
+        values, places = _evening(self._parts, self._j)
+
+        def tail(u: FloatArray, upper: bool, i: IndexArray) -> FloatArray:
+            masses = self._smooth_tail(broken_line(u, places, values), upper, rows[i])
+            wanted = abs(upper - q[i])
             return np.where(abs(masses - wanted) < _CLOSE * wanted, wanted, masses)
 
         centre, width = self.guess()
-        found = find_quantiles(tail, q, centre[rows], width[rows], False)
+        around = centre + np.multiply.outer([-1, 0, 1], width)
+        low, middle, high = broken_line(around, values, places)[:, rows]
+        found = find_quantiles(tail, q, middle, high / 2 - low / 2, False)
+        found = broken_line(found, places, values)
         return self._snap(found).clip(*self._column.support)
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:

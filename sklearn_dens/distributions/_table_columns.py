@@ -172,13 +172,13 @@ class NumberMap(NamedTuple):
         if self.knots.size:
             slopes = np.log(np.diff(self.targets) / np.diff(self.knots))
             log_slope += np.concatenate([[0], slopes, [0]])[self.knots.searchsorted(y)]
-            y = _broken_line(y, self.knots, self.targets)
+            y = broken_line(y, self.knots, self.targets)
         return y, log_slope
 
     def inverse(self, y: FloatArray) -> FloatArray:
         """Map values back."""
         if self.knots.size:
-            y = _broken_line(y, self.targets, self.knots)
+            y = broken_line(y, self.targets, self.knots)
         link, y = ColumnMap(*self.link), y * self.spread + self.centre
         if self.curve == EVERYWHERE:
             x = link.inverse(y)
@@ -197,7 +197,7 @@ class NumberMap(NamedTuple):
         return x
 
 
-def _broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
+def broken_line(x: FloatArray, knots: FloatArray, values: FloatArray) -> FloatArray:
     """Interpolate, and go on with slope 1 beyond the ends."""
     return np.interp(x, knots, values) + (x - x.clip(knots[0], knots[-1]))
 
