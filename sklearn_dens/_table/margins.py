@@ -4,7 +4,8 @@ A value scores the Gaussians' density at its mapped place, times the slope of th
 That misses the mass that draws fold back into the column's extent, and it only
 estimates the mass of a wide cell. Both are exact in one column, which gives a
 correction for each value. As it is the same in every component, the mixture keeps its
-marginals and conditionals in closed form.
+marginals and conditionals in closed form. Where corrected columns are strongly
+correlated, their corrections overlap, and the joint density sums to a little over 1.
 """
 
 from __future__ import annotations
@@ -38,31 +39,35 @@ class Margins:
     """
 
     def __init__(self, view: View, rows: FloatArray) -> None:
-        self._view, self._places = view, {}
+        self._view, self._n_rows = view, len(rows)
+        self._places: dict[int, slice] = {}  # of each corrected column's nodes
+        self._nearest = []  # the node of each row's value, or -1 for a gap
         cells, limits, start = [np.empty((4, 0))], [], 0
-        for i, j in enumerate(view.numbers):
+        for j, y in zip(view.numbers, rows.T, strict=False):
             ends = view.mapped(j, view.columns[j].extent)
-            if view.has_atoms(j) or np.isfinite(ends).any():
-                limits.append(ends)
-                cells.append(_cells(view, j, _nodes(rows[:, i], ends)))
-                self._places[j] = slice(start, start := start + cells[-1].shape[1])
+            if not (view.has_atoms(j) or np.isfinite(ends).any()):
+                continue
+            own = _cells(view, j, _nodes(y, ends))
+            nearest = np.where(np.isnan(y), -1, start + cell_of(y, own[0], np.inf))
+            self._nearest.append(nearest.astype(np.int16))
+            self._places[j] = slice(start, start + own.shape[1])
+            start += own.shape[1]
+            cells.append(own)
+            limits.append(ends)
         self._nodes, self._lower, self._upper, self._widths = np.hstack(cells)
-        self._columns = [view.numbers.index(j) for j in self._places]
-        self._owners = np.arange(len(self._places)).repeat(
-            [place.stop - place.start for place in self._places.values()]
-        )
         self._limits = np.reshape(limits, (-1, 2)).T
-        self._nearest = np.full((len(self._places), len(rows)), start)
-        for nearest, (j, place) in zip(
-            self._nearest, self._places.items(), strict=True
-        ):
-            y = rows[:, view.numbers.index(j)]
-            seen = ~np.isnan(y)
-            nearest[seen] = place.start + cell_of(y[seen], self._nodes[place], np.inf)
+        self._columns = [view.numbers.index(j) for j in self._places]
+        sizes = [own.shape[1] for own in cells[1:]]
+        self._owners = np.arange(len(sizes)).repeat(sizes)
 
     def of_rows(self, parameters: Parameters) -> FloatArray:
         """Return about what the corrections add to the log density of each row."""
-        return np.append(self._corrections(parameters)[0], 0)[self._nearest].sum(axis=0)
+        total = np.zeros(self._n_rows)
+        if self._places:
+            corrections = np.append(self._corrections(parameters)[0], 0)
+            for nearest in self._nearest:
+                total += corrections[nearest]
+        return total
 
     def corrected(self, parameters: Parameters, most_beyond: float) -> View:
         """Return the view with corrections for these components.

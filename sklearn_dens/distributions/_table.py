@@ -21,7 +21,7 @@ from ._table_batches import AngleBatch, Atoms, LabelBatch, NumberBatch
 from ._table_columns import Column, NumberMap
 from ._table_view import BLOCK_VALUES, View, ViewMixture
 
-_NO_MASS = 1e-12
+_NO_MASS = 1e-12  # a tail so slight counts for no region or mode
 
 
 class TableMixture(Distribution):
@@ -242,9 +242,7 @@ class TableMixture(Distribution):
         points = super()._starts()[0]
         spread = np.median(np.abs(self._seeded_draws - points[0]), axis=0)
         is_free = np.tile(~self._is_label, (len(points), 1))
-        for j, atoms in enumerate(
-            self._heaped
-        ):  # a step off a point mass is always down
+        for j, atoms in enumerate(self._heaped):  # a step off one is always down
             is_free[:, j] &= ~np.isin(points[:, j], atoms.values)
         return points, (0.1 * spread * is_free)[..., None] * np.eye(self.n_features)
 

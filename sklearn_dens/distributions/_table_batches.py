@@ -208,8 +208,7 @@ class _Numbers:
             values = np.unique(self._view.record(self._j, grid))
             if len(values) <= _FEW_VALUES:
                 return total + self._sum(self._normals, function, values)
-        table = function(self._view.unmap(self._j, grid))
-        return total + self._integrate(self._normals, grid, table, weights)
+        return total + self._integrate(self._normals, function, grid, weights)
 
     def _sum(
         self, normals: NormalBatch, function: Function, values: FloatArray
@@ -225,11 +224,12 @@ class _Numbers:
     def _integrate(
         self,
         normals: NormalBatch,
+        function: Function,
         grid: FloatArray,
-        table: FloatArray,
         weights: FloatArray,
     ) -> FloatArray:
-        """Integrate a function that is linear between and beyond an even `grid`."""
+        """Integrate, with the inverse map as a broken line through an even `grid`."""
+        table = self._view.unmap(self._j, grid)
         scale, slopes = _TABLE_SIZE / (grid[-1] - grid[0]), np.diff(table)
         shares = weights[:, None] * normals.shares
         total, counted = np.zeros((2, len(shares)))
@@ -240,14 +240,13 @@ class _Numbers:
             for node, mass in zip(*rule, strict=True):
                 places = centres + node * deviations
                 cells = places.clip(0, _TABLE_SIZE - 1).astype(np.intp)
-                terms += mass * (
-                    table.take(cells) + (places - cells) * slopes.take(cells)
-                )
+                x = table.take(cells) + (places - cells) * slopes.take(cells)
+                terms += mass * function(x)
             rows, own = used // shares.shape[1], normals.shares.take(used)
             total += np.bincount(rows, own * terms, len(total))
             counted += np.bincount(rows, own, len(total))
         # Those left out are taken to be like the rest, or like the middle of the data.
-        middle = np.interp(0, grid, table)
+        middle = function(np.interp([0], grid, table))
         return self._rest * (total + 1e-300 * middle) / (counted + 1e-300)
 
 
