@@ -97,16 +97,15 @@ class Margins:
         means = parameters["means"].T[self._columns]
         root = parameters["root"][:, self._columns]
         variances = np.einsum("kij,kij->ik", root, root, order="C")
-        scored = np.sqrt(variances)
+        scored, workers = np.sqrt(variances), Workers(1)
         drawn = np.sqrt(variances - parameters["noise"].T[self._columns], order="C")
-
-        def below(y: FloatArray, owners: IndexArray, sd: FloatArray) -> FloatArray:
-            return mixture_tails(shares, means, sd, owners, y, False, Workers(1))
 
         def between(
             low: FloatArray, high: FloatArray, owners: IndexArray, sd: FloatArray
         ) -> FloatArray:
-            return below(high, owners, sd) - below(low, owners, sd)
+            ends, rows = np.concatenate([low, high]), np.concatenate([owners, owners])
+            below = mixture_tails(shares, means, sd, rows, ends, False, workers)
+            return below[len(low) :] - below[: len(low)]
 
         owners, lower, upper = self._owners, self._lower, self._upper
         masses = between(lower, upper, owners, drawn)
