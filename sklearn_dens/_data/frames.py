@@ -69,6 +69,8 @@ def read_numbers(X: Any) -> Table:
     """Return `X` with an array of numbers for its values, if it is a table."""
     if isinstance(X, Table):
         return X
+    if type(X) is np.ndarray and X.dtype.kind in "biuf":
+        return Table(X)
     if (frame := as_frame(X)) is not None:
         table = Table(None, column_names(frame))
         is_numeric = all(dtype.is_numeric() for dtype in frame.schema.values())
