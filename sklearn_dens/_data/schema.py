@@ -22,6 +22,7 @@ from .resolution import (
     find_resolution,
     without_strays,
 )
+from .weights import Weights
 
 
 def by_position(
@@ -137,6 +138,11 @@ class Schema:
         if weights is not None and np.any(weights % 1):  # so they are not counts
             unit = max(unit, kish_unit(weights)[0])
         return max(float(counts.sum()) / unit, 1.0)
+
+    def observations_among(self, weights: Weights) -> float:
+        """Return `effective_size` for all the rows, of which these are a sample."""
+        size = self.effective_size * weights.n_rows / len(self._X)
+        return min(size, weights.n_observations)
 
     @cached_property
     def _columns(self) -> list[tuple[float, int]]:

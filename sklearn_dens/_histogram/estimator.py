@@ -142,8 +142,8 @@ class HistogramDensity(SummaryDensity):
         schema = self._schema(sample.X, weights)
         self.resolution_, evidence = None, 1.0
         if "auto" in rules:
-            size = schema.effective_size * source.weights.n_rows / len(sample.X)
-            evidence = min(size / source.weights.n_observations, 1)
+            size = schema.observations_among(source.weights)
+            evidence = size / source.weights.n_observations
             self.resolution_ = schema.resolution
         self.bin_edges_, fixed = choose_edges(
             bins, ranges, sample.X, weights, schema, evidence, self._workers()

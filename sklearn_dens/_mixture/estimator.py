@@ -156,7 +156,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             families = [self._family(**arguments) for arguments in choices]
             n = weights.n_observations
             if self.n_components == "auto" or len(families) > 1:
-                n = min(n, schema.effective_size * weights.n_rows / len(sample.X))
+                n = schema.observations_among(weights)
             if len(sample.X) < weights.n_rows:  # give a small, far cluster a start
                 sample = source.sample(importance=partial(remoteness, families[0]))
                 rows = rows_of(source, sample, workers)

@@ -15,7 +15,7 @@ def automatic_k(weights: Weights, sample: Batch, schema: Schema) -> int:
     `schema` describes `sample`, which stands for all the rows, of these `weights`.
     """
     total, n_features = weights.n_observations, sample.X.shape[1]
-    size = min(schema.effective_size * weights.n_rows / len(sample.X), total)
+    size = schema.observations_among(weights)
     if schema.n_values.max() == 1:  # one point mass, whose copies all count
         size = total
     count = round(min(round(size), 1e30) ** min(4 / (n_features + 4), 0.5))
