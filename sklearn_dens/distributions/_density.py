@@ -45,7 +45,7 @@ def _is_locked(array: Any) -> bool:
     return False
 
 
-def _match_names(
+def match_names(
     name: str, X: Any, names: Sequence[str], expected: Sequence[str]
 ) -> Any:
     """Check a frame's columns; put the cells of a series or a dict in their order."""
@@ -181,7 +181,7 @@ class Density(Persistent, ABC):
         columns = self._all_columns if columns is None else columns
         if names := self.feature_names:
             options["columns"] = expected = tuple(names[j] for j in columns.tolist())
-            X = _match_names(name, X, names, expected)
+            X = match_names(name, X, names, expected)
         X = self._encode(X, columns)
         if one_row and (X := as_real(name, X)).size != len(columns):
             raise ValueError(f"{name} must have length {len(columns)}, got {X.size}.")

@@ -203,3 +203,12 @@ def test_the_mean_of_many_rows_is_that_of_each_conditional(joint):
     sizes = [[0.0], [4.0], [11.0]]
     expected = [joint.conditional("size", size).mean for size in sizes]
     assert_allclose(joint.conditional_mean("size", sizes), expected, rtol=1e-9)
+
+
+def test_imputing_keeps_a_label_that_was_never_seen():
+    joint = (
+        TableDensity(random_state=0).fit(table(100, 0)[["kind", "size"]]).distribution_
+    )
+    filled = joint.impute([["elk", None], [None, 10.0]])
+    assert filled[:, 0].tolist() == ["elk", "cod"]
+    assert joint.impute({"size": None, "kind": "elk"}).tolist() == filled[:1].tolist()
