@@ -16,7 +16,7 @@ from .._data.resolution import distinct_values
 from .._data.source import Batch, Source
 from .._kde.estimator import ParzenKDE
 from .._persistence import derived
-from .._table.maps import best_link
+from .._table.maps import best_map
 from .._typing import FloatArray
 from ..distributions import Distribution, Transformed
 from ..distributions._maps import ColumnMap
@@ -58,7 +58,8 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         - "logit", for values between 0 and 1.
         - "passthrough".
         - "auto": ``asinh((x - a) / b)``, with the a and b that make the column most
-          nearly Gaussian; or no transform, if BIC prefers that.
+          nearly Gaussian; or no transform, if BIC prefers that. It goes on straight
+          beyond the training values, which keeps draws nearer to them.
 
         Or any invertible scikit-learn transformer, or a pipeline of them. One that
         loses information, such as ``PCA`` with fewer components, is refused.
@@ -83,6 +84,9 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
 
     Notes
     -----
+    A kernel smooths in the transformed units. After a log-like map, its draws can pass
+    the greatest value by most of the column's range; `TableDensity` keeps closer.
+
     The derivatives of a transformer that is not affine are numerical, to about 1e-9.
     Where its range is bounded, as that of ``PowerTransformer`` can be, the mass that
     the density puts beyond the range is lost from the score, and is never drawn.
@@ -181,7 +185,7 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
                 column = distinct_values(
                     X[seen, j], None if weights is None else weights[seen]
                 )
-                maps[j] = tuple(best_link(*column, steps[j]))
+                maps[j] = tuple(best_map(*column, steps[j]))
         return maps
 
     @derived

@@ -17,6 +17,7 @@ from scipy.special import gammainc, ndtri
 from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
 from .._typing import FloatArray, IndexArray
+from ..distributions._maps import ColumnMap
 from ..distributions._table_columns import EVERYWHERE, NumberMap
 
 # In the fine view, a value with this share of the rows, and this many, is a mass.
@@ -111,14 +112,12 @@ def fit_maps(
     return Maps(plain, smooth, fine, tail)
 
 
-def best_link(
-    values: FloatArray, counts: FloatArray, resolution: float
-) -> tuple[str, float, float]:
-    """Return the `ColumnMap` under which distinct values are most nearly Gaussian."""
+def best_map(values: FloatArray, counts: FloatArray, resolution: float) -> ColumnMap:
+    """Return the map under which distinct values are most nearly Gaussian."""
     column = Values(values, counts)
     link = "identity", column.quantiles([0.5])[0], column.scale(resolution)
-    link = _curved(NumberMap(resolution, link=link), column).link
-    return link if link[0] == "asinh" else ("identity", 0.0, 1.0)
+    best = _curved(NumberMap(resolution, link=link), column)
+    return ColumnMap(*best.link, best.curve) if best.link[0] == "asinh" else ColumnMap()
 
 
 def _common_values(column: Values) -> FloatArray:

@@ -12,6 +12,7 @@ from scipy.special import expit
 from .._checks import check_number, check_option
 from .._typing import FloatArray
 
+EVERYWHERE = (-math.inf, math.inf)
 Function = Callable[[FloatArray], FloatArray]
 
 
@@ -43,34 +44,57 @@ LINKS = {
 
 
 class ColumnMap(NamedTuple):
-    """The map ``x -> link((x - shift) / scale)``."""
+    """The map ``x -> link((x - shift) / scale)``, which is straight beyond `curve`."""
 
     link: str = "identity"
     shift: float = 0.0
     scale: float = 1.0
+    curve: tuple[float, float] = EVERYWHERE
 
     @classmethod
     def check(cls, value: Any) -> ColumnMap:
-        """Return the map that a name, or a (name, shift, scale), stands for."""
-        link, shift, scale = cls(value) if isinstance(value, str) else cls(*value)
-        return cls(
+        """Return the map that a name, or a tuple of these fields, stands for."""
+        link, shift, scale, curve = (
+            cls(value) if isinstance(value, str) else cls(*value)
+        )
+        plain = cls(
             check_option("A map's name", link, LINKS),
             check_number("A map's shift", shift),
             check_number("A map's scale", scale, 0, above=True),
         )
+        if tuple(curve) == EVERYWHERE:
+            return plain
+        low, high = (check_number("A map's curve", end) for end in curve)
+        if low > high or not np.isfinite(plain.forward(np.array(curve))).all():
+            raise ValueError(
+                f"A map's curve must be an interval on which {link!r} is finite, got "
+                f"{curve!r}."
+            )
+        return plain._replace(curve=(low, high))
 
     def forward(self, x: FloatArray) -> FloatArray:
         """Map values; those beyond the link's interval go to an infinity."""
-        link = LINKS[self.link]
+        link, within = LINKS[self.link], self._within(x)
         with np.errstate(divide="ignore", over="ignore"):
-            return link.forward(np.clip((x - self.shift) / self.scale, *link[3:]))
+            z = link.forward(np.clip((within - self.shift) / self.scale, *link[3:]))
+            if within is x:
+                return z
+            return z + (x - within) * np.exp(self.log_slope(within))
 
     def inverse(self, z: FloatArray) -> FloatArray:
         """Map values back."""
         with np.errstate(over="ignore"):
-            return self.shift + self.scale * LINKS[self.link].inverse(z)
+            if self.curve == EVERYWHERE:
+                return self.shift + self.scale * LINKS[self.link].inverse(z)
+            ends = np.array(self.curve)
+            within = np.clip(z, *self.forward(ends))
+            slopes = np.where(z < within, *np.exp(-self.log_slope(ends)))
+            return ColumnMap(*self[:3]).inverse(within) + (z - within) * slopes
 
     def log_slope(self, x: FloatArray) -> FloatArray:
         """Return the log derivative, at values that `forward` keeps finite."""
-        standard = (x - self.shift) / self.scale
+        standard = (self._within(x) - self.shift) / self.scale
         return LINKS[self.link].log_slope(standard) - math.log(self.scale)
+
+    def _within(self, x: FloatArray) -> FloatArray:
+        return x if self.curve == EVERYWHERE else np.clip(x, *self.curve)

@@ -10,9 +10,8 @@ import numpy as np
 from .._data.frames import column_numbers
 from .._data.labels import find_labels, label_places, missing_labels
 from .._typing import FloatArray, IndexArray
-from ._maps import ColumnMap
+from ._maps import EVERYWHERE, ColumnMap
 
-EVERYWHERE = (-math.inf, math.inf)
 _FARTHEST = 1e100  # in standard deviations, so that squares stay finite
 
 
@@ -144,7 +143,7 @@ class NumberMap(NamedTuple):
     def smooth(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Take the second and third steps; return the values and the log slopes."""
         link, log_slope = (
-            ColumnMap(*self.link),
+            ColumnMap(*self.link, self.curve),
             np.full(x.shape, -math.log(self.spread)),
         )
         with np.errstate(all="ignore"):
@@ -153,10 +152,7 @@ class NumberMap(NamedTuple):
                 log_slope += of_ends
             limit = _FARTHEST * link.scale
             x = x.clip(link.shift - limit, link.shift + limit)
-            within = x if self.curve == EVERYWHERE else x.clip(*self.curve)
-            y, of_link = link.forward(within), link.log_slope(within)
-            if within is not x:
-                y = (y + (x - within) * np.exp(of_link)).clip(-_FARTHEST, _FARTHEST)
+            y, of_link = link.forward(x).clip(-_FARTHEST, _FARTHEST), link.log_slope(x)
         return (y - self.centre) / self.spread, log_slope + of_link
 
     def _open_ends(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
@@ -179,14 +175,7 @@ class NumberMap(NamedTuple):
         """Map values back."""
         if self.knots.size:
             y = broken_line(y, self.targets, self.knots)
-        link, y = ColumnMap(*self.link), y * self.spread + self.centre
-        if self.curve == EVERYWHERE:
-            x = link.inverse(y)
-        else:
-            within = np.clip(y, *link.forward(np.array(self.curve)))
-            before, after = np.exp(-link.log_slope(np.array(self.curve)))
-            slopes = np.where(y < within, before, after)
-            x = link.inverse(within) + (y - within) * slopes
+        x = ColumnMap(*self.link, self.curve).inverse(y * self.spread + self.centre)
         if self.softness:
             (low, high), s = self.ends, self.softness
             bend = np.logaddexp(0, -abs(x - low) / s)

@@ -34,7 +34,8 @@ class Transformed(Distribution):
         One name for all columns, or for each a name or a ``(name, shift, scale)``,
         which applies the named function to ``(x - shift) / scale``. The names are
         "identity", "log", "negative_log" (``-log(-x)``), "logit" and "asinh". A
-        periodic column takes only "identity". An entry may also be any object with
+        periodic column takes only "identity". A fourth item, ``(low, high)``, makes
+        the map straight beyond those values. An entry may also be any object with
         the methods ``forward``, ``inverse`` and ``log_slope``, of an array of values.
 
     Examples
