@@ -57,6 +57,7 @@ endif
 c_args = ['-fno-trapping-math', '-fno-math-errno', '-ffp-contract=fast']
 # simd.h redefines CYTHON_INLINE, after which Clang lists each of Cython's spare helpers.
 c_args += '-Wno-unused-function'
+cython = meson.get_compiler('cython').cmd_array()
 cython_args = [
   '--include-dir', meson.current_source_dir() / 'src',
   '--shared', package + '._cython_runtime',
@@ -67,7 +68,7 @@ cython_args = [
 # One copy of Cython's memoryview code, not one in every module.
 runtime = custom_target(
   output: '_cython_runtime.c',
-  command: [meson.get_compiler('cython').cmd_array(), '--generate-shared=@OUTPUT@'],
+  command: [cython, '--generate-shared=@OUTPUT@'],
 )
 py.extension_module('_cython_runtime', runtime, install: true, subdir: install_folder)
 
@@ -80,14 +81,23 @@ py.extension_module(
   subdir: install_folder,
 )
 
-foreach target, target_flags : targets
-  foreach kernel : kernels
+foreach kernel : kernels
+  # The C is the same for every target, so it is written once.
+  source = custom_target(
+    input: 'src' / kernel + '.pyx',
+    output: kernel + '.c',
+    depfile: kernel + '.c.dep',
+    command: [
+      cython, cython_args, '--depfile', '--module-name', package + '._' + kernel,
+      '@INPUT@', '--output-file', '@OUTPUT@',
+    ],
+  )
+  foreach target, target_flags : targets
     module = '_@0@_@1@'.format(kernel, target)
     py.extension_module(
       module,
-      'src' / kernel + '.pyx',
-      c_args: c_args + target_flags,
-      cython_args: cython_args + ['--module-name', package + '.' + module],
+      source,
+      c_args: c_args + target_flags + ['-DPyInit__@0@=PyInit_@1@'.format(kernel, module)],
       include_directories: 'src',
       install: true,
       subdir: install_folder,
