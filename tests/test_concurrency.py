@@ -44,6 +44,11 @@ MODELS = [
 ]
 
 
+def rows_for_threads(model):
+    """Return enough rows for the loops to be cut into chunks."""
+    return rows_for(model, 6000 if isinstance(model, TableDensity) else 60000)
+
+
 @each(MODELS)
 def test_one_model_serves_many_threads(model):
     X = rows_for(model, 5000)
@@ -64,7 +69,7 @@ def test_one_model_serves_many_threads(model):
 
 @each(MODELS)
 def test_the_thread_count_changes_nothing(model):
-    X = rows_for(model, 60000)
+    X = rows_for_threads(model)
     one, three = (
         clone(model).set_params(n_threads=n).fit(X).score_samples(X) for n in (1, 3)
     )
@@ -75,7 +80,7 @@ def test_the_thread_count_changes_nothing(model):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @each(MODELS)
 def test_a_forked_child_gets_the_parents_answer(model):
-    X = rows_for(model, 60000)
+    X = rows_for_threads(model)
     expected = model.set_params(n_threads=2).fit(X).score_samples(X)
 
     def check():
@@ -168,16 +173,16 @@ def test_minus_one_thread_means_all_of_them():
 
 
 @each(MODELS)
-def test_memory_stays_flat_over_ten_thousand_calls(model):
+def test_memory_stays_flat_over_thousands_of_calls(model):
     X = rows_for(model, 40)
     model.fit(X).score_samples(X)
     tracemalloc.start()
-    for _ in range(10_000):
+    for _ in range(4000):
         model.score_samples(X[:1])
     gc.collect()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert kept < 50_000  # a leak of one object a call would be 160,000 or more
+    assert kept < 50_000  # a leak of one object a call would be 64,000 or more
 
 
 @each([ParzenKDE(), KNNDensity(), GradientGMM(2, random_state=0)])

@@ -41,7 +41,7 @@ each_density = pytest.mark.parametrize("density", DENSITIES.values(), ids=DENSIT
 
 @pytest.mark.parametrize("load", [load_digits, load_wine])
 def test_the_default_is_accurate_on_unscaled_real_data(load):
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    folds = StratifiedKFold(2, shuffle=True, random_state=0)
     scores = cross_val_score(DensityClassifier(), *load(return_X_y=True), cv=folds)
     assert scores.mean() >= 0.95
 

@@ -227,9 +227,12 @@ def test_a_parametric_detector_stores_no_row():
     assert not any(value.tobytes() in stored for value in X.ravel())
 
 
-@pytest.mark.parametrize(("n_rows", "copies"), [(200, 2), (200, 5)])
-def test_near_copies_do_not_vouch_for_each_other(n_rows, copies):
+@pytest.mark.parametrize("copies", [2, 5])
+def test_near_copies_do_not_vouch_for_each_other(copies):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(n_rows, 5)).repeat(copies, axis=0)
-    model = DensityOutlierDetector().fit(X + rng.normal(0, 1e-3, X.shape))
-    assert 0.02 < flagged(model, rng.normal(size=(3000, 5))) < 0.08
+    X, fresh = rng.normal(size=(200, 5)), rng.normal(size=(3000, 5))
+    near = X.repeat(copies, axis=0) + rng.normal(0, 1e-3, (200 * copies, 5))
+    # The threshold from 200 rows is noisy, but their copies must not move it.
+    expected = flagged(DensityOutlierDetector().fit(X), fresh)
+    found = flagged(DensityOutlierDetector().fit(near), fresh)
+    assert found == pytest.approx(expected, abs=0.02)
