@@ -1,4 +1,4 @@
-AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
+AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
 
 .. list-table::
    :header-rows: 1
@@ -16,131 +16,131 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - Peak MB
    * - S1/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 541 µs
+     - 3.03 ms
      - blocked NumPy
-     - 87.3 ms
-     - 161x
+     - 1.04 s
+     - 342x
      - 10x
      - met
-     - 2.1e-12
+     - 1.9e-12
      - 1.0e-13
      - 0 of 151
    * - S1/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 2.5 ms
-     - blocked NumPy
-     - 94.3 ms
-     - 37.8x
+     - 12.2 ms
+     - mlpack
+     - 437 ms
+     - 35.9x
      - 10x
      - met
-     - 2.6e-12
-     - 1.4e-13
+     - 3.3e-12
+     - 1.0e-06
      - 3 of 152
    * - S1/d3
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 5.55 ms
-     - blocked NumPy
-     - 93.8 ms
-     - 16.9x
+     - 12.2 ms
+     - mlpack
+     - 254 ms
+     - 20.8x
      - 10x
      - met
-     - 5.5e-13
-     - 1.4e-13
+     - 9.9e-13
+     - 9.9e-07
      - 2 of 152
    * - S1/d8
      - KDE, gaussian kernel, fit and score; 20,000 x 8, 5,000 queries
-     - 8.47 ms
+     - 24.3 ms
      - blocked NumPy
-     - 102 ms
-     - 12x
+     - 669 ms
+     - 27.6x
      - 10x
      - met
-     - 1.6e-12
+     - 1.9e-12
      - 1.6e-13
      - 3 of 156
    * - S1/d32
      - KDE, gaussian kernel, fit and score; 20,000 x 32, 5,000 queries
-     - 14.3 ms
+     - 47.2 ms
      - blocked NumPy
-     - 156 ms
-     - 10.9x
+     - 1.37 s
+     - 29.1x
      - 10x
      - met
-     - 1.7e-12
+     - 1.8e-12
      - 2.5e-13
      - 11 of 176
    * - S2/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 1,000,000 queries
-     - 87 ms
+     - 390 ms
      - mlpack, 2,000 queries
-     - 2.16 s
-     - 24.8x
+     - 9.28 s
+     - 23.8x
      - 2x
      - met
-     - 1.1e-12
+     - 1.3e-12
      - 5.2e-07
      - 57 of 278
    * - S3/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 4,096 queries on a grid, rtol=1e-06
-     - 6.25 ms
+     - 31.8 ms
      - KDEpy FFT
-     - 3.62 ms
-     - 0.58x
+     - 24.1 ms
+     - 0.757x
      - 0.5x
      - met
-     - 1.1e-07
+     - 1.0e-07
      - 1.6e-03
      - 9 of 182
    * - S3/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 65,536 queries on a grid
-     - 57.9 ms
+     - 251 ms
      - KDEpy FFT
-     - 76.1 ms
-     - 1.31x
+     - 188 ms
+     - 0.747x
      - 1x
-     - met
-     - 2.2e-12
+     - MISSED
+     - 2.0e-12
      - 1.0e+03
      - 50 of 218
    * - S4/grid
      - GridSearchCV, 20 bandwidths, 5 folds; 4,000 x 2
-     - 123 ms
+     - 754 ms
      - KernelDensity search
-     - 3.43 s
-     - 27.8x
+     - 8.3 s
+     - 11x
      - 10x
      - met
-     - 0.0e+00
+     - 5.3e-15
      - 2.9e-02
      - 1 of 150
    * - S4/loo
      - KDE, fit with a leave-one-out search; 4,000 x 2
-     - 10.9 ms
+     - 50.2 ms
      - KernelDensity search
-     - 3.43 s
-     - 315x
+     - 8.3 s
+     - 165x
      - 100x
      - met
-     - 3.7e-13
+     - 3.4e-13
      - 2.9e-02
-     - 2 of 150
+     - 1 of 150
    * - S5/d2
      - KDE, fit with a leave-one-out search; 1,000,000 x 2
-     - 200 ms
+     - 974 ms
      - 5 x scoring those rows
-     - 358 ms
-     - 1.79x
+     - 2.02 s
+     - 2.07x
      - 1x
      - met
-     - 6.0e-14
+     - 7.1e-14
      -
-     - 17 of 214
+     - 96 of 214
    * - S6/d1
      - 10 nearest neighbours, build and query; 1,000,000 x 1, 200,000 queries
-     - 51.1 ms
+     - 143 ms
      - pykdtree
-     - 253 ms
-     - 4.95x
+     - 937 ms
+     - 6.57x
      - 2x
      - met
      - 0.0e+00
@@ -148,65 +148,65 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 34 of 188
    * - S6/d2
      - 10 nearest neighbours, build and query; 1,000,000 x 2, 200,000 queries
-     - 71.5 ms
-     - pykdtree
-     - 444 ms
-     - 6.21x
+     - 189 ms
+     - cKDTree
+     - 1.74 s
+     - 9.21x
      - 2x
      - met
      - 0.0e+00
      - 0.0e+00
-     - 56 of 227
+     - 54 of 227
    * - S6/d3
      - 10 nearest neighbours, build and query; 1,000,000 x 3, 200,000 queries
-     - 105 ms
+     - 244 ms
      - pykdtree
-     - 630 ms
-     - 6.02x
+     - 2.38 s
+     - 9.73x
      - 2x
      - met
      - 0.0e+00
      - 0.0e+00
-     - 75 of 265
+     - 74 of 265
    * - S6/d8
      - 10 nearest neighbours, build and query; 100,000 x 8, 10,000 queries
-     - 24.6 ms
+     - 73.1 ms
      - sklearnex
-     - 94.2 ms
-     - 3.83x
+     - 373 ms
+     - 5.11x
      - 2x
      - met
      - 4.4e-16
      - 4.4e-16
-     - 16 of 178
+     - 18 of 178
    * - S6/d32
      - 10 nearest neighbours, build and query; 100,000 x 32, 5,000 queries
-     - 42.9 ms
-     - sklearnex
-     - 482 ms
-     - 11.2x
+     - 165 ms
+     - faiss
+     - 902 ms
+     - 5.48x
      - 2x
      - met
      - 1.8e-15
-     - 5.9e-14
-     - 65 of 258
+     - 2.2e-05
+     - 66 of 258
    * - S6/d128
      - 10 nearest neighbours, build and query; 100,000 x 128, 5,000 queries
-     - 170 ms
-     - sklearnex
-     - 1.52 s
-     - 8.93x
+     - 732 ms
+     - faiss
+     - 2.89 s
+     - 3.95x
      - 2x
      - met
      - 7.1e-15
-     - 1.1e-13
+     - 7.2e-05
      - 260 of 580
    * - S7/fit/d32
      - Mixture of 8 Gaussians, 5 default fits; 50,000 x 32
-     - 551 ms
+     - 3.1 s
      - GaussianMixture
-     - 4.26 s
-     - 7.75x
+     - 11.3 s
+     - 3.63x
      - 3x
      - met
      - -1.1e-06
@@ -216,52 +216,52 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      -
      -
      - GaussianMixture, tol=1e-6
-     - 11.5 s
-     - 20.9x
+     - 30.7 s
+     - 9.88x
      - 10x
-     - met
+     - MISSED
      -
      - 0.0e+00
      -
    * - S7/score_samples/d2
      - Mixture of 8 Gaussians, log densities; 100,000 x 2
-     - 459 µs
+     - 3.01 ms
      - GaussianMixture
-     - 26.3 ms
-     - 57.3x
+     - 124 ms
+     - 41.3x
      - 8x
      - met
-     - 1.8e-15
-     - 1.8e-15
+     - 3.6e-15
+     - 3.6e-15
      - 0 of 156
    * - S7/score_samples/d10
      - Mixture of 8 Gaussians, log densities; 100,000 x 10
-     - 1.01 ms
+     - 9.29 ms
      - GaussianMixture
-     - 37.7 ms
-     - 37.3x
+     - 201 ms
+     - 21.6x
      - 8x
      - met
-     - 3.9e-14
-     - 3.9e-14
+     - 4.3e-14
+     - 4.6e-14
      - 0 of 182
    * - S7/score_samples/d32
      - Mixture of 8 Gaussians, log densities; 50,000 x 32
-     - 2.41 ms
+     - 20.9 ms
      - GaussianMixture
-     - 32.6 ms
-     - 13.5x
+     - 247 ms
+     - 11.8x
      - 8x
      - met
-     - 3.1e-13
-     - 3.1e-13
+     - 2.8e-13
+     - 2.8e-13
      - 0 of 201
    * - S8/gaussian/fit
      - One Gaussian, fit; 1,000,000 x 10
-     - 8.12 ms
+     - 25.4 ms
      - np.cov
-     - 33.4 ms
-     - 4.12x
+     - 202 ms
+     - 7.96x
      - 2x
      - met
      - 2.4e-15
@@ -269,10 +269,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 470
    * - S8/gaussian/logpdf
      - One Gaussian, log densities; 1,000,000 x 10
-     - 4.08 ms
+     - 26.3 ms
      - SciPy
-     - 38.8 ms
-     - 9.5x
+     - 404 ms
+     - 15.4x
      - 4x
      - met
      - 1.7e-12
@@ -280,10 +280,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 470
    * - S8/von_mises/fit
      - One von Mises, fit; 1,000,000 x 1
-     - 798 µs
+     - 7.03 ms
      - SciPy
-     - 37.7 ms
-     - 47.3x
+     - 101 ms
+     - 14.3x
      - 2x
      - met
      - 3.4e-16
@@ -291,10 +291,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 182
    * - S8/von_mises/logpdf
      - One von Mises, log densities; 1,000,000 x 1
-     - 647 µs
+     - 5.83 ms
      - SciPy
-     - 40.1 ms
-     - 61.9x
+     - 153 ms
+     - 26.3x
      - 4x
      - met
      - 1.8e-15
@@ -302,21 +302,21 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 182
    * - S9/kde
      - KDE, score_samples of one row; fitted to 4,000 x 2
-     - 24.3 µs
+     - 132 µs
      - KernelDensity
-     - 150 µs
-     - 6.16x
+     - 787 µs
+     - 5.95x
      - 1.5x
      - met
-     - 8.3e-14
+     - 5.7e-14
      - 6.5e-14
      - 0 of 150
    * - S9/classifier
      - 5-neighbour classifier, predict of one row; fitted to 4,000 x 2
-     - 16.8 µs
+     - 87.8 µs
      - KNeighborsClassifier
-     - 471 µs
-     - 27.9x
+     - 4.24 ms
+     - 48.3x
      - 1.5x
      - met
      - 0.0e+00
@@ -324,10 +324,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 150
    * - S9/mixture
      - Mixture of 8 Gaussians, log densities; 1 x 2
-     - 7.92 µs
+     - 37.5 µs
      - GaussianMixture
-     - 136 µs
-     - 17.2x
+     - 709 µs
+     - 18.9x
      - 1.5x
      - met
      - 0.0e+00
@@ -335,43 +335,43 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 150
    * - limit/d2
      - Direct sum, n_threads=1; 20,000 x 2, 10,000 queries
-     - 67.6 ms
-     - 3 billion pairs/s
-     - 66.7 ms
-     - 0.986x
+     - 462 ms
+     - 1.5 billion pairs/s
+     - 133 ms
+     - 0.288x
      - 0.7x
-     - met
+     - MISSED
      - 1.8e-15
      -
      - 1 of 152
    * - limit/d8
      - Direct sum, n_threads=1; 20,000 x 8, 10,000 queries
-     - 99.5 ms
-     - 2.2 billion pairs/s
-     - 90.9 ms
-     - 0.913x
+     - 480 ms
+     - 1.1 billion pairs/s
+     - 182 ms
+     - 0.379x
      - 0.7x
-     - met
+     - MISSED
      - 7.1e-15
      -
      - 3 of 158
    * - limit/d32
      - Direct sum, n_threads=1; 20,000 x 32, 10,000 queries
-     - 203 ms
-     - 1.2 billion pairs/s
-     - 167 ms
-     - 0.821x
+     - 1.16 s
+     - 0.6 billion pairs/s
+     - 333 ms
+     - 0.289x
      - 0.7x
-     - met
+     - MISSED
      - 2.8e-14
      -
      - 11 of 181
    * - limit/threads
      - Direct sum, n_threads=2; 20,000 x 8, 10,000 queries
-     - 49.1 ms
+     - 281 ms
      - ours, one thread
-     - 93.8 ms
-     - 1.91x
+     - 561 ms
+     - 2x
      - 1.8x
      - met
      - 7.1e-15
@@ -379,32 +379,32 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 3 of 158
    * - R1/diamonds
      - 10 nearest neighbours, build and query; 44,950 x 7, 8,990 queries
-     - 6.15 ms
+     - 20.7 ms
      - pykdtree
-     - 17.5 ms
-     - 2.85x
+     - 177 ms
+     - 8.56x
      - 4x
-     - MISSED
+     - met
      - 0.0e+00
      - 0.0e+00
-     - 11 of 162
+     - 7 of 162
    * - R1/flights
      - 10 nearest neighbours, build and query; 50,000 x 4, 10,000 queries
-     - 5.29 ms
+     - 18.7 ms
      - pykdtree
-     - 14.5 ms
-     - 2.74x
+     - 114 ms
+     - 6.08x
      - 4x
-     - MISSED
+     - met
      - 0.0e+00
      - 0.0e+00
-     - 8 of 158
+     - 5 of 158
    * - R1/pixels
      - 10 nearest neighbours, build and query; 50,000 x 3, 10,000 queries
-     - 3.6 ms
+     - 13.7 ms
      - pykdtree
-     - 9.7 ms
-     - 2.7x
+     - 32 ms
+     - 2.34x
      - 4x
      - MISSED
      - 0.0e+00
@@ -412,21 +412,21 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 5 of 156
    * - R1/patches
      - 10 nearest neighbours, build and query; 50,000 x 64, 10,000 queries
-     - 95.6 ms
+     - 602 ms
      - faiss
-     - 1 s
-     - 10.5x
+     - 2.12 s
+     - 3.53x
      - 4x
-     - met
+     - MISSED
      - 1.3e-15
-     - 3.9e-03
-     - 85 of 273
+     - 5.5e-03
+     - 66 of 273
    * - R1/penguins
      - 10 nearest neighbours, build and query; 285 x 4, 57 queries
-     - 87.6 µs
+     - 401 µs
      - pykdtree
-     - 24.5 µs
-     - 0.28x
+     - 102 µs
+     - 0.254x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -434,10 +434,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 150
    * - R1/quakes
      - 10 nearest neighbours, build and query; 833 x 5, 167 queries
-     - 139 µs
+     - 588 µs
      - pykdtree
-     - 73.9 µs
-     - 0.531x
+     - 344 µs
+     - 0.584x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -445,98 +445,98 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 0 of 150
    * - R1/digits
      - 10 nearest neighbours, build and query; 1,497 x 64, 300 queries
-     - 1.24 ms
+     - 6.46 ms
      - faiss
-     - 823 µs
-     - 0.661x
+     - 4.45 ms
+     - 0.689x
      - 1.2x
      - MISSED
      - 7.1e-15
-     - 1.7e-06
+     - 1.4e-06
      - 2 of 154
    * - R2/S1/diamonds
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 12.7 ms
+     - 71.1 ms
      - blocked NumPy
-     - 90.9 ms
-     - 7.15x
+     - 884 ms
+     - 12.4x
      - 15x
      - MISSED
-     - 3.7e-13
+     - 9.1e-13
      - 9.4e-14
-     - 3 of 152
+     - 2 of 152
    * - R2/S1/rounded/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 514 µs
+     - 1.79 ms
      - mlpack
-     - 1.24 ms
-     - 2.41x
+     - 3.77 ms
+     - 2.1x
      - 10x
      - MISSED
-     - 8.0e-12
+     - 8.1e-13
      - 4.6e-08
-     - 0 of 151
+     - 1 of 151
    * - R2/S1/rounded/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 2.29 ms
+     - 7.03 ms
      - mlpack
-     - 21.5 ms
-     - 9.38x
+     - 63.1 ms
+     - 8.97x
      - 10x
      - MISSED
-     - 7.9e-12
+     - 1.0e-12
      - 6.5e-07
-     - 3 of 152
+     - 1 of 152
    * - R2/S1/photograph/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 555 µs
+     - 2.45 ms
      - mlpack
-     - 3.42 ms
-     - 6.16x
+     - 12.7 ms
+     - 5.18x
      - 10x
      - MISSED
-     - 3.0e-12
+     - 5.4e-13
      - 7.9e-07
-     - 0 of 151
+     - 1 of 151
    * - R2/S1/photograph/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 1.67 ms
-     - blocked NumPy
-     - 93 ms
-     - 55.7x
+     - 10.1 ms
+     - mlpack
+     - 529 ms
+     - 52.3x
      - 10x
      - met
-     - 1.9e-12
-     - 6.2e-13
+     - 4.6e-12
+     - 1.4e-06
      - 2 of 152
    * - R2/default/diamonds
      - ParzenKDE(), search, fit and score; 44,950 x 7, 8,990 queries
-     - 168 ms
+     - 796 ms
      - gaussian_kde, estimated
-     - 2.77 s
-     - 16.5x
+     - 11.7 s
+     - 14.6x
      - 20x
      - MISSED
      - -4.1e+00
      -
-     - 20 of 162
+     - 13 of 162
    * - R2/default/flights
      - ParzenKDE(), search, fit and score; 50,000 x 4, 10,000 queries
-     - 86.9 ms
+     - 498 ms
      - gaussian_kde, estimated
-     - 2.88 s
-     - 33.1x
+     - 11.6 s
+     - 23.2x
      - 20x
      - met
-     - -1.8e+00
+     - -1.9e+00
      -
-     - 12 of 158
+     - 13 of 158
    * - R3/diamonds
      - GradientGMM("auto"), fit; 44,950 x 7
-     - 613 ms
+     - 3.42 s
      - one GaussianMixture(8)
-     - 1.41 s
-     - 2.3x
+     - 3.34 s
+     - 0.977x
      - 0.5x
      - met
      - -7.9e-02
@@ -544,10 +544,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 6 of 160
    * - R3/flights
      - GradientGMM("auto"), fit; 50,000 x 4
-     - 371 ms
+     - 1.57 s
      - one GaussianMixture(8)
-     - 533 ms
-     - 1.44x
+     - 2.71 s
+     - 1.72x
      - 0.5x
      - met
      - -1.1e+00
@@ -555,10 +555,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 5 of 156
    * - R4/diamonds
      - DensityOutlierDetector(), fit and predict; 44,950 x 7, 8,990 queries
-     - 240 ms
+     - 1.24 s
      - LocalOutlierFactor
-     - 451 ms
-     - 1.88x
+     - 2.44 s
+     - 1.96x
      - 1x
      - met
      - 7.2e-04
@@ -566,43 +566,43 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 24 of 162
    * - R4/flights
      - DensityOutlierDetector(), fit and predict; 50,000 x 4, 10,000 queries
-     - 117 ms
+     - 467 ms
      - LocalOutlierFactor
-     - 352 ms
-     - 3.01x
+     - 1.96 s
+     - 4.21x
      - 1x
      - met
-     - 7.2e-03
+     - 7.0e-03
      -
-     - 15 of 158
+     - 19 of 158
    * - R5/complete/diamonds
      - TableDensity(), fit; 44,950 x 7
-     - 2.32 s
+     - 10.3 s
      - one GaussianMixture(8)
-     - 1.19 s
-     - 0.514x
+     - 3.58 s
+     - 0.347x
      - 0.2x
      - met
      - -7.1e+00
      -
-     - 68 of 160
+     - 70 of 160
    * - R5/gaps/diamonds
      - TableDensity(), fit; 44,950 x 7, a tenth missing
-     - 2.84 s
+     - 13.9 s
      - 3 x without gaps
-     - 6.87 s
-     - 2.42x
+     - 32.1 s
+     - 2.31x
      - 1x
      - met
-     - -6.8e+00
+     - -6.9e+00
      -
-     - 68 of 160
+     - 70 of 160
    * - R5/complete/flights
      - TableDensity(), fit; 50,000 x 4
-     - 1.88 s
+     - 7.96 s
      - one GaussianMixture(8)
-     - 503 ms
-     - 0.267x
+     - 3.27 s
+     - 0.411x
      - 0.2x
      - met
      - -3.2e+00
@@ -610,10 +610,10 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 48 of 156
    * - R5/gaps/flights
      - TableDensity(), fit; 50,000 x 4, a tenth missing
-     - 2.22 s
+     - 9.92 s
      - 3 x without gaps
-     - 5.61 s
-     - 2.53x
+     - 27 s
+     - 2.72x
      - 1x
      - met
      - -3.2e+00
@@ -621,32 +621,32 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 48 of 156
    * - R6
      - ParzenKDE(bounds=(0, 1)), fit; 10,000 x 5, uniform
-     - 108 ms
+     - 776 ms
      - ours, without bounds
-     - 52 ms
-     - 0.482x
+     - 222 ms
+     - 0.286x
      - 0.33x
-     - met
+     - MISSED
      - 2.1e-04
      -
-     - 2 of 152
+     - 3 of 152
    * - R7/cdf
      - KDE, fit and cdf; 100,000 x 1, 1,000 queries
-     - 2.71 ms
+     - 12 ms
      - integrate_box_1d, estimated
-     - 2.12 s
-     - 781x
+     - 7.41 s
+     - 619x
      - 100x
      - met
-     - 2.1e-14
+     - 2.6e-14
      -
      - 10 of 153
    * - R7/ppf
      - KDE, fit and ppf; 100,000 x 1, 1,000 queries
-     - 7.21 ms
+     - 34.2 ms
      - brentq, estimated
-     - 26.4 s
-     - 3,665x
+     - 90.4 s
+     - 2,645x
      - 100x
      - met
      - 1.2e-12
@@ -654,142 +654,142 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 13 of 153
    * - R8/impute/diamonds
      - DensityImputer(), fit and transform; 3,000 x 7, 1,000 queries
-     - 229 ms
+     - 1.1 s
      - IterativeImputer, forests
-     - 919 ms
-     - 4.01x
+     - 2.62 s
+     - 2.38x
      - 2x
      - met
      - -6.4e-01
      - 0.0e+00
-     - 14 of 151
+     - 13 of 151
    * - R8/quantiles/diamonds
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 7, 1,000 queries
-     - 228 ms
+     - 809 ms
      - 5 boosted models
-     - 878 ms
-     - 3.85x
+     - 3.4 s
+     - 4.2x
      - 2x
      - met
      - -9.9e-01
      - 0.0e+00
-     - 35 of 151
+     - 30 of 151
    * - R8/impute/flights
      - DensityImputer(), fit and transform; 3,000 x 4, 1,000 queries
-     - 199 ms
+     - 748 ms
      - IterativeImputer, forests
-     - 384 ms
-     - 1.92x
+     - 1.03 s
+     - 1.38x
      - 2x
      - MISSED
-     - -5.2e-02
+     - -6.2e-02
      - 0.0e+00
-     - 25 of 151
+     - 21 of 151
    * - R8/quantiles/flights
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 4, 1,000 queries
-     - 329 ms
+     - 1.41 s
      - 5 boosted models
-     - 1.05 s
-     - 3.19x
+     - 3.6 s
+     - 2.54x
      - 2x
      - met
      - -1.2e-01
      - 0.0e+00
-     - 35 of 151
+     - 26 of 151
    * - R9/haversine
      - 10 neighbours, haversine, build and query; 45,000 x 2, 8,000 queries
-     - 4.72 ms
+     - 10.9 ms
      - cKDTree
-     - 14.7 ms
-     - 3.12x
+     - 44.1 ms
+     - 4.04x
      - 3x
      - met
-     - 5.3e-16
+     - 2.5e-16
      -
      - 4 of 153
    * - R9/manhattan/d3
      - 10 neighbours, manhattan, build and query; 45,000 x 3, 8,000 queries
-     - 3.74 ms
+     - 11.1 ms
      - cKDTree
-     - 15 ms
-     - 4.02x
+     - 43.4 ms
+     - 3.9x
      - 3x
      - met
      - 0.0e+00
      -
-     - 5 of 155
+     - 3 of 155
    * - R9/chebyshev/d3
      - 10 neighbours, chebyshev, build and query; 45,000 x 3, 8,000 queries
-     - 4.14 ms
+     - 13.7 ms
      - cKDTree
-     - 15.4 ms
-     - 3.73x
+     - 59.4 ms
+     - 4.35x
      - 3x
      - met
      - 0.0e+00
      -
-     - 6 of 155
+     - 3 of 155
    * - R9/minkowski/d3
      - 10 neighbours, minkowski, build and query; 45,000 x 3, 8,000 queries
-     - 6.66 ms
+     - 23.4 ms
      - cKDTree
-     - 25.1 ms
-     - 3.76x
+     - 77.6 ms
+     - 3.32x
      - 3x
      - met
      - 2.8e-17
      -
-     - 5 of 155
+     - 3 of 155
    * - R9/seuclidean/d3
      - 10 neighbours, seuclidean, build and query; 45,000 x 3, 8,000 queries
-     - 4.43 ms
+     - 11.5 ms
      - cKDTree
-     - 16.4 ms
-     - 3.71x
+     - 42.4 ms
+     - 3.67x
      - 3x
      - met
      - 3.3e-15
      -
-     - 6 of 155
+     - 5 of 155
    * - R9/mahalanobis/d3
      - 10 neighbours, mahalanobis, build and query; 45,000 x 3, 8,000 queries
-     - 5.36 ms
+     - 13.4 ms
      - cKDTree
-     - 16 ms
-     - 2.98x
+     - 42.7 ms
+     - 3.19x
      - 3x
-     - MISSED
-     - 6.7e-16
+     - met
+     - 9.4e-16
      -
-     - 6 of 155
+     - 5 of 155
    * - R9/cosine/d3
      - 10 neighbours, cosine, build and query; 45,000 x 3, 8,000 queries
-     - 3.9 ms
+     - 11 ms
      - cKDTree
-     - 14 ms
-     - 3.58x
+     - 36.5 ms
+     - 3.31x
      - 3x
      - met
      - 3.7e-16
      -
-     - 6 of 155
+     - 5 of 155
    * - R9/radius_neighbors/d3
      - radius_neighbors, build and query; 45,000 x 3, 8,000 queries
-     - 6.91 ms
+     - 24.9 ms
      - cKDTree
-     - 22.2 ms
-     - 3.21x
+     - 73.7 ms
+     - 2.96x
      - 3x
-     - met
+     - MISSED
      - 0.0e+00
      -
-     - 6 of 155
+     - 3 of 155
    * - R9/radius_neighbors_graph/d3
      - radius_neighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 5.47 ms
+     - 16.7 ms
      - cKDTree
-     - 21.9 ms
-     - 4.01x
+     - 74.6 ms
+     - 4.46x
      - 3x
      - met
      - 0.0e+00
@@ -797,131 +797,131 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 9 of 155
    * - R9/kneighbors_graph/d3
      - kneighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 4.23 ms
+     - 13.9 ms
      - cKDTree
-     - 14.1 ms
-     - 3.34x
+     - 68.3 ms
+     - 4.92x
      - 3x
      - met
      - 0.0e+00
      -
-     - 6 of 155
+     - 4 of 155
    * - R9/manhattan/d32
      - 10 neighbours, manhattan, build and query; 20,000 x 32, 2,000 queries
-     - 16.5 ms
+     - 78.3 ms
      - faiss
-     - 73.8 ms
-     - 4.46x
+     - 281 ms
+     - 3.59x
      - 3x
      - met
      - 0.0e+00
      -
-     - 17 of 173
+     - 12 of 173
    * - R9/chebyshev/d32
      - 10 neighbours, chebyshev, build and query; 20,000 x 32, 2,000 queries
-     - 11.5 ms
+     - 42.7 ms
      - cKDTree
-     - 75.9 ms
-     - 6.63x
+     - 240 ms
+     - 5.61x
      - 3x
      - met
      - 0.0e+00
      -
-     - 17 of 173
+     - 12 of 173
    * - R9/minkowski/d32
      - 10 neighbours, minkowski, build and query; 20,000 x 32, 2,000 queries
-     - 40.5 ms
+     - 274 ms
      - cKDTree
-     - 492 ms
-     - 12.2x
+     - 2.75 s
+     - 10x
      - 3x
      - met
      - 1.1e-16
      -
-     - 17 of 173
+     - 12 of 173
    * - R9/seuclidean/d32
      - 10 neighbours, seuclidean, build and query; 20,000 x 32, 2,000 queries
-     - 13 ms
+     - 37.1 ms
      - faiss
-     - 55.8 ms
-     - 4.3x
+     - 119 ms
+     - 3.21x
      - 3x
      - met
      - 1.1e-14
      -
-     - 23 of 173
+     - 19 of 173
    * - R9/mahalanobis/d32
      - 10 neighbours, mahalanobis, build and query; 20,000 x 32, 2,000 queries
-     - 21.1 ms
+     - 51.8 ms
      - faiss
-     - 94.7 ms
-     - 4.49x
+     - 187 ms
+     - 3.61x
      - 3x
      - met
-     - 6.7e-14
+     - 9.0e-14
      -
-     - 23 of 173
+     - 19 of 173
    * - R9/cosine/d32
      - 10 neighbours, cosine, build and query; 20,000 x 32, 2,000 queries
-     - 15.2 ms
+     - 48.5 ms
      - faiss
-     - 55.2 ms
-     - 3.63x
+     - 120 ms
+     - 2.47x
      - 3x
-     - met
+     - MISSED
      - 3.7e-16
      -
-     - 23 of 173
+     - 19 of 173
    * - R9/radius_neighbors/d32
      - radius_neighbors, build and query; 20,000 x 32, 2,000 queries
-     - 6.9 ms
+     - 26 ms
      - scikit-learn
-     - 35.1 ms
-     - 5.09x
+     - 162 ms
+     - 6.22x
      - 3x
      - met
      - 0.0e+00
      - 2.1e-07
-     - 17 of 173
+     - 12 of 173
    * - R9/radius_neighbors_graph/d32
      - radius_neighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 6.83 ms
+     - 28 ms
      - scikit-learn
-     - 34.5 ms
-     - 5.06x
+     - 165 ms
+     - 5.89x
      - 3x
      - met
      - 0.0e+00
      - 2.1e-07
-     - 18 of 173
+     - 13 of 173
    * - R9/kneighbors_graph/d32
      - kneighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 9.26 ms
+     - 30.3 ms
      - faiss
-     - 53.2 ms
-     - 5.75x
+     - 112 ms
+     - 3.71x
      - 3x
      - met
      - 0.0e+00
      -
-     - 18 of 173
+     - 13 of 173
    * - growth/kde
      - ParzenKDE(), fit; 100,000 x 4
-     - 117 ms
+     - 452 ms
      - 15 x a tenth of the rows
-     - 771 ms
-     - 6.61x
+     - 2.3 s
+     - 5.08x
      - 1x
      - met
      - -1.7e+00
      -
-     - 3 of 163
+     - 12 of 163
    * - growth/mixture
      - GradientGMM("auto"), fit; 100,000 x 4
-     - 487 ms
+     - 2.27 s
      - 15 x a tenth of the rows
-     - 4.03 s
-     - 8.27x
+     - 20.4 s
+     - 8.98x
      - 1x
      - met
      - -1.2e+00
@@ -929,34 +929,34 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
      - 11 of 163
    * - growth/table
      - TableDensity(), fit; 100,000 x 4
-     - 2.45 s
+     - 11 s
      - 15 x a tenth of the rows
-     - 10.8 s
-     - 4.4x
+     - 57 s
+     - 5.18x
      - 1x
      - met
      - -3.1e+00
      -
-     - 52 of 163
+     - 53 of 163
    * - growth/detector
      - DensityOutlierDetector(), fit and predict; 100,000 x 4, 500 queries
-     - 179 ms
+     - 1.04 s
      - 15 x a tenth of the rows
-     - 923 ms
-     - 5.16x
+     - 4.41 s
+     - 4.25x
      - 1x
      - met
-     - 1.0e-02
+     - 8.0e-03
      -
-     - 28 of 163
+     - 36 of 163
    * - growth/classifier
      - DensityClassifier(), fit and predict; 100,000 x 4, 500 queries
-     - 584 ms
+     - 2.53 s
      - 15 x a tenth of the rows
-     - 4.49 s
-     - 7.69x
+     - 17.1 s
+     - 6.74x
      - 1x
      - met
      - 1.0e-02
      -
-     - 44 of 163
+     - 37 of 163

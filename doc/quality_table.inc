@@ -1,4 +1,4 @@
-AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
+AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
 
 .. list-table::
    :header-rows: 1
@@ -20,14 +20,14 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * -
      -
      - median gain
-     - 1.11
+     - 1.36
      -
      - ≥ 0.5
      - met
    * -
      -
      - least gain
-     - 0.241
+     - 0.282
      -
      - ≥ 0
      - met
@@ -55,7 +55,7 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * - Q2/heavy
      - ParzenKDE(): distance from known heavy densities
      - mean total variation, 200 rows
-     - 0.105
+     - 0.104
      - mclust 0.142
      - ≤ 0.12
      - met
@@ -76,14 +76,14 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * - Q2/smooth
      - ParzenKDE(): distance from known smooth densities
      - mean total variation, 200 rows
-     - 0.0956
+     - 0.09
      - Sheather-Jones 0.106
      - ≤ 0.1
      - met
    * -
      -
      - mean total variation, 2,000 rows
-     - 0.0359
+     - 0.036
      - Sheather-Jones 0.044
      - ≤ 0.042
      - met
@@ -97,14 +97,14 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * - Q3
      - DensityClassifier(): 5 stratified folds
      - mean accuracy
-     - 0.92
+     - 0.924
      - a forest of 300 trees 0.911
      - ≥ 0.915
      - met
    * -
      -
      - mean log loss
-     - 0.201
+     - 0.198
      - a forest of 300 trees 0.314
      - ≤ 0.3
      - met
@@ -125,21 +125,21 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * -
      -
      - median gain
-     - 0.665
+     - 0.686
      -
      - ≥ 0.15
      - met
    * -
      -
      - least gain
-     - 0.0615
+     - 0.0598
      -
      - ≥ -0.1
      - met
    * - Q6
      - DensityImputer(): a fifth of the held-out cells hidden
      - RMSE over the peer's, geometric mean
-     - 0.836
+     - 0.839
      - the better of IterativeImputer and KNNImputer 1
      - ≤ 0.87
      - met
@@ -153,35 +153,35 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * -
      -
      - mean cover of 90% intervals
-     - 0.924
+     - 0.927
      - HistGradientBoostingRegressor 0.788
      - 0.87 to 0.93
      - met
    * - Q8
      - TableDensity().sample: draws told from real rows by boosted trees
      - mean AUC
-     - 0.62
+     - 0.606
      - arfpy 0.84; real rows 0.49
      - ≤ 0.65
      - met
    * -
      -
      - largest share nearer to the fitted half
-     - 0.605
+     - 0.558
      -
      - ≤ 0.65
      - met
    * - Q9
      - DensityOutlierDetector(): the rarest class as outliers
      - mean AUC
-     - 0.911
+     - 0.915
      - distance to the 5th neighbour 0.890
      - ≥ 0.905
      - met
    * -
      -
      - share of fresh usual rows flagged
-     - 0.0491
+     - 0.0466
      -
      - 0.03 to 0.07
      - met
@@ -195,28 +195,28 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * -
      -
      - median gain
-     - 0.607
+     - 0.905
      -
      - ≥ 0.5
      - met
    * -
      -
      - least gain
-     - 0.0461
+     - 0.119
      -
      - ≥ 0
      - met
    * - unseen/Q3
      - DensityClassifier(): 5 stratified folds
      - mean accuracy
-     - 0.846
+     - 0.856
      - a forest of 300 trees 0.842
      - ≥ 0.842
      - met
    * -
      -
      - mean log loss
-     - 0.351
+     - 0.335
      - a forest of 300 trees 0.382
      - ≤ 0.382
      - met
@@ -230,7 +230,7 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * -
      -
      - median gain
-     - 0.336
+     - 0.345
      -
      - ≥ 0.15
      - met
@@ -244,35 +244,35 @@ AMD EPYC, 2 threads, avx512 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDE
    * - unseen/Q6
      - DensityImputer(): a fifth of the held-out cells hidden
      - RMSE over the peer's, geometric mean
-     - 0.911
+     - 0.916
      - the better of IterativeImputer and KNNImputer 1
      - ≤ 0.87
      - MISSED
    * - unseen/Q8
      - TableDensity().sample: draws told from real rows by boosted trees
      - mean AUC
-     - 0.582
+     - 0.597
      - real rows 0.49
      - ≤ 0.65
      - met
    * -
      -
      - largest share nearer to the fitted half
-     - 0.59
+     - 0.585
      -
      - ≤ 0.65
      - met
    * - unseen/Q9
      - DensityOutlierDetector(): the rarest class as outliers
      - mean AUC
-     - 0.771
+     - 0.777
      - distance to the 5th neighbour 0.777
      - ≥ 0.777
      - MISSED
    * -
      -
      - share of fresh usual rows flagged
-     - 0.0838
+     - 0.0822
      -
      - 0.03 to 0.07
      - MISSED
