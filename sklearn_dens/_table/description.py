@@ -14,7 +14,8 @@ from .._data.schema import Schema
 from .._data.source import Batch, Source
 from .._data.weights import merge_duplicates
 from .._typing import FloatArray
-from ..distributions._table_columns import EVERYWHERE, Column, into_turn
+from ..distributions._maps import EVERYWHERE
+from ..distributions._table_columns import Column, into_turn
 from .kinds import (
     LABELS,
     Declared,

@@ -22,7 +22,8 @@ from .._data.schema import check_resolution
 from .._data.source import Batch, Source
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._arrays import check_indices
-from ..distributions._table_columns import EVERYWHERE, Column
+from ..distributions._maps import EVERYWHERE
+from ..distributions._table_columns import Column
 from .description import Description, Given, check_levels
 from .fit import fit_table
 from .frames import as_times, build_table, label_kinds, split_table

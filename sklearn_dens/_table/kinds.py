@@ -14,7 +14,8 @@ from .._data.frames import column_numbers
 from .._data.labels import missing_labels
 from .._data.resolution import find_point_masses, find_resolution
 from .._typing import FloatArray
-from ..distributions._table_columns import EVERYWHERE, Column, into_turn
+from ..distributions._maps import EVERYWHERE
+from ..distributions._table_columns import Column, into_turn
 from .maps import REPEATS, Values
 
 KINDS = "numeric", "count", "categorical", "boolean", "date", "duration", "angle"

@@ -17,8 +17,8 @@ from scipy.special import gammainc, ndtri
 from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
 from .._typing import FloatArray, IndexArray
-from ..distributions._maps import ColumnMap
-from ..distributions._table_columns import EVERYWHERE, NumberMap
+from ..distributions._maps import EVERYWHERE, ColumnMap
+from ..distributions._table_columns import NumberMap
 
 # In the fine view, a value with this share of the rows, and this many, is a mass.
 _MASS_SHARE = 0.03

@@ -22,8 +22,9 @@ from ._batches import (
     hermite_rule,
     normalise,
 )
+from ._maps import EVERYWHERE
 from ._roots import find_quantiles
-from ._table_columns import EVERYWHERE, NumberMap, broken_line, cell_of, snap
+from ._table_columns import NumberMap, broken_line, cell_of, snap
 from ._table_view import FULL_TURN, Moments, ViewMixture, from_radians
 
 # The quadrature rule for a component, by the least and the most share that it has of a

@@ -25,7 +25,8 @@ from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
 from ._batches import choose
-from ._table_columns import EVERYWHERE, Column, NumberMap, into_turn, snap
+from ._maps import EVERYWHERE
+from ._table_columns import Column, NumberMap, into_turn, snap
 
 FULL_TURN = 2 * math.pi
 LOG_ROOT_TURN = math.log(FULL_TURN) / 2
