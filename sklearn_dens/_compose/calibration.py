@@ -28,7 +28,7 @@ def calibrate(
 
     There are none if no row can be held out.
     """
-    folds = Folds(data.table.values, data.weights, codes)
+    folds = Folds(data.table.values, data.weights, codes, density=densities.density)
     classes = np.unique(codes[folds.rows], return_inverse=True)[1]
     places, scores = _cross_validate(densities, data, codes, folds, score)
     if not places:

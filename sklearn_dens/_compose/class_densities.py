@@ -51,7 +51,7 @@ class ClassDensities:
         for search in chain.searches:
             _refuse_frozen_candidates(search)
         model, self._labels = chain.model, classes.tolist()
-        self._density, self._model, self._scales = density, model, None
+        self.density, self._model, self._scales = density, model, None
         share_params(model, X, data.weights)
         if not isinstance(model, DensityEstimator) or overrides(model, "fit"):
             return
@@ -74,7 +74,7 @@ class ClassDensities:
         if self._scales is not None:
             self._model.set_params(constant_scale=self._scales[code])
         try:
-            return fit_density(self._density, rows)
+            return fit_density(self.density, rows)
         except ValueError as error:
             label = self._labels[code]
             raise ValueError(f"In the rows of class {label!r}: {error}") from error

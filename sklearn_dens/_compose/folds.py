@@ -4,19 +4,21 @@ Reordering rows, or writing a weight as repeats, leaves the folds as they were.
 """
 
 from collections.abc import Iterator
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from .._data.effective_size import weigh_evidence
 from .._data.frames import columns_of
+from .._data.near_copies import group_near_copies
 from .._data.robust import standard_deviation
 from .._data.schema import Schema
 from .._data.weights import merge_duplicates, thin_out
-from .._kde.observations import group_near_copies
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .any_density import Training
+from .chain import Chain
 
 N_FOLDS = 10
 
@@ -27,7 +29,8 @@ class Folds:
     Where the columns take few values, rows coincide by chance, and so will fresh
     rows: each copy is an observation of its own. Elsewhere, copies come from
     duplication or weighting. They are held out together, since one left behind
-    would vouch for the others, and so are near copies.
+    would vouch for the others, and so are near copies. The search for those takes no
+    more threads than the `density` that is to be fitted.
 
     Attributes
     ----------
@@ -42,7 +45,12 @@ class Folds:
     """
 
     def __init__(
-        self, table: Any, weights: FloatArray | None, classes: IndexArray | None = None
+        self,
+        table: Any,
+        weights: FloatArray | None,
+        classes: IndexArray | None = None,
+        *,
+        density: Any = None,
     ) -> None:
         numbers = _as_numbers(table)
         if classes is not None:
@@ -52,7 +60,7 @@ class Folds:
         rows[places] = np.arange(len(places))
         n_parts, groups = _count_observations(distinct, totals), np.arange(len(rows))
         if n_parts.max() == 1:  # or the grid is so crowded that all rows are near
-            groups = _group(distinct, totals)
+            groups = _group(distinct, totals, _workers_of(density))
         turns = np.random.default_rng(0).permutation(groups.max() + 1).argsort()[groups]
         if classes is not None:  # by class first, so that each fold gets its share
             turns += classes[rows] * len(rows)
@@ -112,12 +120,19 @@ def _count_observations(distinct: FloatArray, totals: FloatArray) -> FloatArray:
     return np.where(recurs, np.maximum((totals / unit).round(), 1), 1)
 
 
-def _group(distinct: FloatArray, totals: FloatArray) -> IndexArray:
+def _workers_of(density: Any) -> Workers:
+    """Return as many threads as a density asks for; by default, all."""
+    n_threads = getattr(Chain(density).model, "n_threads", None)
+    is_limited = isinstance(n_threads, Integral) and int(n_threads) > 0
+    return Workers(n_threads if is_limited else None)
+
+
+def _group(distinct: FloatArray, totals: FloatArray, workers: Workers) -> IndexArray:
     """Number sorted rows, with one number for near copies."""
     rows = np.where(distinct < np.inf, distinct, 0)
     scales = standard_deviation(rows, totals)
     standard = np.divide(rows, scales, out=np.zeros(rows.shape), where=scales > 0)
-    groups = group_near_copies(standard, Workers())
+    groups = group_near_copies(standard, workers)
     return np.arange(len(rows)) if groups is None else groups
 
 

@@ -42,7 +42,8 @@ def held_out_scores(
     density: Any, fitted: Any, data: Training, rate: float, score: Scorer
 ) -> tuple[HeldOutRows | None, Table, FloatArray, FloatArray]:
     """Return what to keep, and enough held-out rows with their scores and weights."""
-    folds, chain = Folds(data.table.values, data.weights), Chain(fitted)
+    folds = Folds(data.table.values, data.weights, density=fitted)
+    chain = Chain(fitted)
     if folds.n_parts.sum() < 2:
         raise ValueError(
             "X must hold at least 2 observations, so that one can be held out, "

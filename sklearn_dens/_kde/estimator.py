@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._base.density import HeldOutDensity, mean_log_likelihood
 from .._checks import check_number, check_option
+from .._data.nearest import borrow
 from .._data.robust import median_and_scale
 from .._data.schema import Schema
 from .._data.source import Batch, PartitionedQuery, Source
@@ -25,7 +26,6 @@ from ..distributions._background import Background
 from ..distributions._kernel_mixture import check_bandwidth
 from ..distributions._kernels import KERNELS
 from .default import choose_default, choose_fixed, kernels_of, widened
-from .nearest import borrow
 from .recipe import Recipe
 from .rules import RULES, choose_bandwidth
 from .selection import Sample

@@ -9,13 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.domain import Domain
+from .._data.near_copies import group_near_copies
+from .._data.nearest import borrow
 from .._data.schema import Schema
 from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from .leave_one_out import Kernel, LeaveOneOut
-from .nearest import borrow
-from .observations import Observations, group_near_copies
+from .observations import Observations
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
 from .shrinkage import Shrinkage, best_widening, shrunk
 from .space import Space

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._data.nearest import nearest
 from .._typing import FloatArray
 from .leave_one_out import Kernel, LeaveOneOut
-from .nearest import nearest
 
 _NEIGHBORS = 32  # of a held-out row; these hold nearly all that it says of the shape
 _STEPS = 3  # more fit the noise

@@ -1,8 +1,10 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+from sklearn_dens import DensityClassifier, DensityOutlierDetector, ParzenKDE
 from sklearn_dens._compose.folds import Folds
 
 
@@ -52,3 +54,14 @@ def test_a_weight_that_its_parts_do_not_divide_is_still_dealt_whole():
     held_out = np.array([weights for _, weights in folds.deal()])
     assert_array_equal(held_out.sum(axis=0), folds.weights)
     assert_array_equal(held_out % 1, 0)
+
+
+@pytest.mark.parametrize("wrapper", [DensityClassifier, DensityOutlierDetector])
+def test_a_density_of_one_thread_starts_no_other(monkeypatch, wrapper):
+    def refuse(*_):
+        raise AssertionError("A thread was started.")
+
+    monkeypatch.setattr("sklearn_dens._native.threads.default_thread_count", lambda: 4)
+    monkeypatch.setattr("sklearn_dens._native.threads.ThreadPoolExecutor", refuse)
+    X = np.random.default_rng(0).normal(size=(1200, 8))
+    wrapper(ParzenKDE(1.0, n_threads=1)).fit(X, X[:, 0] > 0)

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.optimize import approx_fprime
 
 from sklearn_dens._data.domain import check_domain
 from sklearn_dens._kde.ascent import climb_each, climb_together
 from sklearn_dens._kde.leave_one_out import Kernel, LeaveOneOut
-from sklearn_dens._kde.observations import Observations, group_near_copies
+from sklearn_dens._kde.observations import Observations
 from sklearn_dens._kde.shape import with_factor
 from sklearn_dens._kde.space import Space
 from sklearn_dens._kde.tail import fit_student
@@ -96,20 +96,6 @@ def test_a_sample_keeps_the_heavy_rows_and_the_total():
     assert len(sample.places) == 1000
     assert np.isin(np.argsort(weights)[-50:], sample.places).all()
     assert_allclose(sample.weights.sum(), weights.sum(), rtol=0.05)
-
-
-@pytest.mark.parametrize("n_rows", [100, 3000])
-def test_near_copies_are_grouped_and_independent_rows_are_not(n_rows):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(n_rows, 4))
-    X = X[np.argsort(X[:, 0])]
-    assert group_near_copies(X, Workers()) is None
-    owners = np.arange(n_rows).repeat(rng.integers(1, 5, n_rows))
-    groups = group_near_copies(
-        X[owners] + rng.normal(0, 1e-4, (len(owners), 4)), Workers()
-    )
-    assert_array_equal(np.diff(groups)[np.diff(owners) == 0], 0)
-    assert groups.max() > 0.7 * n_rows
 
 
 @pytest.mark.parametrize("df", [1, 4, 16])

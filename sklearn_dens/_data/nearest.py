@@ -1,4 +1,4 @@
-"""The two neighbour searches that choosing a kernel needs."""
+"""Plain neighbour searches among rows, for the fits that need a few."""
 
 from __future__ import annotations
 
