@@ -1,11 +1,12 @@
-"""Find the step to which a column was recorded, and the values on which it piles up."""
+"""Find the step to which a column was recorded."""
 
 import math
 
 import numpy as np
 
 from .._typing import FloatArray
-from .robust import sort_column, sorted_quantiles
+from .heaps import heap_width
+from .robust import sort_column
 
 CELL_DEVIATION = 1 / math.sqrt(12)  # of a uniform error, in steps
 STEP_FLOOR = 0.7  # in steps; narrower kernels would show a peak on each rounded value
@@ -14,9 +15,8 @@ STEP_FLOOR = 0.7  # in steps; narrower kernels would show a peak on each rounded
 _STRAY_SHARE = 0.01
 _FEW_VALUES = 20
 _MOST_GAPS = 2**14  # more would not change which of them is common
-_HEAP_REACH = 5  # values to each side: heaps are usually on every fifth or tenth
-# A point mass has this share of the weight, and so many times that of a common value.
-_MASS_SHARE, _MASS_RATIO = 0.05, 3
+_LEAST_HEAP = 1.5  # in steps; heaps that are narrower show no coarser grid
+_LARGEST_HEAP = 0.2  # of the weight; a commoner value is a norm, as 12 years of school
 
 
 def distinct_values(
@@ -60,7 +60,8 @@ def _without_noise(
 
 def find_resolution(values: FloatArray, counts: FloatArray) -> float:
     """Return the step between `distinct_values`; 0 if they were not rounded."""
-    values, counts = without_strays(*_without_noise(values, counts))
+    recorded = _without_noise(values, counts)
+    values, counts = without_strays(*recorded)
     if len(values) == 1:
         return 0.0
     values = values / 16  # so that sums of gaps stay finite
@@ -70,7 +71,8 @@ def find_resolution(values: FloatArray, counts: FloatArray) -> float:
     common = gaps[len(gaps) // 4]
     first, last = gaps.searchsorted([0.999 * common, 1.001 * common], "right")
     if last - first >= max(2, len(gaps) / 5):
-        return 16 * _coarser_step(values, counts, float(gaps[first:last].mean()))
+        step = float(gaps[first:last].mean())
+        return 16 * _step_of_most(recorded[0] / 16, recorded[1], step)
     # Values that are few for their grid show it by their smallest gaps, or by ties.
     with np.errstate(all="ignore"):
         multiples = gaps[:_FEW_VALUES] / gaps[0]
@@ -80,26 +82,9 @@ def find_resolution(values: FloatArray, counts: FloatArray) -> float:
     return 16 * float(gaps[0]) if (on_grid and is_distinct) or is_tied else 0.0
 
 
-def _coarser_step(values: FloatArray, counts: FloatArray, step: float) -> float:
-    """Return the step of a coarser grid, if most of the weight is heaped on one.
-
-    A heaped value stands for its share of the weight around it.
-    """
-    ends, places = np.append(0, counts.cumsum()), np.arange(len(values))
-    first = np.maximum(places - _HEAP_REACH, 0)
-    last = np.minimum(places + _HEAP_REACH, places[-1])
-    around = np.maximum(ends[last + 1] - ends[first], counts)
-    widths = counts / around * (values[last] - values[first] + step)
-    # A heap is far more common than a value next to it; a smooth peak is not.
-    beside = np.minimum(np.roll(counts, 1), np.roll(counts, -1))
-    widths[counts < np.maximum(10 * counts.min(), 2 * beside)] = step
-    typical = sorted_quantiles(*sort_column(widths, counts), [0.5]).item()
-    return typical if typical > 1.5 * step and counts.max() < ends[-1] / 5 else step
-
-
-def find_point_masses(values: FloatArray, counts: FloatArray) -> FloatArray:
-    """Return those of `distinct_values` that are far more common than the others."""
-    is_mass = counts > _MASS_SHARE * counts.sum()
-    if is_mass.any():
-        is_mass &= counts > _MASS_RATIO * np.quantile(counts, 0.9, method="lower")
-    return values[is_mass]
+def _step_of_most(values: FloatArray, counts: FloatArray, step: float) -> float:
+    """Return the width of the heaps if they hold most of the weight, or `step`."""
+    if counts.max() >= _LARGEST_HEAP * counts.sum():
+        return step
+    width = heap_width(values, counts, covered=0.5)
+    return width if width > _LEAST_HEAP * step else step

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.effective_size import weigh_evidence
-from .._data.resolution import find_point_masses
+from .._data.heaps import find_point_masses
 from .._typing import FloatArray, IndexArray
 
 _HEAP_RATIO = 2  # to the weight beside a row, which chance seldom exceeds

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data.domain import Domain
+from .._data.heaps import find_point_masses, heap_spacing
 from .._data.resolution import (
     CELL_DEVIATION,
     STEP_FLOOR,
     distinct_values,
-    find_point_masses,
 )
 from .._data.robust import median_and_scale, robust_scale, standard_deviation
 from .._data.schema import Schema
@@ -27,9 +27,6 @@ MOST_TILTED = 512  # columns; with more, a matrix costs more time than it is wor
 
 _GRAIN = 2.0**-40  # in scales; nearer values differ by rounding noise alone
 _FARTHEST = 1e100  # scales from the median, so that squares stay finite
-_HEAP_DEVIATIONS = 2.5  # by which a heap's count exceeds both of its neighbours'
-_HEAP_SLACK = 0.22  # of the step; a grid that was converted and rounded again is uneven
-_FEWEST_GAPS = 3  # between heaps, that must be alike; two often are by chance
 # No row's kernel is wider than this share of a column's range, or else, in a column of
 # so few values that it has next to no range, than this many floors.
 _BROADEST_SHARE, _BROADEST_FLOORS = 1 / 3, 2.0
@@ -210,7 +207,7 @@ def _floor_for_rounding(
     X: FloatArray, counts: FloatArray, schema: Schema
 ) -> FloatArray:
     """Return the least deviation that hides each column's rounding, in its units."""
-    heaps = [_heap_step(*distinct_values(column, counts)) for column in X.T]
+    heaps = [heap_spacing(*distinct_values(column, counts)) for column in X.T]
     floors = np.maximum(schema.narrowest_kernel, STEP_FLOOR * np.array(heaps))
     if X.shape[1] == 1:
         return floors
@@ -218,19 +215,6 @@ def _floor_for_rounding(
     # peaks are real, and to blur each such column would cost much in all.
     most = _MOST_BLUR * standard_deviation(X, counts)
     return np.minimum(floors, np.maximum(most, CELL_DEVIATION * schema.resolution))
-
-
-def _heap_step(values: FloatArray, counts: FloatArray) -> float:
-    """Return the step of a coarser grid to which some rows were rounded, or 0."""
-    inner, beside = counts[1:-1], np.maximum(counts[:-2], counts[2:])
-    is_heap = inner - beside > _HEAP_DEVIATIONS * np.sqrt(inner + beside)
-    gaps = np.sort(np.diff(values[1:-1][is_heap] / 2))
-    if len(gaps) < _FEWEST_GAPS:
-        return 0.0
-    usual = gaps[len(gaps) // 2]
-    n_regular = np.sum(np.abs(gaps - usual) < _HEAP_SLACK * usual)
-    is_grid = n_regular >= _FEWEST_GAPS and n_regular > len(gaps) / 2
-    return 2 * float(usual) if is_grid else 0.0
 
 
 def _usual_gap(values: FloatArray) -> float:

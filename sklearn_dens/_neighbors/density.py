@@ -15,7 +15,7 @@ from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
 from ..distributions import NearestNeighbor
-from ..distributions._heaps import effective_steps
+from ..distributions._effective_steps import effective_steps
 from ..distributions._metrics import LEARNED
 from ..distributions._neighborhood import Neighborhood
 from .automatic_k import automatic_k

@@ -11,8 +11,9 @@ import numpy as np
 from .._checks import check_option
 from .._data.domain import check_domain
 from .._data.frames import column_numbers
+from .._data.heaps import find_point_masses
 from .._data.labels import missing_labels
-from .._data.resolution import find_point_masses, find_resolution
+from .._data.resolution import find_resolution
 from .._typing import FloatArray
 from ..distributions._maps import EVERYWHERE
 from ..distributions._table_columns import Column, into_turn

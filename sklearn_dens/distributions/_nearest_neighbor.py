@@ -18,7 +18,7 @@ from .._typing import FloatArray
 from ._arrays import check_array, check_rows
 from ._base import Distribution
 from ._density import read_only
-from ._heaps import effective_steps
+from ._effective_steps import effective_steps
 from ._metrics import make_metric
 from ._neighborhood import Neighborhood, check_n_neighbors
 from ._tapered import TaperedDensity

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
-from sklearn_dens._data.resolution import distinct_values, find_point_masses
+from sklearn_dens._data.heaps import find_point_masses
+from sklearn_dens._data.resolution import distinct_values
 from sklearn_dens._data.schema import Schema
 from sklearn_dens._data.weights import as_frequencies
 
@@ -37,6 +38,14 @@ def test_exact_columns_have_no_step_whatever_their_weights():
 def test_gaps_are_passed_over():
     X = np.where(NORMAL > 1, np.nan, NORMAL.round(1))
     assert_allclose(Schema(X, None).resolution, 0.1)
+
+
+@pytest.mark.parametrize("outlier", [0, 50])
+def test_the_step_is_that_of_most_rows_though_some_are_finer(outlier):
+    X = np.vstack(
+        [(2.5 * NORMAL[:900]).round(), (2.5 * NORMAL[900:]).round(1), [outlier]]
+    )
+    assert_allclose(Schema(X, None).resolution, 1, rtol=0.2)
 
 
 def test_point_masses():
