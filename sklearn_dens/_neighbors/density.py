@@ -91,7 +91,9 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
     exceeds R, the 95% quantile of the training rows' own radii, and divides it by
     its integral. At K = 1, r is also kept above half the distance from the nearest
     row to the next distinct one. Where a column's steps are longer than the balls,
-    it is level across each step.
+    it is level across each step. Except on a sphere, a point mass such as many rows of
+    zeros keeps its share for every K, in a cell that is one step wide. In an exact
+    column, the usual gap between values stands for the step.
 
     The integral comes from importance sampling with a fixed seed, on first use.
     Its error shifts the log density of all rows alike: by about 0.01 with a few
@@ -178,6 +180,7 @@ class KNNDensity(HeldOutDensity, NeighborsEstimator):
             metric=self.metric,
             resolution=steps,
             lone_radius=math.hypot(*scales.tolist()),
+            point_masses=True,
             **self.effective_metric_params_,
         )
         if isinstance(source, Batch):

@@ -7,11 +7,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._checks import check_number
+from .._checks import check_flag, check_number
 from .._data.domain import Domain, check_domain
+from .._data.effective_size import weigh_evidence
+from .._data.heaps import find_point_masses
 from .._data.schema import Schema, check_resolution, is_auto
 from .._data.sphere import TURN
-from .._data.weights import check_sample_weight, drop_weightless, total_weight
+from .._data.weights import (
+    check_sample_weight,
+    drop_weightless,
+    merge_duplicates,
+    total_weight,
+)
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray
@@ -19,7 +26,9 @@ from ._arrays import check_array, check_rows
 from ._base import Distribution
 from ._density import read_only
 from ._effective_steps import effective_steps
+from ._kernel_mixture import SMALLEST_BANDWIDTH, KernelMixture
 from ._metrics import make_metric
+from ._mixture import Mixture
 from ._neighborhood import Neighborhood, check_n_neighbors
 from ._tapered import TaperedDensity
 from ._textbook import TextbookEstimate
@@ -51,6 +60,8 @@ class NearestNeighbor(Distribution):
         The step to which each column was recorded. No ball is narrower.
     lone_radius : float, default=1.0
         The radius of a ball that finds no second point to grow to.
+    point_masses : bool, default=False
+        Whether a point that holds much of the weight keeps it, in a cell of its own.
 
     Attributes
     ----------
@@ -78,12 +89,14 @@ class NearestNeighbor(Distribution):
         scale: ArrayLike | None = None,
         resolution: Any = 0,
         lone_radius: float = 1.0,
+        point_masses: bool = False,
     ) -> None:
         self.points = check_rows(points, name="points")
         self.weights = check_sample_weight(weights, len(self.points))
         total = total_weight(self.weights, len(self.points))
         self.n_neighbors = check_n_neighbors(n_neighbors, total)
         self.lone_radius = check_number("lone_radius", lone_radius, 0, above=True)
+        self.point_masses = check_flag("point_masses", point_masses)
         self.n_features = self.points.shape[1]
         self.metric, self.p = metric, p
         self.center = None if center is None else check_array("center", center)
@@ -140,6 +153,33 @@ class NearestNeighbor(Distribution):
     def _tapered(self) -> TaperedDensity:
         return TaperedDensity(self._estimate, Workers())
 
+    @derived
+    def _with_masses(self) -> Mixture | None:
+        """The cells of the point masses, and the estimate from the other weight.
+
+        A ball would spread a mass over its neighbours, or count only K of it.
+        """
+        merged = self._estimate.neighborhood.weights
+        if not self.point_masses or self._metric.on_sphere or merged is None:
+            return None
+        if not _is_heavy(merged).any():  # which spares most tables the sort below
+            return None
+        rows, counts, _ = merge_duplicates(*drop_weightless(self.points, self.weights))
+        unit, recurs = weigh_evidence(rows, counts, self.resolution)
+        if not (is_mass := recurs & _is_heavy(counts)).any():
+            return None
+        sides = [
+            step or _usual_gap(column) or self.lone_radius
+            for step, column in zip(self.resolution, rows.T, strict=True)
+        ]
+        masses = counts[is_mass] - unit  # one observation stays among the neighbours
+        counts[is_mass] = unit
+        cells = KernelMixture(rows[is_mass], sides, masses, kernel="box")
+        k = min(self.n_neighbors, int(counts.sum()))
+        changes = {"points": rows, "weights": counts, "n_neighbors": k}
+        rest = NearestNeighbor(**self._arguments() | changes | {"point_masses": False})
+        return Mixture([masses.sum(), counts.sum()], [cells, rest])
+
     def _textbook(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
     ) -> FloatArray:
@@ -148,13 +188,36 @@ class NearestNeighbor(Distribution):
             return self._estimate.log_density(X, workers, removed)
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return self._held_out(X, None, workers)
+        with workers.as_default():
+            if self._with_masses:
+                return self._with_masses._log_density(X, workers)
+            return self._tapered.log_density(X, workers)
 
     def _held_out(
-        self, X: FloatArray, removed: FloatArray | None, workers: Workers
+        self, X: FloatArray, removed: FloatArray, workers: Workers
     ) -> FloatArray:
         with workers.as_default():
+            if self._with_masses:
+                return self._with_masses._held_out(X, removed, workers)
             return self._tapered.log_density(X, workers, removed)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
+        if self._with_masses:
+            return self._with_masses._draw(n_samples, rng)
         return self._tapered.draw(n_samples, rng, Workers())
+
+    def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        return (self._with_masses or super())._tail(x, upper, workers)
+
+    def _knots(self) -> FloatArray:
+        return (self._with_masses or super())._knots()
+
+
+def _is_heavy(counts: FloatArray) -> np.ndarray:
+    return np.isin(counts, find_point_masses(counts, counts))
+
+
+def _usual_gap(column: FloatArray) -> float:
+    """Return the median gap between a column's values, or 0 if it has one value."""
+    gaps = np.diff(np.unique(column))
+    return max(float(np.median(gaps)), SMALLEST_BANDWIDTH) if len(gaps) else 0.0

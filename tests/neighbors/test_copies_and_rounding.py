@@ -42,6 +42,29 @@ def test_a_frequency_table_and_a_point_mass_keep_their_counts():
     assert KNNDensity().fit(half_zeros).n_neighbors_ == 100
 
 
+@pytest.mark.parametrize("decimals", [0, 12])
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_point_mass_keeps_its_share_whatever_k_is(d, decimals):
+    rng = np.random.default_rng(0)
+    X, fresh = rng.exponential(100, (2, 600, d)).round(decimals) + 1
+    X[:240] = fresh[:240] = 0
+    nearest, default = KNNDensity(1).fit(X), KNNDensity().fit(X)
+    assert default.score(fresh) > nearest.score(fresh)
+    assert default.score(fresh[:1]) == pytest.approx(nearest.score(fresh[:1]), abs=0.02)
+    alone = KNNDensity(default.n_neighbors_).fit(X[240:]).score(fresh[240:])
+    assert default.score(fresh[240:]) == pytest.approx(alone + np.log(0.6), abs=0.03)
+    in_cell = np.abs(default.sample(1000, random_state=0)).max(axis=1) <= 0.5
+    assert in_cell.mean() == pytest.approx(0.4, abs=0.05)
+    held_out = default.held_out_log_likelihood(X).mean()
+    assert held_out == pytest.approx(default.score(fresh), abs=0.1)
+
+
+def test_the_probability_of_a_point_mass_is_its_share():
+    hours = data("wooldridge", "mroz")[["hours"]]
+    found = KNNDensity().fit(hours).distribution_.probability(-0.5, 0.5)
+    assert found == pytest.approx(np.mean(hours.to_numpy() == 0), abs=0.002)
+
+
 @pytest.fixture(scope="module")
 def wages():
     rows = np.random.default_rng(0).permutation(data("AER", "CPS1988")[["wage"]])
