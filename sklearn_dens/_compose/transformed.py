@@ -13,6 +13,7 @@ from .._base.density import DensityEstimator
 from .._checks import check_option
 from .._data.frames import Table
 from .._data.resolution import distinct_values
+from .._data.robust import sorted_quantiles, standard_deviation
 from .._data.source import Batch, Source
 from .._kde.estimator import ParzenKDE
 from .._persistence import derived
@@ -36,6 +37,8 @@ from .units import (
 )
 
 _NAMES = {"auto": "", "log": "log", "logit": "logit", "passthrough": "identity"}
+# The shares of the rows, at either end, along which an automatic map may be straight.
+_STRAIGHT_SHARES = np.array([0, 0.02, 0.05, 0.1, 0.2, 0.35, 0.5])
 
 
 class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
@@ -59,7 +62,7 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         - "passthrough".
         - "auto": ``asinh((x - a) / b)``, with the a and b that make the column most
           nearly Gaussian; or no transform, if BIC prefers that. It goes on straight
-          beyond the training values, which keeps draws nearer to them.
+          beyond the training values, or from within them if they end abruptly.
 
         Or any invertible scikit-learn transformer, or a pipeline of them. One that
         loses information, such as ``PCA`` with fewer components, is refused.
@@ -84,9 +87,6 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
 
     Notes
     -----
-    A kernel smooths in the transformed units. After a log-like map, its draws can pass
-    the greatest value by most of the column's range; `TableDensity` keeps closer.
-
     The derivatives of a transformer that is not affine are numerical, to about 1e-9.
     Where its range is bounded, as that of ``PowerTransformer`` can be, the mass that
     the density puts beyond the range is lost from the score, and is never drawn.
@@ -185,7 +185,7 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
                 column = distinct_values(
                     X[seen, j], None if weights is None else weights[seen]
                 )
-                maps[j] = tuple(best_map(*column, steps[j]))
+                maps[j] = tuple(_straightened(best_map(*column, steps[j]), *column))
         return maps
 
     @derived
@@ -195,3 +195,25 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         return type(self.distribution_)(
             **self.distribution_._arguments() | {"base": base}
         )
+
+
+def _straightened(bent: ColumnMap, values: FloatArray, counts: FloatArray) -> ColumnMap:
+    """Return the map that stops bending sooner at either end, if BIC prefers that.
+
+    A skewed column may still end abruptly, as a percentage does. A map that bent all
+    the way would squeeze its last rows together, and stretch what spills past them.
+    """
+    if bent.link == "identity":
+        return bent
+    lows = sorted_quantiles(values, counts, _STRAIGHT_SHARES).tolist()
+    highs = sorted_quantiles(values, counts, 1 - _STRAIGHT_SHARES).tolist()
+
+    def bic(curve: tuple[float, float]) -> float:
+        trial, n = bent._replace(curve=curve), counts.sum()
+        deviation = standard_deviation(trial.forward(values)[:, None], counts)[0]
+        log_likelihood = counts @ trial.log_slope(values) - n * np.log(deviation)
+        n_moved = (curve[0] != lows[0]) + (curve[1] != highs[0])
+        return n_moved * np.log(n) - 2 * log_likelihood
+
+    _, high = min(((lows[0], high) for high in highs), key=bic)
+    return bent._replace(curve=min(((low, high) for low in lows), key=bic))
