@@ -25,9 +25,10 @@ _FEWEST_PARTS = 8  # so that threads end together
 _FEWEST_POINTS = 512  # with fewer, any order of the queries will do
 _QUERY_LEAF = 16  # a finer order of the queries costs more than it saves
 _PACKET_LEAF = 64  # MAX_LEAF of src/packet.pxd
-_FILTER_LEAF, _LARGEST_LEAF = 48, 768  # points a column, and in all
+_FILTER_LEAF = 48  # points a column
+_CACHE_LINE = 64  # bytes
 _N_WEIGHED = 64  # points, which give a good enough idea of what one weighs
-_USUAL_IN_RADIUS = 30  # points; only for the cost
+_USUAL_IN_RADIUS: int = compiled("neighbors").N_USUAL_IN_RADIUS
 
 
 class Neighbors(NamedTuple):
@@ -116,7 +117,7 @@ class NeighborIndex:
         self._filtered = p == 2 and n_features >= FILTER_FROM
         leaf_size = _PACKET_LEAF
         if self._filtered:
-            leaf_size = min(_FILTER_LEAF * n_features, _LARGEST_LEAF)
+            leaf_size = min(_FILTER_LEAF * n_features, compiled("panels").LARGEST_LEAF)
         tree = build_tree(points, leaf_size, workers)
         unit, scaled = _choose_unit(*tree.boxes[0].tolist()), points
         if p != 2:  # only squares can leave the range
@@ -249,26 +250,27 @@ def _choose_unit(lower: list[float], upper: list[float]) -> float:
 
 
 def _pack(tree: Tree, workers: Workers) -> dict[str, np.ndarray]:
-    """Return the leaves in the form that the float32 filter reads."""
+    """Return the leaves in the form that the float32 filter reads.
+
+    This sorts each leaf's part of ``tree.order``, which then does not fit the columns.
+    """
     kernel = compiled("panels")
     n_features = len(tree.columns)
     starts, stops, children = tree.nodes.T
     leaves = np.flatnonzero(children == 0)
     counts = np.where(children == 0, -((starts - stops) // kernel.PANEL_SIZE), 0)
-    first_panels = counts.cumsum() - counts
-    frames = np.empty((len(tree.nodes), n_features + 1))
-    panels = np.empty((counts.sum(), n_features + 1, kernel.PANEL_SIZE), np.float32)
+    shape = int(counts.sum()), n_features + 1, kernel.PANEL_SIZE
+    # A vector that straddles two cache lines takes twice as long to load.
+    room = np.empty(4 * math.prod(shape) + _CACHE_LINE, np.uint8)
+    packed = {
+        "panels": np.ndarray(shape, np.float32, room, -room.ctypes.data % _CACHE_LINE),
+        "shells": np.empty((shape[0], 2)),
+        "first_panels": counts.cumsum() - counts,
+        "frames": np.empty((len(tree.nodes), n_features + 1)),
+    }
     workers.map(
-        lambda part: kernel.pack(
-            tree.columns,
-            tree.nodes,
-            tree.boxes,
-            leaves[part],
-            first_panels,
-            frames,
-            panels,
-        ),
+        lambda part: kernel.pack(*tree, leaves[part], **packed),
         len(leaves),
-        panels.size / len(leaves),
+        1.5 * math.prod(shape) / len(leaves),
     )
-    return {"panels": panels, "first_panels": first_panels, "frames": frames}
+    return packed

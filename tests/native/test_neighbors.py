@@ -138,6 +138,18 @@ def test_near_ties_below_float32_precision(cpu_target, method):
     check_lists(search(X, queries, 10), distances(queries, X), 10)
 
 
+def test_no_neighbour_is_lost_where_the_triangle_inequality_is_tight(cpu_target):
+    """On a line through the centre, a gap between norms is the distance itself."""
+    rng = np.random.default_rng(0)
+    X = np.outer(np.arange(-400, 400), rng.normal(size=16))
+    table = distances(X, X)
+    check_lists(search(X, X, 25), table, 25)
+    radius = np.median(table.diagonal(12))
+    lists = search(X, X, 0, None, 0, False, radius)
+    for (points, _), row in zip(lists, table, strict=True):
+        assert sorted(points) == list(np.flatnonzero(row <= radius))
+
+
 def test_results_too_long_for_one_call(cpu_target, method):
     X = np.eye(400)  # every other point ties
     check_lists(search(X, X, 2), np.sqrt(2) * (1 - X), 2)

@@ -14,6 +14,18 @@ SIMD fvec fload(const float *source) { return *(const fvec *)source; }
 SIMD void fstore(float *target, fvec x) { *(fvec *)target = x; }
 SIMD mask fless(fvec a, fvec b) { return (mask)(a < b); }
 
+SIMD fvec fleast(fvec a, fvec b) {
+#if defined(__AVX512F__) && LANES == 8
+    return _mm512_min_ps(a, b);
+#elif defined(__AVX2__) && LANES == 4
+    return _mm256_min_ps(a, b);
+#elif defined(__SSE2__) && LANES == 2
+    return _mm_min_ps(a, b);
+#else
+    return (fvec)where(fless(a, b), (vec)a, (vec)b);
+#endif
+}
+
 /* Bit i of the result is lane i of a mask from `fless`. */
 SIMD unsigned fbits(mask condition) {
 #if defined(__AVX2__) && LANES == 4

@@ -13,13 +13,17 @@
 # The same product gives a point that passes a distance, too low by at most twice the
 # margin. If that is within a small tolerance, which the bound then allows for, it will
 # do until the search ends. Otherwise the point is fetched and measured in float64.
+#
+# A leaf's points are in order of |p|, so each panel of them lies in a thin shell. As
+# |u - p| is at least the gap between |u| and |p|, a query skips the shells out of its
+# reach. On real rows, which crowd round a centre, that is about a third of them.
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from nearest cimport (
     MAX_WAITING, Goal, Nearest, Space, append, box_distance, prune, reserve
 )
-from simd cimport LANES, lane_sum, load, lowest_bit, mask, splat, vec
+from simd cimport LANES, bits, lane_sum, less, load, lowest_bit, mask, splat, vec
 
 cdef extern from "filter.h" nogil:
     ctypedef float fvec
@@ -27,6 +31,7 @@ cdef extern from "filter.h" nogil:
     fvec fload(const float* source)
     void fstore(float* target, fvec x)
     mask fless(fvec a, fvec b)
+    fvec fleast(fvec a, fvec b)
     unsigned fbits(mask condition)
     const double FLOOR
 
@@ -40,23 +45,30 @@ cdef enum:
 cdef struct Filter:
     # A panel is PANEL halved squared norms, then PANEL values of each column.
     const float* panels
+    const double* shells  # the least and the greatest |p| of each panel
     const Py_ssize_t* first_panels  # of each leaf
     const double* frames  # each leaf's centre, then 1 / its radius
 
-cdef struct Member:  # a query of the group
+cdef struct Member:  # a query that is in a leaf
     const double* query
+    float* framed  # u
     Nearest* nearest
     double norm
     float threshold
-    uint64_t passed  # a bit for each point of the panel
+
+cdef struct Product:  # of a panel and one query
+    uint64_t passed  # a bit for each point
     float sums[PANEL]
 
 cdef struct Batch:
     Py_ssize_t size
     double* queries
-    float* framed  # room for GROUP queries in a leaf's frame
+    float* framed  # room for the queries in a leaf's frame
     Nearest nearest[BATCH]
     Py_ssize_t homes[BATCH]  # the node that each query searched first
+    Member members[BATCH]
+    double inner[BATCH]  # each member needs only the shells between these radii
+    double outer[BATCH]
 
 
 cdef inline double margin(Py_ssize_t d) noexcept nogil:
@@ -94,17 +106,38 @@ cdef inline double enter_frame(
     return norm * (1 - margin(d))
 
 
-cdef inline void set_threshold(Member* member, double scale) noexcept nogil:
+cdef inline void set_limits(
+    Batch* batch, Py_ssize_t m, Py_ssize_t d, double scale
+) noexcept nogil:
+    """Bring a member's threshold and shells up to date with its bound."""
+    cdef Member* member = &batch.members[m]
     cdef double bound = member.nearest.bound * scale * scale
+    cdef double length = sqrt(member.norm)  # NaN if too far, and then none is skipped
+    cdef double reach = sqrt(bound + FLOOR) * (1 + margin(d)) + length * margin(d)
     member.threshold = <float>min(0.5 * (bound - member.norm) + FLOOR, 1e38)
+    batch.inner[m], batch.outer[m] = length - reach, length + reach
+
+
+cdef inline uint64_t reaching(
+    const Batch* batch, Py_ssize_t n_members, const double* shell
+) noexcept nogil:
+    """Return a bit for each member that may have a neighbour in a shell."""
+    cdef Py_ssize_t i
+    cdef uint64_t apart = 0
+    for i in range((n_members + LANES - 1) // LANES):
+        apart |= <uint64_t>bits(
+            less(load(batch.outer + i * LANES), splat(shell[0]))
+            | less(splat(shell[1]), load(batch.inner + i * LANES))
+        ) << (i * LANES)
+    return ~apart & (~0ULL >> (BATCH - n_members))
 
 
 cdef inline bint multiply(
-    const float* panel, const float* framed, Py_ssize_t d, Member* group
+    const float* panel, Member** group, Py_ssize_t d, Product* products
 ) noexcept nogil:
-    """Return whether any point passes; if so, tell the members which."""
+    """Return whether any point passes; if so, fill in each query's product."""
     cdef Py_ssize_t g, j, v
-    cdef fvec u
+    cdef fvec u, least
     cdef fvec points[PANEL_VECTORS]
     cdef fvec sums[GROUP][PANEL_VECTORS]
     cdef mask below = fless(fsplat(0), fsplat(0))
@@ -115,26 +148,29 @@ cdef inline bint multiply(
         for v in range(PANEL_VECTORS):
             points[v] = fload(panel + (j + 1) * PANEL + v * FLOATS)
         for g in range(GROUP):
-            u = fsplat(framed[g * d + j])
+            u = fsplat(group[g].framed[j])
             for v in range(PANEL_VECTORS):
                 sums[g][v] -= u * points[v]
     for g in range(GROUP):
-        for v in range(PANEL_VECTORS):
-            below |= fless(sums[g][v], fsplat(group[g].threshold))
+        least = sums[g][0]
+        for v in range(1, PANEL_VECTORS):
+            least = fleast(least, sums[g][v])
+        below |= fless(least, fsplat(group[g].threshold))
     if not fbits(below):
         return False
     for g in range(GROUP):
-        group[g].passed = 0
+        products[g].passed = 0
         for v in range(PANEL_VECTORS):
             below = fless(sums[g][v], fsplat(group[g].threshold))
-            group[g].passed |= <uint64_t>fbits(below) << (v * FLOATS)
-            fstore(&group[g].sums[v * FLOATS], sums[g][v])
+            products[g].passed |= <uint64_t>fbits(below) << (v * FLOATS)
+            fstore(&products[g].sums[v * FLOATS], sums[g][v])
     return True
 
 
 cdef inline int offer(
     const Space* space,
-    Member* member,
+    const Member* member,
+    Product* product,
     const float* panel,
     Py_ssize_t first,
     double radius,
@@ -143,11 +179,11 @@ cdef inline int offer(
     cdef Py_ssize_t i, point, d = space.n_features
     cdef double distance, error, tolerance = min(256 * margin(d), 1.0 / 256)
     reserve(member.nearest, PANEL)
-    while member.passed:
-        i = lowest_bit(member.passed)
-        member.passed &= member.passed - 1
+    while product.passed:
+        i = lowest_bit(product.passed)
+        product.passed &= product.passed - 1
         point = space.order[first + i]
-        distance = 2 * <double>member.sums[i] + member.norm
+        distance = 2 * <double>product.sums[i] + member.norm
         error = 3 * margin(d) * (2 * <double>panel[i] + member.norm) + 10 * FLOOR
         # From afar, all points would be within the tolerance of one another.
         if 0 < error <= tolerance * distance and distance < 16 * d:
@@ -167,34 +203,39 @@ cdef inline int filter_leaf(
     Py_ssize_t leaf,
     uint64_t active,
 ) except -1 nogil:
-    cdef Py_ssize_t g, first, d = space.n_features
+    cdef Py_ssize_t g, size, m = 0, n_members = 0, d = space.n_features
+    cdef Py_ssize_t first = space.nodes[leaf].start, skipped = filter.first_panels[leaf]
     cdef const double* frame = filter.frames + leaf * (d + 1)
-    cdef const float* panel
+    cdef const double* shell = filter.shells + 2 * skipped
+    cdef const float* panel = filter.panels + skipped * (d + 1) * PANEL
     cdef double radius = 1 / frame[d]
-    cdef Member group[GROUP]
+    cdef Product products[GROUP]
+    cdef Member* group[GROUP]
     cdef Member* member
     while active:
-        for g in range(GROUP):
-            member = &group[g]
-            member.threshold = -INFINITY  # nothing passes for an empty place
-            if active:
-                member.query = batch.queries + lowest_bit(active) * d
-                member.nearest = &batch.nearest[lowest_bit(active)]
-                member.norm = enter_frame(member.query, frame, d, batch.framed + g * d)
-                set_threshold(member, frame[d])
-                active &= active - 1
-        panel = filter.panels + filter.first_panels[leaf] * (d + 1) * PANEL
-        first = space.nodes[leaf].start
-        while first < space.nodes[leaf].stop:
-            if multiply(panel, batch.framed, d, group):
-                for g in range(GROUP):
-                    member = &group[g]
-                    if member.passed:
-                        offer(space, member, panel, first, radius)
-                        prune(member.nearest, goal)
-                        set_threshold(member, frame[d])
-            first += PANEL
-            panel += (d + 1) * PANEL
+        member = &batch.members[n_members]
+        member.query = batch.queries + lowest_bit(active) * d
+        member.nearest = &batch.nearest[lowest_bit(active)]
+        member.framed = batch.framed + n_members * d
+        member.norm = enter_frame(member.query, frame, d, member.framed)
+        set_limits(batch, n_members, d, frame[d])
+        active, n_members = active & (active - 1), n_members + 1
+    while first < space.nodes[leaf].stop:
+        active = reaching(batch, n_members, shell)
+        while active:
+            size = 0
+            for g in range(GROUP):  # a short group repeats its last member
+                if active:
+                    m, size = lowest_bit(active), size + 1
+                    active &= active - 1
+                group[g] = &batch.members[m]
+            if multiply(panel, group, d, products):
+                for g in range(size):
+                    if products[g].passed:
+                        offer(space, group[g], &products[g], panel, first, radius)
+                        prune(group[g].nearest, goal)
+                        set_limits(batch, group[g] - &batch.members[0], d, frame[d])
+        first, shell, panel = first + PANEL, shell + 2, panel + (d + 1) * PANEL
     return 0
 
 

@@ -8,7 +8,7 @@ same for every method and CPU.
 import numpy as np
 
 cimport cython
-from filter cimport BATCH, GROUP, Batch, Filter, remeasure, walk_together
+from filter cimport BATCH, Batch, Filter, remeasure, walk_together
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t, uintptr_t
@@ -48,6 +48,9 @@ cdef enum:
     MAX_WORK = 50_000_000
     MAX_FOUND = 1 << 17
     CACHE_LINE = 64
+    USUAL_IN_RADIUS = 30  # points; a first guess
+
+N_USUAL_IN_RADIUS = USUAL_IN_RADIUS
 
 cdef double SMALLEST_SQUARE = 1e-290  # a smaller sum may have lost terms to underflow
 cdef double SMALL_VALUE = 1e-125  # the square of its last digit is more than that
@@ -121,11 +124,14 @@ cdef class Searcher:
         const double[:, :, ::1] boxes,
         const double[:, ::1] columns=None,
         const float[:, :, ::1] panels=None,
+        const double[:, ::1] shells=None,
         const Py_ssize_t[::1] first_panels=None,
         const double[:, ::1] frames=None,
     ):
         self.points, self.unit, self.magnitude = points, unit, magnitude
-        self.arrays = scaled, order, nodes, boxes, columns, panels, first_panels, frames
+        self.arrays = (
+            scaled, order, nodes, boxes, columns, panels, shells, first_panels, frames
+        )
         self.space.n_features, self.space.points = points.shape[1], &scaled[0, 0]
         self.space.order, self.space.boxes = &order[0], &boxes[0, 0, 0]
         self.space.nodes = <const Node*>&nodes[0, 0]
@@ -141,7 +147,9 @@ cdef class Searcher:
         if panels is None:
             self.space.columns, self.space.stride = &columns[0, 0], columns.shape[1]
         else:
-            self.filter = Filter(&panels[0, 0, 0], &first_panels[0], &frames[0, 0])
+            self.filter = Filter(
+                &panels[0, 0, 0], &shells[0, 0], &first_panels[0], &frames[0, 0]
+            )
 
     cdef double start(
         self, const Goal* goal, const double* query, double* scaled, Nearest* nearest
@@ -232,7 +240,7 @@ cdef class Searcher:
         cdef bint filtered = self.filter.panels != NULL
         cdef Batch batch
         memset(&batch, 0, sizeof(Batch))
-        cdef Py_ssize_t n_values = (LANES + BATCH + GROUP) * d
+        cdef Py_ssize_t n_values = (LANES + 2 * BATCH) * d
         cdef void* room = malloc(sizeof(Packet) + 8 * n_values + 2 * CACHE_LINE)
         if room == NULL:
             raise MemoryError("Cannot allocate a search.")
@@ -240,7 +248,6 @@ cdef class Searcher:
         packet.queries, packet.nearest = <double*>align(packet + 1), batch.nearest
         batch.queries = packet.queries + LANES * d
         batch.framed = <float*>(batch.queries + BATCH * d)
-        memset(batch.framed, 0, GROUP * d * sizeof(float))
         try:
             with nogil:
                 while found.wants_more() and work < MAX_WORK:
@@ -344,7 +351,8 @@ cdef class Lists:
     cdef Py_ssize_t[::1] starts, points
     cdef double[::1] distances, magnitudes
 
-    def __init__(self, Py_ssize_t n_queries, Py_ssize_t usual):
+    def __init__(self, Py_ssize_t n_queries, Py_ssize_t expected):
+        cdef Py_ssize_t usual = expected or USUAL_IN_RADIUS
         cdef Py_ssize_t room = min(n_queries * (usual + usual // 2 + 1), MAX_FOUND)
         self.starts = np.zeros(n_queries + 1, np.intp)
         self.magnitudes = np.empty(n_queries)

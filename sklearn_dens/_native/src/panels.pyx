@@ -1,53 +1,127 @@
 """Pack the leaves of a tree into the float32 panels that filter.pxd multiplies."""
 
 from filter cimport PANEL, margin
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
 
 cdef enum:
+    MAX_LEAF = 1536
     # The mean of so many points is a leaf's centre. With heavy tails the middle of its
     # box is far from most of them, and float32 would lose their distances.
     N_AVERAGED = 32
+    # Squared norms are ordered by their first bits: to 3%, over a factor of 2^16.
+    IGNORED_BITS = 47
+    N_BUCKETS = 512
 
-PANEL_SIZE = PANEL
+PANEL_SIZE, LARGEST_LEAF = PANEL, MAX_LEAF
+
+cdef struct Leaf:
+    const double* columns
+    Py_ssize_t size, stride, n_features
+    double* frame
+    double norms[MAX_LEAF]  # squared, in the frame
+    short outward[MAX_LEAF]  # the points, from the centre out
+
+
+cdef void choose_frame(Leaf* leaf, const double* box) noexcept nogil:
+    cdef Py_ssize_t i, j, d = leaf.n_features
+    cdef const double* column
+    cdef double total, radius = 1e-140
+    for j in range(d):
+        column, total = leaf.columns + j * leaf.stride, 0
+        for i in range(N_AVERAGED):
+            total += column[i * leaf.size // N_AVERAGED] - box[j]
+        leaf.frame[j] = box[j] + total / N_AVERAGED
+        radius = max(radius, box[d + j] - leaf.frame[j], leaf.frame[j] - box[j])
+    leaf.frame[d] = 1 / radius
+
+
+cdef inline int64_t first_bits(double norm) noexcept nogil:
+    cdef int64_t word
+    memcpy(&word, &norm, 8)
+    return word >> IGNORED_BITS
+
+
+cdef void sort_outward(Leaf* leaf) noexcept nogil:
+    """Measure the points, and put them roughly in order by counting."""
+    cdef Py_ssize_t i, j, size = leaf.size
+    cdef const double* column
+    cdef double value, center, scale = leaf.frame[leaf.n_features]
+    cdef int64_t innermost = 0
+    cdef short buckets[MAX_LEAF]
+    cdef short starts[N_BUCKETS + 2]
+    memset(leaf.norms, 0, size * sizeof(double))
+    memset(starts, 0, sizeof(starts))
+    for j in range(leaf.n_features):
+        column, center = leaf.columns + j * leaf.stride, leaf.frame[j]
+        for i in range(size):
+            value = (column[i] - center) * scale
+            leaf.norms[i] += value * value
+    for i in range(size):
+        innermost = max(innermost, first_bits(leaf.norms[i]) - N_BUCKETS)
+    for i in range(size):
+        buckets[i] = max(first_bits(leaf.norms[i]) - innermost, 0)
+        starts[buckets[i] + 1] += 1
+    for i in range(N_BUCKETS):
+        starts[i + 1] += starts[i]
+    for i in range(size):
+        leaf.outward[starts[buckets[i]]] = i
+        starts[buckets[i]] += 1
+
+
+cdef void fill_panels(Leaf* leaf, float* panels, double* shells) noexcept nogil:
+    cdef Py_ssize_t i, j, k, size, d = leaf.n_features
+    cdef Py_ssize_t n_panels = (leaf.size + PANEL - 1) // PANEL
+    cdef const double* column
+    cdef const short* points
+    cdef float* values
+    cdef double least, most, center, scale = leaf.frame[d]
+    memset(panels + (n_panels - 1) * (d + 1) * PANEL, 0, (d + 1) * PANEL * 4)
+    for k in range(n_panels):
+        points, values = leaf.outward + k * PANEL, panels + k * (d + 1) * PANEL
+        size, least, most = min(<Py_ssize_t>PANEL, leaf.size - k * PANEL), INFINITY, 0
+        for i in range(size):
+            values[i] = <float>(0.5 * (1 - margin(d)) * leaf.norms[points[i]])
+            least = min(least, leaf.norms[points[i]])
+            most = max(most, leaf.norms[points[i]])
+        for i in range(size, PANEL):
+            values[i] = INFINITY  # padding never passes
+        shells[2 * k], shells[2 * k + 1] = sqrt(least), sqrt(most)
+    for j in range(d):
+        column, center = leaf.columns + j * leaf.stride, leaf.frame[j]
+        for k in range(n_panels):
+            points = leaf.outward + k * PANEL
+            values = panels + (k * (d + 1) + j + 1) * PANEL
+            for i in range(min(<Py_ssize_t>PANEL, leaf.size - k * PANEL)):
+                values[i] = <float>((column[points[i]] - center) * scale)
 
 
 def pack(
     const double[:, ::1] columns,
+    Py_ssize_t[::1] order,
     const Py_ssize_t[:, ::1] nodes,
     const double[:, :, ::1] boxes,
     const Py_ssize_t[::1] leaves,
+    float[:, :, ::1] panels,
+    double[:, ::1] shells,
     const Py_ssize_t[::1] first_panels,
     double[:, ::1] frames,
-    float[:, :, ::1] panels,
 ):
-    """Fill the frames and the panels of `leaves`."""
-    cdef Py_ssize_t i, j, k, leaf, first, size, panel, d = columns.shape[0]
-    cdef double value, radius, lower, upper
-    cdef double norms[PANEL]
+    """Fill the panels, shells and frames of `leaves`, and make `order` match them."""
+    cdef Py_ssize_t i, k, node, first, panel
+    cdef Py_ssize_t rows[MAX_LEAF]
+    cdef Leaf leaf
+    leaf.n_features, leaf.stride = columns.shape[0], columns.shape[1]
     with nogil:
         for k in range(leaves.shape[0]):
-            leaf, radius = leaves[k], 1e-140
-            first, panel = nodes[leaf, 0], first_panels[leaf]
-            size = nodes[leaf, 1] - first
-            for j in range(d):
-                lower, upper, value = boxes[leaf, 0, j], boxes[leaf, 1, j], 0
-                for i in range(N_AVERAGED):
-                    value += columns[j, first + i * size // N_AVERAGED] - lower
-                frames[leaf, j] = value = lower + value / N_AVERAGED
-                radius = max(radius, upper - value, value - lower)
-            frames[leaf, d] = 1 / radius
-            while first < nodes[leaf, 1]:
-                size = min(<Py_ssize_t>PANEL, nodes[leaf, 1] - first)
-                for i in range(PANEL):
-                    norms[i] = 0 if i < size else INFINITY  # padding never passes
-                for j in range(d):
-                    for i in range(size):
-                        value = columns[j, first + i] - frames[leaf, j]
-                        value *= frames[leaf, d]
-                        panels[panel, j + 1, i] = <float>value
-                        norms[i] += value * value
-                    for i in range(size, PANEL):
-                        panels[panel, j + 1, i] = 0
-                for i in range(PANEL):
-                    panels[panel, 0, i] = <float>(0.5 * (1 - margin(d)) * norms[i])
-                first, panel = first + PANEL, panel + 1
+            node = leaves[k]
+            first, panel = nodes[node, 0], first_panels[node]
+            leaf.columns, leaf.size = &columns[0, first], nodes[node, 1] - first
+            leaf.frame = &frames[node, 0]
+            choose_frame(&leaf, &boxes[node, 0, 0])
+            sort_outward(&leaf)
+            fill_panels(&leaf, &panels[panel, 0, 0], &shells[panel, 0])
+            memcpy(rows, &order[first], leaf.size * sizeof(Py_ssize_t))
+            for i in range(leaf.size):
+                order[first + i] = rows[leaf.outward[i]]
