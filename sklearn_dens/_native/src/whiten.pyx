@@ -5,10 +5,9 @@ BLAS makes no such promise, and a query must stay at distance 0 from an equal ro
 
 import numpy as np
 
+from libc.math cimport fabs, sqrt
 from rows cimport n_groups
-from simd cimport (
-    LANES, bits, equal, lane_max, load, lowest_bit, splat, store, vabs, vec, vmax, vsqrt
-)
+from simd cimport LANES, lane_max, lane_sum, load, splat, store, vabs, vec, vmax
 from trig cimport Circle, circle_of, cosine_and_sine, load_some, reduced, store_some
 
 cdef enum:
@@ -61,30 +60,34 @@ def whiten(
 
 def normalize(const double[:, ::1] X, double[:, ::1] out):
     """Scale rows to length 1; return the first row of zeros, or -1."""
-    cdef Py_ssize_t i = 0, j, n = X.shape[0], d = X.shape[1]
-    cdef double[:, ::1] columns = np.empty((d, LANES))  # a row a lane
-    cdef unsigned zeros = 0
-    cdef vec x, largest, total
+    cdef Py_ssize_t i, j, zero_row = -1, d = X.shape[1], n_vectors = d // LANES
+    cdef double largest, total
+    cdef vec x, lanes
     with nogil:
-        while i < n:
-            largest = total = splat(0)
-            for j in range(d):
-                x = load_some(&X[i, j], d, n - i)
-                store(&columns[j, 0], x)
-                largest = vmax(largest, vabs(x))
-            zeros = bits(equal(largest, splat(0)))
-            if zeros:
+        for i in range(X.shape[0]):
+            lanes = splat(0)
+            for j in range(n_vectors):
+                lanes = vmax(lanes, vabs(load(&X[i, j * LANES])))
+            largest = lane_max(lanes)
+            for j in range(n_vectors * LANES, d):
+                largest = max(largest, fabs(X[i, j]))
+            if largest == 0:
+                zero_row = i
                 break
+            # Exact multiples of a row have the same quotients, and none overflows.
+            lanes = splat(0)
+            for j in range(n_vectors):
+                x = load(&X[i, j * LANES]) / splat(largest)
+                store(&out[i, j * LANES], x)
+                lanes += x * x
+            total = lane_sum(lanes)
+            for j in range(n_vectors * LANES, d):
+                out[i, j] = X[i, j] / largest
+                total += out[i, j] * out[i, j]
+            total = 1 / sqrt(total)
             for j in range(d):
-                # Exact multiples of a row have the same quotients, and none overflows.
-                x = load(&columns[j, 0]) / largest
-                store(&columns[j, 0], x)
-                total += x * x
-            total = vsqrt(total)
-            for j in range(d):
-                store_some(&out[i, j], d, n - i, load(&columns[j, 0]) / total)
-            i += LANES
-    return i + lowest_bit(zeros) if zeros else -1
+                out[i, j] *= total
+    return zero_row
 
 
 def place_on_globe(const double[:, ::1] X, double period, double[:, ::1] out):
