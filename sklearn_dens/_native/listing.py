@@ -110,7 +110,7 @@ class RadiusQuery(NamedTuple):
             lists = self._room_for(self._count(found, self.own_points))
             lists.add(found, np.arange(len(found.rows)))
             arrays = (lists.distances, lists.rows)[-len(result) :]
-            compiled("listing").split(arrays, lists.starts, found.rows, result)
+            result[:, found.rows] = compiled("listing").split(arrays, lists.starts)
 
         if self._count_all(add).sum() > _MAX_KEPT:
             self.search(slice(None), add)

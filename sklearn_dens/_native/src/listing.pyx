@@ -182,18 +182,16 @@ def count_rows(
     return counts.base
 
 
-def split(
-    tuple arrays,
-    const Py_ssize_t[::1] starts,
-    const Py_ssize_t[::1] places,
-    object[:, ::1] out,
-):
-    """Put a view of part i of array j in `out[j, places[i]]`."""
-    cdef Py_ssize_t i, j
+def split(tuple arrays, const Py_ssize_t[::1] starts):
+    """Return an array of objects, with a view of part i of array j at [j, i]."""
+    cdef Py_ssize_t i, j, n = starts.shape[0] - 1
+    cdef object[:, ::1] views = np.empty((len(arrays), n), object)
     cdef object start, stop = starts[0]
-    for i in range(places.shape[0]):
+    cdef list empty = [array[:0] for array in arrays]
+    for i in range(n):
         # Making a slice costs nearly as much as using it, so the arrays share one.
         start, stop = stop, starts[i + 1]
         piece = slice(start, stop)
-        for j in range(out.shape[0]):
-            out[j, places[i]] = arrays[j][piece]
+        for j in range(views.shape[0]):
+            views[j, i] = arrays[j][piece] if starts[i] < starts[i + 1] else empty[j]
+    return views.base
