@@ -118,10 +118,8 @@ def _discrete(state: State) -> None:
 
 
 def _mixture(state: State) -> None:
-    early_rows, family = (
-        state.pop("_early_rows"),
-        dict(state.pop("_family_arguments", {})),
-    )
+    early_rows = state.pop("_early_rows")
+    family = dict(state.pop("_family_arguments", {}))
     state["stream_"] = {"family": family}
     if "_summary" in state:
         family["resultant"] = state.pop("_summary")

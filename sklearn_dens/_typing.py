@@ -1,5 +1,6 @@
 """Type aliases that the whole package shares."""
 
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -7,4 +8,5 @@ from numpy.typing import NDArray
 
 FloatArray: TypeAlias = NDArray[np.float64]
 IndexArray: TypeAlias = NDArray[np.intp]
+Function: TypeAlias = Callable[[FloatArray], FloatArray]
 RandomStateLike: TypeAlias = int | np.random.RandomState | np.random.Generator | None

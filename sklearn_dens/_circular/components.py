@@ -14,6 +14,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._data.schema import Schema
+from .._data.sphere import TURN
 from .._mixture.objective import (
     PSEUDO_COUNT,
     Objective,
@@ -33,7 +34,6 @@ from .._native.bessel import (
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from ..distributions._circular import (
-    FULL_TURN,
     Resultant,
     recentre,
     summarize_angles,
@@ -73,7 +73,7 @@ def concentration_caps(schema: Schema, resultant: Resultant) -> FloatArray:
 def _concentration_of(deviation: FloatArray, period: FloatArray) -> FloatArray:
     """Return one over the squared standard deviation in radians, up to the limit."""
     with np.errstate(over="ignore", divide="ignore"):
-        return np.minimum((period / FULL_TURN / deviation) ** 2, MAX_CONCENTRATION)
+        return np.minimum((period / TURN / deviation) ** 2, MAX_CONCENTRATION)
 
 
 class VonMisesComponents(SplittableFamily):
@@ -251,7 +251,7 @@ class VonMisesComponents(SplittableFamily):
 
     def _frame(self, parameters: Parameters) -> np.ndarray:
         """Return the mean directions as complex numbers of length 1."""
-        return np.exp(1j * FULL_TURN * (parameters["directions"] / self.period))
+        return np.exp(1j * TURN * (parameters["directions"] / self.period))
 
 
 def _unpack(sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:

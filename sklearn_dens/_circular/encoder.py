@@ -8,10 +8,11 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from typing_extensions import Self
 
 from .._base.estimator import Estimator, atomic
+from .._data.sphere import TURN
 from .._native import angles
 from .._typing import FloatArray
 from ..distributions._arrays import check_rows
-from ..distributions._circular import FULL_TURN, check_period
+from ..distributions._circular import check_period
 
 
 class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
@@ -62,7 +63,7 @@ class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
     """
 
     def __init__(
-        self, period: ArrayLike = FULL_TURN, *, n_threads: int | None = None
+        self, period: ArrayLike = TURN, *, n_threads: int | None = None
     ) -> None:
         self.period = period
         self.n_threads = n_threads
@@ -84,7 +85,7 @@ class CircularEncoder(OneToOneFeatureMixin, TransformerMixin, Estimator):
             The fitted encoder.
         """
         n_features = self._check_rows(X, reset=True).shape[1]
-        self.period_ = check_period(self._by_position("period", FULL_TURN), n_features)
+        self.period_ = check_period(self._by_position("period", TURN), n_features)
         return self
 
     def transform(self, X: ArrayLike) -> FloatArray:

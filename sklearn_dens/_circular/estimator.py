@@ -11,13 +11,13 @@ from numpy.typing import ArrayLike
 from .._checks import caller_level
 from .._data.schema import Schema
 from .._data.source import Batch, Source
+from .._data.sphere import TURN
 from .._data.weights import Weights
 from .._mixture.estimator import MixtureDensity
 from .._mixture.objective import Parameters, Rows
 from .._mixture.search import Settings
 from .._typing import FloatArray, RandomStateLike
 from ..distributions._circular import (
-    FULL_TURN,
     Resultant,
     check_period,
     merge_resultants,
@@ -133,7 +133,7 @@ class VonMisesFit(MixtureDensity):
     def __init__(
         self,
         n_components: int | str = 1,
-        period: ArrayLike = FULL_TURN,
+        period: ArrayLike = TURN,
         random_state: RandomStateLike = None,
         *,
         tol: float = _DEFAULTS.tol,
@@ -188,7 +188,7 @@ class VonMisesFit(MixtureDensity):
         super()._step(batch, seen)
 
     def _by_position(self, name: str, default: Any = None) -> Any:
-        return super()._by_position(name, FULL_TURN if name == "period" else default)
+        return super()._by_position(name, TURN if name == "period" else default)
 
     def _resultant(self, source: Source, past: Resultant | None = None) -> Resultant:
         """Summarise the rows, with any before them, and warn of a likely wrong unit."""
@@ -202,7 +202,7 @@ class VonMisesFit(MixtureDensity):
         )
         summary = summary if past is None else merge_resultants(past, summary)
         low, high = summary["low"], summary["high"]
-        suspect = (period == FULL_TURN) & (high > low + 2 * FULL_TURN)
+        suspect = (period == TURN) & (high > low + 2 * TURN)
         if suspect.any():
             j = suspect.argmax()
             warnings.warn(

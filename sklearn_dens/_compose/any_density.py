@@ -24,7 +24,7 @@ from .._data.frames import Table
 from .._typing import FloatArray, IndexArray
 from .chain import Chain, Step
 
-MAX_REPEATED_VALUES = 250_000_000
+MAX_REPEATED_VALUES = 250_000_000  # 2 GB
 
 # The log-likelihood of each row under a fitted density.
 Scorer = Callable[[Any, Table], FloatArray]
@@ -67,6 +67,11 @@ def check_density(estimator: Any) -> Any:
     return clone(estimator)
 
 
+def is_own(density: Any, *methods: str) -> bool:
+    """Return whether this is a density of the package, with these methods unchanged."""
+    return isinstance(density, DensityEstimator) and not overrides(density, *methods)
+
+
 def takes_gaps(density: Any) -> bool:
     """Return whether a density says that it takes missing values."""
     has_tags = hasattr(density, "__sklearn_tags__")
@@ -88,12 +93,7 @@ def given_to(density: Any, table: Any) -> Any:
     """Return a `Table` itself if the density can read it, or else its values."""
     if not isinstance(table, Table):
         return table
-    is_ours = isinstance(density, DensityEstimator)
-    return (
-        table
-        if is_ours and not overrides(density, "fit", "score_samples")
-        else table.values
-    )
+    return table if is_own(density, "fit", "score_samples") else table.values
 
 
 def fit_density(density: Any, data: Training) -> Any:
@@ -142,15 +142,13 @@ def weight_arguments(steps: list[Step], weights: FloatArray | None) -> dict[str,
     Under metadata routing, that is each step that has not declined them or asked for
     them by another name. Its request is set to match.
     """
+    if weights is None:
+        return {}
     takers = [
         step for step in steps if has_fit_parameter(step.estimator, "sample_weight")
     ]
-    if weights is None or not get_config()["enable_metadata_routing"]:
-        return {
-            f"{step.prefix}sample_weight": weights
-            for step in takers
-            if weights is not None
-        }
+    if not get_config()["enable_metadata_routing"]:
+        return {f"{step.prefix}sample_weight": weights for step in takers}
     arguments = {}
     for step in takers:
         routing = get_routing_for_object(step.estimator)

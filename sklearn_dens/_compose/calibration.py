@@ -12,7 +12,7 @@ from .exponents import compress, fit_exponents
 from .folds import Folds
 from .pooled_kernel import fit_pooled_kernel
 
-_N_FOLDS = 4
+_N_FOLDS = 4  # each costs a fit of every class
 _ENOUGH_ROWS = 2000  # held-out ones, for two exponents
 
 

@@ -10,8 +10,6 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import check_array
 
-from .._base.density import DensityEstimator
-from .._base.estimator import overrides
 from .._data.frames import read_numbers
 from .._data.resolution import CELL_DEVIATION
 from .._data.robust import standard_deviation
@@ -24,6 +22,7 @@ from .any_density import (
     fit_density,
     fit_transformer,
     given_to,
+    is_own,
     share_params,
 )
 from .chain import Chain
@@ -53,9 +52,7 @@ class ClassDensities:
         model, self._labels = chain.model, classes.tolist()
         self.density, self._model, self._scales = density, model, None
         share_params(model, X, data.weights)
-        if not isinstance(model, DensityEstimator) or overrides(model, "fit"):
-            return
-        if is_auto(getattr(model, "constant_scale", None)):
+        if is_own(model, "fit") and is_auto(getattr(model, "constant_scale", None)):
             rows = read_numbers(X).values
             rows = check_array(rows, dtype=float, order="C", ensure_all_finite=False)
             self._scales, steps = _constant_scales(rows, codes, data.weights)

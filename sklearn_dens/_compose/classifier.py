@@ -24,6 +24,8 @@ from .class_densities import ClassDensities
 from .exponents import compress
 from .wrapper import DensityWrapper
 
+_BLOCK_SCORES = 2**21  # rows times classes: each array of a block takes 16 MB
+
 
 class DensityClassifier(ClassifierMixin, DensityWrapper):
     r"""A generative classifier: one density for each class, and Bayes' rule.
@@ -166,7 +168,7 @@ class DensityClassifier(ClassifierMixin, DensityWrapper):
         """Join the answers for blocks of rows, so that memory stays small."""
         self._check_fitted()
         table = self._check_table(X, self._any_estimator())
-        first, *others = blocks(len(table.values), len(self.classes_), 2**21)
+        first, *others = blocks(len(table.values), len(self.classes_), _BLOCK_SCORES)
         head = answer(table.take(first) if others else table)
         result = np.empty((len(table.values), *head.shape[1:]), head.dtype)
         result[first] = head

@@ -7,13 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags
 
-from .._persistence import derived
 from .._table.estimator import TableDensity
 from .._typing import RandomStateLike
-from ..distributions import Distribution
 from .any_density import Training, fit_density, takes_gaps
 from .gaps import missing_cells
-from .units import conditionable
 from .wrapper import DensityWrapper
 
 
@@ -43,7 +40,3 @@ class ConditioningWrapper(DensityWrapper):
             data = data.take(complete)
         self.estimator_ = fit_density(density, data)
         self._joint  # noqa: B018 (made now, so that its errors come from fit)
-
-    @derived
-    def _joint(self) -> Distribution:
-        return conditionable(self.estimator_)

@@ -19,11 +19,10 @@ from .._typing import FloatArray, IndexArray
 from .any_density import fit_density
 from .gaps import GapScale, missing_cells
 from .held_out import HeldOutRows, held_out_scores, leave_out
-from .units import conditionable
 from .wrapper import DensityWrapper
 
 _TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
-_LOWEST_SCORE = -1e300
+_LOWEST_SCORE = -1e300  # stands for -inf, between which no quantile can interpolate
 
 
 class DensityOutlierDetector(OutlierMixin, DensityWrapper):
@@ -172,7 +171,7 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
 
     @derived
     def _gap_scale(self) -> GapScale:
-        return GapScale(conditionable(self.estimator_), self.contamination_)
+        return GapScale(self._joint, self.contamination_)
 
     def _on_one_scale(self, scores: FloatArray, table: Table) -> FloatArray:
         """Return the scores that rows with gaps would have, as unusual whole rows."""
@@ -245,9 +244,9 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
             Minus the log of each cell's two-sided tail probability, and 0 for a gap.
             The largest in a row is the cell to blame.
         """
-        rows, joint = self._queries(X).values, conditionable(self.estimator_)
+        rows = self._queries(X).values
         tails = [
-            joint.conditionals(rows, j).tail_probability(cells)
+            self._joint.conditionals(rows, j).tail_probability(cells)
             for j, cells in enumerate(columns_of(rows))
         ]
         least = np.finfo(np.float64).tiny

@@ -16,7 +16,7 @@ from .._typing import FloatArray, IndexArray
 # Nats, beyond which a lead grows as its logarithm. On 21 real tables, 1 to 3 did alike;
 # without compression the mean log loss was a tenth higher.
 _LINEAR_LEAD = 2.0
-_FARTHEST = 1e100
+_FARTHEST = 1e100  # nats, which stand for an infinite lead
 _PRIOR_ROWS = 1.0  # for an exponent of 1, and against certainty
 
 
@@ -53,9 +53,8 @@ def fit_exponents(
         logs, total = log_softmax(logits, axis=0), exponents.sum()
         gradient = np.einsum("skn,kn->s", evidence, (np.exp(logs) - targets) * weights)
         value = -np.einsum("kn,kn,n", targets, logs, weights)
-        return value + prior * (total - np.log(total)), gradient + prior * (
-            1 - 1 / total
-        )
+        value += prior * (total - np.log(total))
+        return value, gradient + prior * (1 - 1 / total)
 
     best = minimize(
         loss,

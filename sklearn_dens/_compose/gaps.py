@@ -21,6 +21,7 @@ from ..distributions import Distribution
 # of their density, which takes most of the noise out of a quantile.
 _N_DRAWS, _N_CANDIDATES = 80, 2000
 _LOWEST_LEVEL = 4 / _N_DRAWS  # a lower quantile would be mostly noise
+_BLOCK_VALUES = 2**18  # of the draws' copies; those of a table are Python objects
 
 
 def missing_cells(table: Table) -> np.ndarray:
@@ -53,7 +54,7 @@ class GapScale:
 
     def _quantiles(self, patterns: np.ndarray) -> FloatArray:
         quantiles = np.empty(len(patterns))
-        for block in blocks(len(patterns), self._draws.size, 2**18):
+        for block in blocks(len(patterns), self._draws.size, _BLOCK_VALUES):
             hidden = np.where(patterns[block, None], np.nan, self._draws)
             logs = self._distribution.marginal_logpdf(np.concatenate(hidden))
             quantiles[block] = np.quantile(logs.reshape(-1, _N_DRAWS), self._level, 1)

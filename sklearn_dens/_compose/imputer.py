@@ -13,11 +13,10 @@ from .._base.estimator import atomic
 from .._checks import check_option
 from .._data.frames import as_frame
 from .._typing import RandomStateLike
+from ..distributions._base import STRATEGIES
 from .conditioning import ConditioningWrapper
 from .filling import fill_table
 from .gaps import missing_cells
-
-_STRATEGIES = ("mean", "median", "draw")
 
 
 class DensityImputer(OneToOneFeatureMixin, TransformerMixin, ConditioningWrapper):
@@ -93,7 +92,7 @@ class DensityImputer(OneToOneFeatureMixin, TransformerMixin, ConditioningWrapper
         self : object
             The fitted estimator. If the fit fails, it is left as it was.
         """
-        check_option("strategy", self.strategy, _STRATEGIES)
+        check_option("strategy", self.strategy, STRATEGIES)
         density = self._new_density(X)
         data = self._check_training(X, density, sample_weight, params)
         self._fit_joint(density, data)

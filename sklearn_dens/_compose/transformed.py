@@ -33,6 +33,7 @@ from .units import (
     EstimatorDensity,
     check_invertible,
     distribution_of,
+    invertible_steps,
     through_transformers,
 )
 
@@ -134,7 +135,7 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         if is_named:
             self._store(Transformed(base, self.transformer_))
         else:
-            self._store(through_transformers(base, self._chain(), X))
+            self._store(through_transformers(base, invertible_steps(self._chain()), X))
 
     def _fit_maps(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
         self.transformer_ = self._choose_maps(X, weights)

@@ -12,18 +12,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 
-from .._base.density import DensityEstimator, mean_log_likelihood
-from .._base.estimator import overrides
+from .._base.density import mean_log_likelihood
 from .._data.frames import Table, as_frame, read_numbers
 from .._native.threads import Workers
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 from ..distributions import ChangeOfVariables, Distribution, Transformed
 from ..distributions._change_of_variables import Transformer, TransformerColumn
-from ..distributions._jacobian import Function, Jacobian
-from .any_density import draw_rows, log_likelihoods, takes_gaps
+from ..distributions._jacobian import Jacobian
+from .any_density import draw_rows, is_own, log_likelihoods, takes_gaps
 from .chain import Chain
 
-_N_EXAMPLES = 16
+_N_EXAMPLES = 16  # rows, which give numerical derivatives their scale
 
 
 class LostInformation(ValueError):
@@ -118,10 +117,7 @@ class EstimatorDensity(Distribution):
 
 def own_distribution(model: Any) -> Distribution | None:
     """Return the distribution of one of our densities, unless it is overridden."""
-    is_ours = isinstance(model, DensityEstimator) and not overrides(
-        model, "score_samples"
-    )
-    return model.distribution_ if is_ours else None
+    return model.distribution_ if is_own(model, "score_samples") else None
 
 
 def distribution_of(density: Any, X: FloatArray) -> Distribution:
@@ -130,7 +126,7 @@ def distribution_of(density: Any, X: FloatArray) -> Distribution:
     base = own_distribution(chain.model) or EstimatorDensity(
         chain.model, chain.model.n_features_in_
     )
-    return through_transformers(base, chain, X) if chain.transformers else base
+    return through_transformers(base, invertible_steps(chain), X)
 
 
 def conditionable(density: Any) -> Distribution:
@@ -146,14 +142,12 @@ def conditionable(density: Any) -> Distribution:
             f"The distribution of {density!r} is one of codes, whose columns are "
             "independent. To condition on labels, use TableDensity."
         )
-    if not chain.transformers:
+    if not (steps := invertible_steps(chain)):
         return base
-    examples = base.sample(_N_EXAMPLES, 0)
-    for step in reversed(invertible_steps(chain)):
-        examples = np.asarray(step.inverse_transform(examples), np.float64)
-    return through_transformers(
-        base, chain, examples[np.isfinite(examples).all(axis=1)]
-    )
+    rows = base.sample(_N_EXAMPLES, 0)
+    for step in reversed(steps):
+        rows = np.asarray(step.inverse_transform(rows), np.float64)
+    return through_transformers(base, steps, rows[np.isfinite(rows).all(axis=1)])
 
 
 def check_invertible(step: Any) -> None:
@@ -174,10 +168,11 @@ def invertible_steps(chain: Chain) -> list[Any]:
 
 
 def through_transformers(
-    base: Distribution, chain: Chain, X: FloatArray
+    base: Distribution, steps: list[Any], X: FloatArray
 ) -> Distribution:
     """Return the distribution of rows like `X`, given that of their transforms."""
-    steps = invertible_steps(chain)
+    if not steps:
+        return base
     rows = np.where(np.isnan(X), np.nanmedian(X, axis=0), X)
     # Made of each column's quantiles, the examples give no training row away.
     examples = np.quantile(rows, np.linspace(0, 1, _N_EXAMPLES), axis=0)

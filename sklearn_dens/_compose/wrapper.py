@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin
@@ -17,11 +16,15 @@ from sklearn.utils.metadata_routing import (
 
 from .._base.density import DensityEstimator
 from .._base.estimator import Estimator
-from .._data.frames import Table, as_frame, cells_of, column_names, read_numbers
+from .._data.frames import Table, as_frame, column_names, unmasked
+from .._data.labels import missing_labels
 from .._data.weights import as_frequencies, check_sample_weight
 from .._kde.estimator import ParzenKDE
+from .._persistence import derived
 from .._table.estimator import TableDensity
+from .._table.frames import label_kinds, split_table
 from .._typing import FloatArray
+from ..distributions import Distribution
 from .any_density import (
     Training,
     check_density,
@@ -30,7 +33,12 @@ from .any_density import (
     takes_labels,
 )
 from .chain import Chain
-from .units import chain_log_jacobians, keeps_information, own_distribution
+from .units import (
+    chain_log_jacobians,
+    conditionable,
+    keeps_information,
+    own_distribution,
+)
 
 
 class DensityWrapper(MetaEstimatorMixin, Estimator):
@@ -58,14 +66,20 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
 
     def _new_density(self, X: Any) -> Any:
         """Return an unfitted copy of the density."""
-        return (
-            self._default_density(X)
-            if self.estimator is None
-            else check_density(self.estimator)
-        )
+        if self.estimator is None:
+            return self._default_density(X)
+        return check_density(self.estimator)
 
     def _default_density(self, X: Any) -> Any:
-        return TableDensity(random_state=0) if _has_gaps_or_labels(X) else ParzenKDE()
+        columns, empty = split_table(X)
+        has_labels = "categorical" in label_kinds(columns, empty.values)
+        if has_labels or any(missing_labels(cells).any() for cells in columns):
+            return TableDensity(random_state=0)
+        return ParzenKDE()
+
+    @derived
+    def _joint(self) -> Distribution:
+        return conditionable(self.estimator_)
 
     def _queries(self, X: Any) -> Table:
         self._check_fitted()
@@ -112,26 +126,9 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
             rows = self._check_rows(X, reset=reset)
             return Table(rows, self._feature_names(), self.feature_kinds_in_)
         if (frame := as_frame(X)) is None:
-            given = cells_of(X) if np.ma.isMaskedArray(X) else X
+            given = unmasked(X)
             X = check_array(given, dtype=None, ensure_all_finite=False, estimator=self)
             if X.dtype.kind == "U" and not isinstance(given, np.ndarray):
                 X = np.array(given, dtype=object)  # numbers beside strings stay numbers
         self._match_columns(X, Table(X, column_names(frame)), reset)
         return Table(X, self._feature_names())
-
-
-def _has_gaps_or_labels(X: Any) -> bool:
-    frame = as_frame(X)
-    if frame is not None and any(
-        t in (nw.Categorical, nw.Enum) for t in frame.schema.values()
-    ):
-        return True
-    try:
-        rows = read_numbers(X).values
-    except ValueError:  # text
-        return True
-    return (
-        isinstance(rows, np.ndarray)
-        and rows.dtype.kind == "f"
-        and bool(np.isnan(rows).any())
-    )

@@ -132,6 +132,11 @@ def cells_of(column: Any) -> np.ndarray:
     return cells
 
 
+def unmasked(X: Any) -> Any:
+    """Return a masked array as its `cells_of`, and anything else as it is."""
+    return cells_of(X) if np.ma.isMaskedArray(X) else X
+
+
 def column_numbers(cells: np.ndarray, name: str) -> tuple[FloatArray, str]:
     """Return the numbers in a column of `cells_of`, and its kind."""
     if cells.dtype == object:

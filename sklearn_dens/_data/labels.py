@@ -9,8 +9,9 @@ import joblib
 import numpy as np
 
 from .._native.discrete import number_labels
+from .._native.threads import blocks
 from .._typing import FloatArray, IndexArray
-from .frames import Table, as_frame, cells_of, column_names, is_missing
+from .frames import Table, as_frame, cells_of, column_names, is_missing, unmasked
 
 _BLOCK_ROWS = 2**20
 
@@ -48,7 +49,7 @@ def read_labels(X: Any) -> Table:
         exact = array.dtype.kind in "biu" or _is_small(array)
         return Table(array if exact else np.array(X, dtype=object))
     if (frame := as_frame(X)) is None or not frame.columns:
-        return Table(cells_of(X) if np.ma.isMaskedArray(X) else X)
+        return Table(unmasked(X))
     # Unlike `cells_of`, the frame's own conversion keeps a date's time zone.
     columns = [
         cells_of(column) if column.null_count() else np.asarray(column.to_native())
@@ -124,12 +125,12 @@ def _unique_in_blocks(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
     if len(column) <= _BLOCK_ROWS:
         return np.unique(column, return_inverse=True)
     codes, found = np.empty(len(column), dtype=np.intp), []
-    blocks = [slice(i, i + _BLOCK_ROWS) for i in range(0, len(column), _BLOCK_ROWS)]
-    for block in blocks:
+    parts = list(blocks(len(column), 1, _BLOCK_ROWS))
+    for block in parts:
         labels, codes[block] = np.unique(column[block], return_inverse=True)
         found.append(labels)
     merged = np.unique(np.concatenate(found))
-    for block, labels in zip(blocks, found, strict=True):
+    for block, labels in zip(parts, found, strict=True):
         codes[block] = merged.searchsorted(labels).take(codes[block])
     return merged, codes
 

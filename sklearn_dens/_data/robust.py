@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._native.sorting import sorting_order
+from .._native.threads import blocks
 from .._typing import FloatArray
 from .weights import as_frequencies, drop_weightless, total_weight
 
@@ -66,16 +67,13 @@ def standard_deviation(X: FloatArray, weights: FloatArray | None) -> FloatArray:
     shares = None if weights is None else weights / total
 
     def mean(values: FloatArray) -> FloatArray:
-        return (
-            values.mean(axis=1)
-            if shares is None
-            else np.einsum("ji,i->j", values, shares)
-        )
+        if shares is None:
+            return values.mean(axis=1)
+        return np.einsum("ji,i->j", values, shares)
 
     columns = np.empty(X.shape[::-1])
-    step = 1 + _VALUES_PER_BLOCK // X.shape[1]
-    for start in range(0, len(X), step):
-        columns[:, start : start + step] = X[start : start + step].T
+    for rows in blocks(len(X), X.shape[1], _VALUES_PER_BLOCK):
+        columns[:, rows] = X[rows].T
     low, high = columns.min(axis=1), columns.max(axis=1)
     # A power of two divides exactly, and keeps the squares within range.
     unit = np.ldexp(0.5, np.frexp(np.maximum(-low, high))[1])

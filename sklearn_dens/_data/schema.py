@@ -47,11 +47,9 @@ def check_constant_scale(value: Any, n_features: int) -> FloatArray:
     """Return the standard deviation that each column has if it is constant."""
     if is_auto(value):
         return np.ones(n_features)
-    entries = value if isinstance(value, list | tuple) else [value]
-    scales = [1.0 if is_auto(entry) else entry for entry in entries]
-    return check_per_column(
-        "constant_scale", scales if entries is value else scales[0], n_features
-    )
+    if isinstance(value, list | tuple):
+        value = [1.0 if is_auto(entry) else entry for entry in value]
+    return check_per_column("constant_scale", value, n_features)
 
 
 def check_resolution(value: Any, n_features: int) -> list[float | None]:
@@ -129,7 +127,7 @@ class Schema:
         if self._weights is None and self.n_values.max() == len(self._X):
             return float(len(self._X))
         rows, copies = find_distinct(np.nan_to_num(self._X, nan=np.inf), Workers())
-        counts, weights = self._weights, self._weights
+        counts = weights = self._weights
         if copies is not None:
             counts = np.bincount(copies.labels, weights).astype(np.float64)
         if counts is None:

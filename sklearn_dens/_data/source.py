@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
 
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 from .weights import Weights
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Source(ABC):
     def sample(
         self,
         size: int | None = None,
-        importance: Callable[[FloatArray], FloatArray] | None = None,
+        importance: Function | None = None,
     ) -> Batch:
         """Return rows of positive weight, with weights that stand for all the rows.
 

@@ -7,11 +7,17 @@ import numpy as np
 from .._native.threads import Workers
 from .._native.whiten import normalize, place_on_globe
 from .._typing import FloatArray
+from .domain import Domain, check_domain
 
 TURN = 2 * math.pi
 
 _POLE_SLACK = 1e-6  # a pole that was held in float32 lies just beyond itself
 _MAX_TURNS = 2  # of a longitude in radians; places near the equator show degrees by it
+
+
+def globe(period: float = TURN) -> Domain:
+    """Return the domain of a latitude, between the poles, and a longitude."""
+    return check_domain([(-period / 4, period / 4), None], [None, period], 2)
 
 
 def to_unit_vectors(

@@ -146,11 +146,15 @@ def merge_duplicates(
     return distinct, np.bincount(places, weights).astype(np.float64, copy=False), places
 
 
+def evenly_spaced(weights: FloatArray, size: int) -> IndexArray:
+    """Return the row at the middle of each of `size` equal parts of the weight."""
+    ends = np.cumsum(weights)
+    return ends.searchsorted((np.arange(size) + 0.5) * (ends[-1] / size))
+
+
 def thin_out(weights: FloatArray, limit: int) -> tuple[IndexArray, FloatArray]:
-    """Return at most `limit` rows, evenly spaced by weight, and their shares of it."""
+    """Return at most `limit` distinct `evenly_spaced` rows, and their shares of it."""
     if len(weights) <= limit:
         return np.arange(len(weights)), weights / weights.sum()
-    ends = np.cumsum(weights)
-    marks = (np.arange(limit) + 0.5) * (ends[-1] / limit)
-    rows, hits = np.unique(np.searchsorted(ends, marks), return_counts=True)
+    rows, hits = np.unique(evenly_spaced(weights, limit), return_counts=True)
     return rows, hits / limit

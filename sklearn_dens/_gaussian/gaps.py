@@ -20,7 +20,7 @@ from .._native.distinct import find_distinct
 from .._native.gaps import mixture_statistics
 from .._native.moments import mean_and_covariance
 from .._native.threads import Workers
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 from ..distributions._covariance import cholesky
 from .floor import floor_covariance
 from .moments import (
@@ -165,7 +165,7 @@ def maximize(
     def standardized(X: FloatArray) -> FloatArray:
         return (X.take(varying, axis=1) - origin) / scales
 
-    def over(data: Source, prepare: Callable[[FloatArray], FloatArray]) -> Pass:
+    def over(data: Source, prepare: Function) -> Pass:
         return lambda centre, whitening: data.reduce(
             lambda batch: _statistics(
                 prepare(batch.X), batch, centre, whitening, workers

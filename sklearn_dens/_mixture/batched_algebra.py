@@ -1,15 +1,12 @@
 """Algebra on a stack of matrices, one a component, held whole or as diagonals."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 
 import numpy as np
 
 from .._native.gaussian import cholesky_and_inverse
 from .._native.interrupts import interruptible
-from .._typing import FloatArray
-
-Elementwise = Callable[[FloatArray], FloatArray]
+from .._typing import FloatArray, Function
 
 
 class BatchedAlgebra(ABC):
@@ -49,7 +46,7 @@ class BatchedAlgebra(ABC):
         """Return each matrix's diagonal."""
 
     @abstractmethod
-    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+    def map_eigenvalues(self, function: Function, a: FloatArray) -> FloatArray:
         """Return each symmetric matrix with `function` applied to its eigenvalues."""
 
     @abstractmethod
@@ -90,7 +87,7 @@ class DiagonalAlgebra(BatchedAlgebra):
     def diagonals(self, a: FloatArray) -> FloatArray:
         return a
 
-    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+    def map_eigenvalues(self, function: Function, a: FloatArray) -> FloatArray:
         return function(a)
 
     def unpack(self, sums: FloatArray) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -134,7 +131,7 @@ class MatrixAlgebra(BatchedAlgebra):
         return a.diagonal(axis1=1, axis2=2)
 
     @interruptible
-    def map_eigenvalues(self, function: Elementwise, a: FloatArray) -> FloatArray:
+    def map_eigenvalues(self, function: Function, a: FloatArray) -> FloatArray:
         values, axes = np.linalg.eigh(a)
         return (axes * function(values)[:, None]) @ axes.transpose(0, 2, 1)
 

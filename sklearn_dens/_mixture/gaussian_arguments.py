@@ -16,7 +16,6 @@ from .._gaussian.moments import is_diagonal
 from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions._covariance import diagonal_of
-from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
     DIAGONAL_TYPES,
     SPHERICAL_TYPES,
@@ -65,7 +64,7 @@ def describe_families(
         "has_gaps": False,
         **fitted,
     }
-    family = family_of(**arguments)
+    family = gaussian_components(**arguments)
     if isinstance(family, FullComponents) and family.collinear:
         arguments["widths"] = np.array([_width(x, rows.weights) for x in rows.X.T])
     choices = [arguments]
@@ -77,11 +76,6 @@ def describe_families(
             choices[-1]["moments"] = {**moments, "covariance": variances}
             choices[-1].pop("summary", None)
     return choices
-
-
-def family_of(summary: Any = None, **arguments: Any) -> GaussianComponents:
-    """Return the family with these arguments; only `with_batch` needs the summary."""
-    return gaussian_components(**arguments)
 
 
 def with_batch(

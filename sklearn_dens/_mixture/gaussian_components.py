@@ -23,9 +23,9 @@ from .._data.resolution import CELL_DEVIATION
 from .._gaussian.moments import Moments, column_variances
 from .._native import gaps, gaussian
 from .._native.threads import Workers
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from . import resolution_floor
-from .batched_algebra import BatchedAlgebra, Elementwise
+from .batched_algebra import BatchedAlgebra
 from .objective import Parameters, Statistics
 from .splitting import SplittableFamily
 
@@ -274,7 +274,7 @@ class GaussianComponents(SplittableFamily):
     def _floored(
         self,
         parameters: Parameters,
-        stretch: Elementwise = resolution_floor.best_stretch,
+        stretch: Function = resolution_floor.best_stretch,
     ) -> Parameters:
         """Return the components, widened where they are near the floor or below it."""
         if (floor := self._whitened_floor(parameters)) is None:

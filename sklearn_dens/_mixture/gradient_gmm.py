@@ -27,12 +27,13 @@ from ..distributions._covariance import (
 from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .estimator import MixtureDensity
-from .gaussian_arguments import describe_families, family_of, with_batch
+from .gaussian_arguments import describe_families, with_batch
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import (
     COVARIANCE_TYPES,
     DIAGONAL_TYPES,
     SPHERICAL_TYPES,
+    gaussian_components,
 )
 from .given_start import given_start
 from .objective import Objective, Parameters, Rows
@@ -296,7 +297,7 @@ class GradientGMM(MixtureDensity):
         return describe_families(kinds, source, rows, schema, floor, names, is_lone)
 
     def _family(self, **arguments: Any) -> GaussianComponents:
-        return family_of(**arguments)
+        return gaussian_components(**arguments)
 
     def _floor(self, schema: Schema) -> FloatArray:
         """Return the steps that keep components open; a lone one cannot collapse."""

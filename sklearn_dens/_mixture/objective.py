@@ -111,6 +111,10 @@ class Rows:
         """Return the sum of `statistics` over all the data."""
         return statistics(self.X, self.weights, self.workers)
 
+    def at_hand(self) -> Rows:
+        """Return the rows of `X` alone, over which a pass is cheap."""
+        return self
+
 
 class Point(NamedTuple):
     """Parameters, and what one pass tells about the objective there."""

@@ -30,6 +30,9 @@ class PartitionedRows(Rows):
             lambda first, second: (first[0] + second[0], first[1] + second[1]),
         )
 
+    def at_hand(self) -> Rows:
+        return Rows(self.X, self.weights, self.weights.sum(), self.workers)
+
 
 def rows_of(source: Source, sample: Batch, workers: Workers) -> Rows:
     """Return the sample, merged and sorted so that order and repeats do not matter."""

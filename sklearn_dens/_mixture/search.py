@@ -11,7 +11,7 @@ import numpy as np
 
 from .._typing import FloatArray, IndexArray
 from .ascent import Ascent
-from .objective import Objective, Parameters, Rows, log_shares
+from .objective import Objective, Parameters, log_shares
 from .seeding import Sampler, partitions
 
 # The first subsample has enough rows to place each component, and to shape it.
@@ -103,9 +103,8 @@ class MixtureSearch:
         n_rows, d = rows.X.shape
         size = n_components * max(_ROWS_PER_COMPONENT, _ROWS_PER_FEATURE * d)
         if n_rows < 2 * size:
-            # The rows of a subclass are a sample, and cheaper than its passes.
-            sample = Rows(rows.X, rows.weights, rows.weights.sum(), rows.workers)
-            yield objective if type(rows) is Rows else objective.on(sample)
+            sample = rows.at_hand()
+            yield objective if sample is rows else objective.on(sample)
         while 2 * size <= n_rows:
             yield objective.on(self._sampler.draw(size, self._rng))
             if size >= _ENOUGH_ROWS:

@@ -1,14 +1,15 @@
 """Where a mixture starts: a subsample of the rows, and k-means partitions of it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import chain
 
 import numpy as np
 
+from .._data.weights import evenly_spaced
 from .._native.kmeans import PointTiles
 from .._native.threads import Workers
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from .objective import Rows
 
 _LLOYD_ITERATIONS = 12  # a start needs no more: the ascent moves the centres on
@@ -24,7 +25,7 @@ class Sampler:
     far cluster is not missed; their weights are lower to match.
     """
 
-    def __init__(self, rows: Rows, embed: Callable[[FloatArray], FloatArray]) -> None:
+    def __init__(self, rows: Rows, embed: Function) -> None:
         def squared_distances(part: slice) -> FloatArray:
             points = embed(rows.X[part])
             return np.einsum("ij,ij->i", points, points)
@@ -115,8 +116,7 @@ def sphered(points: FloatArray, shares: FloatArray) -> FloatArray:
 
 def _clumpiness(points: FloatArray, shares: FloatArray) -> FloatArray:
     """Return how much closer each column's quantiles lie than those of the evenest."""
-    marks = (np.arange(_SAMPLE_SIZE) + 0.5) / _SAMPLE_SIZE
-    sample = np.sort(points[shares.cumsum()[:-1].searchsorted(marks)], axis=0)
+    sample = np.sort(points[evenly_spaced(shares, _SAMPLE_SIZE)], axis=0)
     gaps = np.diff(sample[_SAMPLE_SIZE // 40 :: _SAMPLE_SIZE // 20], axis=0)
     is_smooth = gaps.min(axis=0) > 1e-9  # ties say nothing of clusters
     widths = np.exp(np.log(gaps[:, is_smooth]).mean(axis=0))

@@ -55,7 +55,7 @@ def select(
     that it bounds their likelihoods. If `n_components` is given, only it is tried.
     """
     rows = objectives[0].rows
-    sample = Rows(rows.X, rows.weights, rows.weights.sum(), rows.workers)
+    sample = rows.at_hand()
     if len(rows.X) > SAMPLE_ROWS:
         sample = Sampler(rows, objectives[0].family.embed).draw(SAMPLE_ROWS, rng)
     paths: list[_Path] = []

@@ -13,7 +13,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import ndtr, rel_entr
 
-from .._data.weights import thin_out
+from .._data.weights import evenly_spaced, thin_out
 from .._native.threads import Workers
 from .._typing import FloatArray
 from .ascent import Ascent
@@ -187,8 +187,7 @@ def _densest(points: FloatArray, weights: FloatArray) -> np.ndarray:
     The points are centred, and the weights sum to 1.
     """
     scores = points / (np.sqrt(weights @ points**2) + 1e-300)
-    marks = (np.arange(_N_QUANTILES) + 0.5) / _N_QUANTILES
-    levels = ndtr(np.sort(scores[weights.cumsum()[:-1].searchsorted(marks)], axis=0))
+    levels = ndtr(np.sort(scores[evenly_spaced(weights, _N_QUANTILES)], axis=0))
     gaps = np.diff(levels, axis=0)
     cells = np.where(gaps > 0, gaps, 1).min(axis=0)  # the least that ties stand for
     best = -math.inf, 0, 0.0, 0.0

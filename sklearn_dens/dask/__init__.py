@@ -36,7 +36,7 @@ def fit(estimator: E, X: da.Array, y: Any = None, sample_weight: Any = None) -> 
     Parameters
     ----------
     estimator : estimator
-        Any density of this package, or a `KNNClassifier`.
+        Any density of this package but `TransformedDensity`, or a `KNNClassifier`.
     X : dask.array.Array of shape (n_samples, n_features)
         Training rows, in any chunks. Each pass computes them again, so persist an
         array that is costly to make and fits in the cluster's memory.

@@ -13,7 +13,7 @@ from dask.delayed import Delayed, delayed
 from .._data.source import NO_ROWS, Batch, Source
 from .._data.weights import Weights, check_sample_weight
 from .._native.threads import using_threads
-from .._typing import FloatArray
+from .._typing import Function
 from ._sampling import draw_sample, sample_size
 
 T = TypeVar("T")
@@ -95,7 +95,7 @@ class Partitions(Source):
     def sample(
         self,
         size: int | None = None,
-        importance: Callable[[FloatArray], FloatArray] | None = None,
+        importance: Function | None = None,
     ) -> Batch:
         return draw_sample(self, size or sample_size(self._n_features), importance)
 

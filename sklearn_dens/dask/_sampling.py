@@ -9,14 +9,13 @@ are always kept, which makes ranges and constant columns exact.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from .._data.source import Batch, Source
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 
 MAX_ROWS = 2**17  # a quantile's rank is then right to 0.1%
 _MIN_ROWS = 2**12  # however many columns there are
@@ -38,7 +37,7 @@ class _Draw(NamedTuple):
 def draw_sample(
     data: Source,
     size: int,
-    importance: Callable[[FloatArray], FloatArray] | None = None,
+    importance: Function | None = None,
 ) -> Batch:
     """Return about `size` rows, as `Source.sample` describes."""
     draw = data.reduce(
@@ -53,9 +52,7 @@ def draw_sample(
     return Batch(rows, weights * (data.weights.total / weights.sum()))
 
 
-def _draw(
-    size: int, importance: Callable[[FloatArray], FloatArray] | None, batch: Batch
-) -> _Draw:
+def _draw(size: int, importance: Function | None, batch: Batch) -> _Draw:
     rows, weights = batch.X, batch.weights.each
     factors = np.ones(len(rows)) if importance is None else importance(rows)
     # Each number takes one step of the stream.

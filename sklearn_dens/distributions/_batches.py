@@ -14,10 +14,8 @@ from scipy.special import ndtr
 
 from .._native.masses import mixture_tails
 from .._native.threads import Workers
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._roots import find_quantiles
-
-Function = Callable[[FloatArray], FloatArray]
 
 _NEGLIGIBLE = 1e-18  # a component's share of a row
 

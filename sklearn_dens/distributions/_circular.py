@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import check_per_column
+from .._data.sphere import TURN
 from .._native import angles
 from .._native.threads import Workers
 from .._typing import FloatArray
 from ._arrays import check_rows, check_weights
 
-FULL_TURN = 2 * np.pi
 _PERIOD_LIMIT = 1e250
 
 
@@ -50,7 +50,7 @@ def versine_of(arc: FloatArray, period: FloatArray) -> FloatArray:
 
 def turn(direction: FloatArray, radians: FloatArray, period: FloatArray) -> FloatArray:
     """Return `direction` moved by `radians`, within half a period of 0."""
-    return _move(direction, radians / FULL_TURN * period, period)[0]
+    return _move(direction, radians / TURN * period, period)[0]
 
 
 def _move(
@@ -77,7 +77,7 @@ def summarize_angles(
     for _ in range(2):
         sums = angles.deviation_sums(X, weights, total, period, direction, workers)
         radians, dispersion = recentre(sums.versine, sums.sine)
-        direction, remainder = _move(direction, radians / FULL_TURN * period, period)
+        direction, remainder = _move(direction, radians / TURN * period, period)
         # Any centre near the mean will do. If the first row was far out, digits
         # cancelled, and the sums are taken again about the mean.
         if (sums.versine <= 64 * dispersion).all():
@@ -100,19 +100,17 @@ def merge_resultants(a: Resultant, b: Resultant) -> Resultant:
         a, b = b, a  # so that the direction moves the least
     period, total = a["period"], a["weight"] + b["weight"]
     share_a, share_b = a["weight"] / total, b["weight"] / total
-    length_a, length_b = (
-        share_a * (1 - a["dispersion"]),
-        share_b * (1 - b["dispersion"]),
-    )
+    length_a = share_a * (1 - a["dispersion"])
+    length_b = share_b * (1 - b["dispersion"])
     arc = angles.arcs(a["direction"], b["direction"], period)
     arc += b["remainder"] - a["remainder"]
-    radians = arc / period * FULL_TURN
+    radians = arc / period * TURN
     along, across = length_a + length_b * np.cos(radians), length_b * np.sin(radians)
     # The law of cosines gives 1 - R^2 as a sum of terms that are not negative.
     within = share_a * a["dispersion"] + share_b * b["dispersion"]
     between = 2 * length_a * length_b * versine_of(arc, period)
     dispersion = (within * (2 - within) + between) / (1 + np.hypot(along, across))
-    step = a["remainder"] + np.arctan2(across, along) / FULL_TURN * period
+    step = a["remainder"] + np.arctan2(across, along) / TURN * period
     direction, remainder = _move(a["direction"], step, period)
     return {
         "period": period,
@@ -128,7 +126,7 @@ def merge_resultants(a: Resultant, b: Resultant) -> Resultant:
 
 def circular_mean(
     x: ArrayLike,
-    period: ArrayLike = FULL_TURN,
+    period: ArrayLike = TURN,
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float | FloatArray:
@@ -164,7 +162,7 @@ def circular_mean(
 
 def resultant_length(
     x: ArrayLike,
-    period: ArrayLike = FULL_TURN,
+    period: ArrayLike = TURN,
     *,
     sample_weight: ArrayLike | None = None,
 ) -> float | FloatArray:

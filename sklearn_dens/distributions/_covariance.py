@@ -7,7 +7,6 @@ That keeps them positive definite, and loses half as many digits.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -15,10 +14,8 @@ from numpy.typing import ArrayLike
 from scipy.linalg import lapack
 
 from .._native.interrupts import interruptible, product
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._arrays import check_array
-
-RowMap = Callable[[FloatArray], FloatArray]
 
 COVARIANCE_TYPES = ("full", "diag", "spherical")
 
@@ -94,7 +91,7 @@ class Covariance(ABC):
     @abstractmethod
     def regression(
         self, given: IndexArray, rest: IndexArray
-    ) -> tuple[RowMap, Covariance]:
+    ) -> tuple[Function, Covariance]:
         """Return the map from deviations of `given` to mean deviations of `rest`.
 
         With it comes the covariance of the `rest` about that mean.
@@ -141,7 +138,7 @@ class DiagonalCovariance(Covariance):
 
     def regression(
         self, given: IndexArray, rest: IndexArray
-    ) -> tuple[RowMap, Covariance]:
+    ) -> tuple[Function, Covariance]:
         return lambda rows: np.zeros((len(rows), len(rest))), self.marginal(rest)
 
 
@@ -197,7 +194,7 @@ class FullCovariance(Covariance):
 
     def regression(
         self, given: IndexArray, rest: IndexArray
-    ) -> tuple[RowMap, Covariance]:
+    ) -> tuple[Function, Covariance]:
         k = len(given)
         root = _triangulate(self.root[np.append(given, rest)])
         known, noise = self.from_root(root[:k, :k]), self.from_root(root[k:, k:])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from .._native.discrete import (
 )
 from .._native.threads import Workers
 from .._persistence import derived
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 from ._arrays import as_real
 from ._exponential_family import ExponentialFamily
 from ._quadrature import whole_numbers
@@ -105,9 +104,7 @@ def arrangement_terms(k: FloatArray, n: float) -> FloatArray:
     return k * np.log1p((n - k) / np.maximum(k, 1)) - stirling_remainders(k)
 
 
-def tabulated(
-    function: Callable[[FloatArray], FloatArray], X: FloatArray, limit: float
-) -> FloatArray:
+def tabulated(function: Function, X: FloatArray, limit: float) -> FloatArray:
     """Sum a function of each count in a row; ``-inf`` unless all are 0 to `limit`."""
     if limit < len(X):  # fewer possible counts than given ones
         table = np.tile(function(np.arange(limit + 1.0)), X.shape[1])

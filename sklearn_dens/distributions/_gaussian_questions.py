@@ -10,10 +10,10 @@ from typing_extensions import Self
 
 from .._native.masses import gaussian_masses
 from .._native.threads import Workers
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._base import Normals
 from ._batches import Batch
-from ._covariance import Covariance, RowMap
+from ._covariance import Covariance
 from ._gaussian_family import GaussianFamily
 from ._region import LevelSet, ellipsoid
 
@@ -39,7 +39,7 @@ class GaussianQuestions(GaussianFamily):
 
     def _regression(
         self, given: IndexArray, rest: IndexArray
-    ) -> tuple[RowMap, Covariance]:
+    ) -> tuple[Function, Covariance]:
         """Return the map from `given` to the mean of the `rest`, and the noise."""
         regress, noise = self._shape.regression(given, rest)
         origin, mean = self.mean[given], self.mean[rest]

@@ -14,10 +14,10 @@ from .._native.histogram import BinGrid, Cells, CellTable
 from .._native.masses import gauss_legendre
 from .._native.threads import Workers, blocks
 from .._persistence import derived
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._arrays import check_rows, check_vector, check_weights, patterns
 from ._base import Distribution
-from ._batches import Batch, Function, normalise
+from ._batches import Batch, normalise
 from ._density import read_only
 from ._quadrature import tail_sums
 from ._region import TIE, LevelSet, highest_pieces

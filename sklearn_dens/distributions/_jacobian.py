@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._native.threads import blocks
-from .._typing import FloatArray
-
-Function = Callable[[FloatArray], FloatArray]
+from .._typing import FloatArray, Function
 
 _FIRST_STEP = 0.05  # of a value's size
 _SHRINK = 8

@@ -11,8 +11,8 @@ from .._data.domain import Domain
 from .._native.angles import on_circle
 from .._native.masses import MassBelow, gauss_legendre, gaussian_masses, product_masses
 from .._native.threads import Workers, blocks
-from .._typing import FloatArray, IndexArray
-from ._batches import Batch, Function, NormalBatch
+from .._typing import FloatArray, Function, IndexArray
+from ._batches import Batch, NormalBatch
 from ._kernels import KERNELS
 
 _NATS = 40.0  # by which an image falls short of the nearest, before it is left out

@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from .._checks import check_number, check_option
-from .._typing import FloatArray
+from .._typing import FloatArray, Function
 
 EVERYWHERE = (-math.inf, math.inf)
-Function = Callable[[FloatArray], FloatArray]
 
 
 class Link(NamedTuple):

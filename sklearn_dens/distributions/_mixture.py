@@ -13,7 +13,7 @@ from .._checks import check_flag
 from .._data.domain import Domain
 from .._native.threads import Workers, blocks
 from .._persistence import derived
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._arrays import check_weights
 from ._base import (
     Distribution,
@@ -22,7 +22,6 @@ from ._base import (
     draw_in_blocks,
 )
 from ._batches import Batch, MixedBatch, NormalBatch, normalise
-from ._covariance import RowMap
 from ._density import read_only
 from ._gaussian import Gaussian
 from ._gaussian_family import CACHED_VALUES
@@ -303,7 +302,7 @@ class Mixture(Distribution):
         return mean
 
     @derived
-    def _last_regression(self) -> dict[bytes, tuple[Mixture, list[RowMap]]]:
+    def _last_regression(self) -> dict[bytes, tuple[Mixture, list[Function]]]:
         return {}
 
     @derived

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 
 from .._data.domain import Domain
 from .._native.threads import blocks
-from .._typing import FloatArray, IndexArray
-
-Function = Callable[[FloatArray], FloatArray]
+from .._typing import FloatArray, Function, IndexArray
 
 _PROMINENCE = 1e-8  # nats; a lesser bump may be the rounding of a kernel sum
 _FLOOR = -1e300  # stands for a log of 0, so that differences are numbers

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_flag, check_number
-from .._data.domain import Domain, check_domain
+from .._data.domain import Domain
 from .._data.effective_size import weigh_evidence
 from .._data.heaps import find_point_masses
 from .._data.schema import Schema, check_resolution, is_auto
-from .._data.sphere import TURN
+from .._data.sphere import TURN, globe
 from .._data.weights import (
     check_sample_weight,
     drop_weightless,
@@ -124,9 +124,7 @@ class NearestNeighbor(Distribution):
     @property
     def domain(self) -> Domain:
         """Where the columns lie; on the globe, longitude has a period."""
-        if self.on_sphere:
-            return check_domain([(-TURN / 4, TURN / 4), None], [None, TURN], 2)
-        return super().domain
+        return globe() if self.on_sphere else super().domain
 
     def _modes(self) -> FloatArray:
         if self.metric == "cosine":
@@ -176,9 +174,9 @@ class NearestNeighbor(Distribution):
         counts[is_mass] = unit
         cells = KernelMixture(rows[is_mass], sides, masses, kernel="box")
         k = min(self.n_neighbors, int(counts.sum()))
-        changes = {"points": rows, "weights": counts, "n_neighbors": k}
-        rest = NearestNeighbor(**self._arguments() | changes | {"point_masses": False})
-        return Mixture([masses.sum(), counts.sum()], [cells, rest])
+        rest = self._arguments()
+        rest.update(points=rows, n_neighbors=k, weights=counts, point_masses=False)
+        return Mixture([masses.sum(), counts.sum()], [cells, NearestNeighbor(**rest)])
 
     def _textbook(
         self, X: FloatArray, workers: Workers, removed: FloatArray | None = None
@@ -207,10 +205,12 @@ class NearestNeighbor(Distribution):
         return self._tapered.draw(n_samples, rng, Workers())
 
     def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
-        return (self._with_masses or super())._tail(x, upper, workers)
+        if self._with_masses:
+            return self._with_masses._tail(x, upper, workers)
+        return super()._tail(x, upper, workers)
 
     def _knots(self) -> FloatArray:
-        return (self._with_masses or super())._knots()
+        return self._with_masses._knots() if self._with_masses else super()._knots()
 
 
 def _is_heavy(counts: FloatArray) -> np.ndarray:

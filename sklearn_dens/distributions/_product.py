@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -65,13 +65,8 @@ class Product(Independent):
         fields = zip(*(factor.domain for factor in self.factors), strict=True)
         return Domain._make(map(np.concatenate, fields)).take(self._places)
 
-    def _split(self, X: FloatArray) -> Iterator[tuple[Any, FloatArray]]:
-        """Yield each factor with its columns of `X`."""
-        for factor, group in zip(self.factors, self.columns, strict=True):
-            yield factor, X.take(group, axis=1)
-
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        terms = (factor._log_density(rows, workers) for factor, rows in self._split(X))
+        terms = (part._log_density(X.take(j, 1), workers) for part, j in self._groups)
         return sum(terms, np.zeros(len(X)))
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:

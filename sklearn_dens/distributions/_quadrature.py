@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.polynomial import Legendre
 
 from .._native.masses import gauss_legendre
-from .._typing import FloatArray
-
-Function = Callable[[FloatArray], FloatArray]
+from .._typing import FloatArray, Function
 
 MOST_COUNTS = 2**22  # that are listed one by one, in 32 MB
 _ORDER = 8  # nodes in a panel

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, ndtri
 
+from .._data.sphere import log_sphere_area
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
 from ._density import Density
@@ -98,11 +99,11 @@ def ellipsoid(
     centre: FloatArray, log_determinant: float, radius: float, log_level: float
 ) -> LevelSet:
     """Return the set within a Mahalanobis distance of the centre."""
-    half = len(centre) / 2
-    log_ball = half * math.log(math.pi) - math.lgamma(half + 1)
+    d = len(centre)
+    log_ball = log_sphere_area(d) - math.log(d)
     with np.errstate(divide="ignore", over="ignore"):
-        log_volume = log_ball + 2 * half * np.log(radius) + log_determinant / 2
-        if len(centre) > 1:
+        log_volume = log_ball + d * np.log(radius) + log_determinant / 2
+        if d > 1:
             return LevelSet(log_level, log_volume)
         ends = centre + np.exp(log_volume) * np.array([[-0.5, 0.5]])
     return LevelSet(log_level, log_volume, ends)

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._checks import check_number
-from .._data.domain import Domain, check_domain
-from .._data.sphere import TURN, from_unit_vectors, to_unit_vectors
+from .._data.domain import Domain
+from .._data.sphere import TURN, from_unit_vectors, globe, to_unit_vectors
 from .._data.weights import merge_duplicates
 from .._native.discrete import draw_from_tables
 from .._native.threads import Workers
@@ -95,8 +95,7 @@ class SphericalKernelMixture(Distribution):
     @property
     def domain(self) -> Domain:
         """Where the columns lie: latitude between the poles, longitude on a circle."""
-        poles = -self.period / 4, self.period / 4
-        return check_domain([poles, None], [None, self.period], 2)
+        return globe(self.period)
 
     @derived
     def _totals(self) -> tuple[float, float]:

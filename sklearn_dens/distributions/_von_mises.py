@@ -11,6 +11,7 @@ from scipy.linalg import block_diag
 from typing_extensions import Self
 
 from .._data.domain import Domain, check_domain
+from .._data.sphere import TURN
 from .._native import angles
 from .._native.bessel import (
     MAX_CONCENTRATION,
@@ -22,7 +23,7 @@ from .._native.threads import Workers
 from .._persistence import State, derived
 from .._typing import FloatArray, IndexArray
 from ._arrays import check_vector
-from ._circular import FULL_TURN, check_period, summarize_angles, versine_of
+from ._circular import check_period, summarize_angles, versine_of
 from ._exponential_family import ExponentialFamily
 from ._gaussian_questions import BELL_KNOTS
 from ._independent import Independent
@@ -74,7 +75,7 @@ class VonMises(Independent, ExponentialFamily):
         self,
         mean_direction: ArrayLike,
         concentration: ArrayLike,
-        period: ArrayLike = FULL_TURN,
+        period: ArrayLike = TURN,
     ) -> None:
         direction = check_vector("mean_direction", mean_direction)
         kappa = check_vector("concentration", concentration)
@@ -150,7 +151,7 @@ class VonMises(Independent, ExponentialFamily):
 
     @classmethod
     def from_natural(
-        cls, natural_parameters: ArrayLike, period: ArrayLike = FULL_TURN
+        cls, natural_parameters: ArrayLike, period: ArrayLike = TURN
     ) -> Self:
         r"""Return the distribution with these natural parameters.
 
@@ -171,9 +172,7 @@ class VonMises(Independent, ExponentialFamily):
         return cls(direction, kappa, period)
 
     @classmethod
-    def from_moments(
-        cls, statistics_mean: ArrayLike, period: ArrayLike = FULL_TURN
-    ) -> Self:
+    def from_moments(cls, statistics_mean: ArrayLike, period: ArrayLike = TURN) -> Self:
         """Return the distribution with this mean cosine and sine.
 
         These hold a concentration k to about ``1e-16 * k`` of its size; `from_data`
@@ -218,12 +217,12 @@ class VonMises(Independent, ExponentialFamily):
         return self._statistics(self._centre[None], self.period).reshape(-1, 2)
 
     @classmethod
-    def _statistics(cls, X: FloatArray, period: ArrayLike = FULL_TURN) -> FloatArray:
+    def _statistics(cls, X: FloatArray, period: ArrayLike = TURN) -> FloatArray:
         return angles.encode(X, check_period(period, X.shape[1]), Workers())
 
     @classmethod
     def _from_rows(
-        cls, X: FloatArray, shares: FloatArray | None, period: ArrayLike = FULL_TURN
+        cls, X: FloatArray, shares: FloatArray | None, period: ArrayLike = TURN
     ) -> Self:
         periods = check_period(period, X.shape[1])
         resultant = summarize_angles(X, shares, periods, Workers())
@@ -258,7 +257,7 @@ class VonMises(Independent, ExponentialFamily):
         return VonMises(self._centre[kept], self.concentration[kept], self.period[kept])
 
     def _knots(self) -> FloatArray:
-        turns = BELL_KNOTS / max(FULL_TURN * self.concentration[0] ** 0.5, 18)
+        turns = BELL_KNOTS / max(TURN * self.concentration[0] ** 0.5, 18)
         return np.sort(
             angles.on_circle(self._centre + turns * self.period, self.period)
         )
@@ -297,5 +296,5 @@ def _polar(
             f"Each pair in {name} must have a length of at most {longest:g}, "
             f"got {lengths.max():g}."
         )
-    turns = np.arctan2(pairs[1::2], pairs[::2]) / FULL_TURN
+    turns = np.arctan2(pairs[1::2], pairs[::2]) / TURN
     return turns * check_period(period, len(turns)), np.minimum(lengths, longest)

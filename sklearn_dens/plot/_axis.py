@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data.sphere import TURN
 from .._typing import FloatArray
+from ..distributions import circular_mean
 from . import _style
 
 if TYPE_CHECKING:
@@ -146,9 +147,8 @@ class Axis(NamedTuple):
 
     def _cut_opposite(self, draws: FloatArray) -> Axis:
         """Start half a turn before the mean direction."""
-        turns = np.angle(np.exp(2j * np.pi * draws / self.period).sum()) / (2 * np.pi)
-        mean = self._replace(start=self._first_angle).positions(turns * self.period)
-        return self._replace(start=float(mean) - self.period / 2)
+        mean = self._as_written(float(circular_mean(draws, self.period)))
+        return self._replace(start=mean - self.period / 2)
 
     def _cut_at_a_seam(self, draws: FloatArray) -> Axis:
         """Start as angles are written, unless that cuts a peak and a gap would not."""

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 
 from .._compose.units import own_distribution
-from .._data.sphere import TURN
+from .._data.sphere import globe
 from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions import Distribution, Gaussian, KernelMixture, Mixture
@@ -22,7 +22,6 @@ _N_PROBES = 32  # rows at which the density's width is measured
 _STEPS = 2.0 ** np.arange(-24, 13)  # times the range of the rows
 _WIDTHS = 4.0 ** np.arange(-2, 2)  # of the proposals, times the density's own
 _N_PROPOSALS = 2**15  # a share of the mass is then right to about 0.01
-_GLOBE = {"bounds": [(-TURN / 4, TURN / 4), None], "period": [None, TURN]}
 
 
 def distribution_of(model: Any) -> Distribution | None:
@@ -51,7 +50,7 @@ class Scored(Distribution):
     ) -> None:
         self.model, self.n_features = model, rows.shape[1]
         widths = self._widths(rows, weights)
-        domain: dict[str, Any] = _GLOBE if is_on_the_globe(model) else {}
+        domain = globe().arguments() if is_on_the_globe(model) else {}
         kernels = [KernelMixture(rows, w * widths, weights, **domain) for w in _WIDTHS]
         proposal = Mixture(np.ones(len(kernels)), kernels)
         pool = proposal.sample(_N_PROPOSALS, random_state=0)

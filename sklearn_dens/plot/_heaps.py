@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._data.resolution import STEP_FLOOR
 from .._data.robust import robust_scale
 from .._typing import FloatArray
 from ..distributions import KernelMixture
@@ -16,7 +17,6 @@ _MOST_HEAPS = 8  # in a column, that are drawn as they are
 _POINT_MASS = 0.2  # of the draws, at a value that stays a spike in a curve
 _SPIKE = 0.001  # of the width elsewhere
 _WIDTH = 0.18  # of a column's scale: Scott's rule, for the draws in two columns
-_STEP_WIDTH = 0.7  # of the gap between heaps; a narrower kernel leaves ripples
 _RTOL = 1e-6  # far below what a picture shows
 
 
@@ -32,7 +32,7 @@ def kernels_over_heaps(
         heaps.append(values[counts > _HEAP * n_draws])
         if len(axes) == 1:
             scales[counts[which] > _POINT_MASS * n_draws] = _SPIKE
-    widths = [_STEP_WIDTH * typical_step(x) * (len(x) > _MOST_HEAPS) for x in heaps]
+    widths = [STEP_FLOOR * typical_step(x) * (len(x) > _MOST_HEAPS) for x in heaps]
     if not any(widths):
         return None
     spread = robust_scale(shown, None)

@@ -68,10 +68,8 @@ class Marginal:
         self.logs = self._score(self.draws[:_FEW_DRAWS])
 
     def _score(self, values: FloatArray) -> FloatArray:
-        positions, logs = (
-            positions_of(self._axes, values),
-            np.full(len(values), -np.inf),
-        )
+        positions = positions_of(self._axes, values)
+        logs = np.full(len(values), -np.inf)
         is_shown = np.isfinite(positions).all(axis=1)
         if is_shown.any():
             logs[is_shown] = self.log_density(positions[is_shown])

@@ -6,14 +6,12 @@ thin. Edges near a contour are then halved until the log density is straight on 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.spatial import Delaunay
 
-from .._typing import FloatArray, IndexArray
-
-LogDensity = Callable[[FloatArray], FloatArray]
+from .._typing import FloatArray, Function, IndexArray
 
 # The bend that an edge may keep, in nats: first to find every outline, and then, while
 # vertices last, to smooth it. A normal's contours get a hundred sides or more.
@@ -45,7 +43,7 @@ class Mesh:
 
     def __init__(
         self,
-        log_density: LogDensity,
+        log_density: Function,
         grid: Sequence[FloatArray],
         draws: FloatArray,
         levels: FloatArray,

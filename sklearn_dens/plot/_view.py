@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import check_integer, check_option
 from .._compose.chain import Chain
-from .._data.frames import as_frame, cells_of, column_numbers, columns_of
+from .._data.frames import as_frame, cells_of, column_numbers, columns_of, unmasked
 from .._data.sphere import TURN
 from .._data.weights import check_sample_weight
 from .._typing import FloatArray, IndexArray
@@ -130,8 +130,7 @@ class View:
 
     def _read(self, X: Any) -> FloatArray:
         if as_frame(X) is None:
-            given = cells_of(X) if np.ma.isMaskedArray(X) else X
-            X = check_array(given, dtype=None, ensure_all_finite=False)
+            X = check_array(unmasked(X), dtype=None, ensure_all_finite=False)
         columns = list(columns_of(X))
         rows = np.full((len(columns[0]), len(columns)), np.nan)
         for j, (axis, column) in enumerate(zip(self.axes, columns, strict=True)):
