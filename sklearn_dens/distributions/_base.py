@@ -21,6 +21,7 @@ from ._conditionals import Conditionals
 from ._summaries import Summaries
 
 STRATEGIES = "mean", "median", "draw"
+_MOST_REDRAWS = 100  # enough unless the transform reaches under a tenth of the mass
 
 
 class Normals(NamedTuple):
@@ -304,6 +305,16 @@ def draw_in_blocks(
     for rows in parts:
         draws[rows] = draw(rows.stop - rows.start, rng)
     return draws
+
+
+def draw_without_nan(draw: Callable[[int], FloatArray], n_samples: int) -> FloatArray:
+    """Draw again each row that a transform could not map back, and so left NaN."""
+    draws = draw(n_samples)
+    for _ in range(_MOST_REDRAWS):
+        if not len(lost := np.flatnonzero(np.isnan(draws).any(axis=1))):
+            return draws
+        draws[lost] = draw(len(lost))
+    raise ValueError("Nearly all of the base lies where the transform has no inverse.")
 
 
 def check_distributions(name: str, value: Any) -> tuple[Distribution, ...]:

@@ -13,11 +13,10 @@ from .._native.threads import Workers
 from .._persistence import Persistent, derived
 from .._typing import FloatArray
 from ._arrays import check_rows
-from ._base import Distribution, check_distributions
+from ._base import Distribution, check_distributions, draw_without_nan
 from ._jacobian import Jacobian, evaluate_where_defined
 
 _ROUND_TRIP = 1e-6  # the relative error within which a value comes back
-_MOST_REDRAWS = 100
 _REACH = 2.0**40  # in spans of the examples; as good as infinite
 _BISECTIONS = 52
 
@@ -118,15 +117,18 @@ class TransformerColumn(Persistent):
     def inverse(self, z: FloatArray) -> FloatArray:
         """Map values back; those that none maps to go to the ends of its reach."""
         transformer, row = self._transformer, self._transformer.images[0]
-        return self._along(
-            transformer.inverse_transform, row, np.clip(z, *self._ends[1])
-        )
+        return self._along(transformer.inverse_transform, row, np.clip(z, *self.image))
 
     def log_slope(self, x: FloatArray) -> FloatArray:
         """Return the log derivative, at values that `forward` keeps finite."""
         with np.errstate(divide="ignore", invalid="ignore"):
             logs = np.log(self._along(self._transformer.jacobian.slopes, self._row, x))
         return np.where(np.isnan(logs) & ~np.isnan(x), -np.inf, logs)
+
+    @property
+    def image(self) -> FloatArray:
+        """The least and the greatest value that any is mapped to."""
+        return self._ends[1]
 
     @property
     def _row(self) -> FloatArray:
@@ -209,12 +211,7 @@ class ChangeOfVariables(Distribution):
         return np.where(np.isnan(logs), -np.inf, logs)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        draws, wanted = np.empty((n_samples, self.n_features)), np.arange(n_samples)
-        for _ in range(_MOST_REDRAWS):
-            draws[wanted] = self._transformer.inverse(self.base._draw(len(wanted), rng))
-            wanted = wanted[np.isnan(draws[wanted, 0])]
-            if not len(wanted):
-                return draws
-        raise ValueError(
-            "Nearly all of the base lies where the transform has no inverse."
-        )
+        def draw(size: int) -> FloatArray:
+            return self._transformer.inverse(self.base._draw(size, rng))
+
+        return draw_without_nan(draw, n_samples)

@@ -11,10 +11,10 @@ from .._data.domain import Domain
 from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
-from ._base import Distribution, Normals, check_distributions
+from ._base import Distribution, Normals, check_distributions, draw_without_nan
 from ._batches import Batch, MappedBatch, hermite_rule
 from ._density import ends_of
-from ._maps import ColumnMap
+from ._maps import EVERYWHERE, ColumnMap
 from ._mixture import Mixture
 from ._modes import climb
 from ._probabilities import within_turn
@@ -107,7 +107,13 @@ class Transformed(Distribution):
         )
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        return self._restore(self.base._draw(n_samples, rng))
+        low, high = np.transpose([getattr(m, "image", EVERYWHERE) for m in self._maps])
+
+        def draw(size: int) -> FloatArray:
+            Z = self.base._draw(size, rng)
+            return np.where((low <= Z) & (high >= Z), Z, np.nan)
+
+        return self._restore(draw_without_nan(draw, n_samples))
 
     def _restore(self, Z: FloatArray) -> FloatArray:
         """Map rows of the base back, and keep them finite and off the open ends."""

@@ -236,3 +236,11 @@ def test_near_copies_do_not_vouch_for_each_other(copies):
     expected = flagged(DensityOutlierDetector().fit(X), fresh)
     found = flagged(DensityOutlierDetector().fit(near), fresh)
     assert found == pytest.approx(expected, abs=0.02)
+
+
+def test_text_that_looks_like_numbers_is_a_category():
+    rng = np.random.default_rng(0)
+    zips = rng.choice(["02134", "10001", "94110"], 60)
+    frame = pd.DataFrame({"zip": zips, "rent": rng.normal(size=60)})
+    fitted = DensityOutlierDetector().fit(frame).estimator_
+    assert fitted.columns_["zip"] == "categorical"
