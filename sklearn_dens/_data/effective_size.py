@@ -37,10 +37,16 @@ def weigh_evidence(
     """Judge distinct rows by their total frequencies and the columns' steps."""
     if counts.max() <= 1:
         return Evidence(1.0, np.zeros(len(rows), dtype=bool))
-    isolated = _isolated_on_a_crowded_grid(rows, resolution)
-    if isolated is None:
-        unit, heaviest = kish_unit(counts)
+    sizes = np.array([len(np.unique(column)) for column in rows.T])
+    is_grid = (resolution[sizes > 1] > 0).all()
+    if not is_grid or np.log(sizes).sum() > math.log(len(rows) / _CROWDED):
+        # A sparse grid may still be crowded in places, as around a pile of ratings.
+        telling = counts
+        if is_grid and (rare := _chances(rows, counts) < _CROWDED / len(rows)).any():
+            telling = counts[rare]
+        unit, heaviest = kish_unit(telling)
         return Evidence(max(unit, 1.0), counts > heaviest)
+    isolated = _isolated(rows, sizes.argmax(), resolution)
     # Chance seldom repeats a row that has no neighbour, so such rows show the unit.
     # If many of them weigh the least, that is one observation and the rest are heaps.
     weights, unit = counts[isolated], 1.0
@@ -64,16 +70,17 @@ def kish_unit(counts: FloatArray) -> tuple[float, float]:
     return float(units[last] * ascending[-1]), float(ascending[last])
 
 
-def _isolated_on_a_crowded_grid(
-    rows: FloatArray, resolution: FloatArray
-) -> np.ndarray | None:
-    """Return the rows with no neighbour a step away; None if chance makes few ties."""
-    sizes = np.array([len(np.unique(column)) for column in rows.T])
-    if (resolution[sizes > 1] == 0).any():
-        return None
-    if np.log(sizes).sum() > math.log(len(rows) / _CROWDED):
-        return None
-    finest = sizes.argmax()
+def _chances(rows: FloatArray, counts: FloatArray) -> FloatArray:
+    """Return the probability of each row, were its columns independent."""
+    shares, chances = counts / counts.sum(), np.ones(len(counts))
+    for column in rows.T:
+        places = np.unique(column, return_inverse=True)[1]
+        chances *= np.bincount(places, shares)[places]
+    return chances
+
+
+def _isolated(rows: FloatArray, finest: np.intp, resolution: FloatArray) -> np.ndarray:
+    """Return the rows with no neighbour a step away along the `finest` column."""
     others = np.delete(rows, finest, axis=1)
     order = np.lexsort([rows[:, finest], *others.T])
     with np.errstate(over="ignore", invalid="ignore"):
