@@ -22,7 +22,6 @@ class ConditioningWrapper(DensityWrapper):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
-        tags.input_tags.string |= self.estimator is None
         return tags
 
     def _default_density(self, X: Any) -> Any:

@@ -50,7 +50,7 @@ class DensityWrapper(MetaEstimatorMixin, Estimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.estimator is None
+        tags.input_tags.allow_nan = tags.input_tags.string = self.estimator is None
         if hasattr(self.estimator, "__sklearn_tags__"):
             accepted = get_tags(self.estimator).input_tags
             for name in ("allow_nan", "categorical", "positive_only", "string"):
