@@ -12,24 +12,32 @@ import numpy as np
 import pytest
 from joblib import cpu_count
 from numpy.testing import assert_array_equal
-from sklearn.base import clone
+from scipy.sparse import issparse
+from sklearn.base import clone, is_classifier
 from sklearn.model_selection import GridSearchCV
 from subjects import PERIOD, each, rows_for
 
 from sklearn_dens import (
+    DensityClassifier,
+    DensityImputer,
+    DensityOutlierDetector,
+    DensityRegressor,
     DiscreteDensity,
     GaussianDensity,
     GradientGMM,
     HistogramDensity,
+    KNNClassifier,
     KNNDensity,
+    NeighborsTransformer,
     ParzenKDE,
     TableDensity,
+    TransformedDensity,
     VonMisesFit,
 )
-from sklearn_dens._native.threads import Workers
+from sklearn_dens._native.threads import Workers, using_threads
 from sklearn_dens.distributions import Gaussian
 
-MODELS = [
+DENSITIES = [
     ParzenKDE(),
     ParzenKDE("scott", "box"),
     KNNDensity(10),
@@ -42,53 +50,83 @@ MODELS = [
     ParzenKDE(metric="haversine", period=360),
     TableDensity(random_state=0),
 ]
+MODELS = [
+    *DENSITIES,
+    TransformedDensity(GaussianDensity()),
+    DensityClassifier(),
+    DensityOutlierDetector(),
+    DensityImputer(GradientGMM(2, random_state=0)),
+    DensityRegressor(GradientGMM(2, random_state=0)),
+    KNNClassifier(metric="cosine"),
+    NeighborsTransformer(radius=0.02),
+]
 
 
-def rows_for_threads(model):
-    """Return enough rows for the loops to be cut into chunks."""
-    return rows_for(model, 6000 if isinstance(model, TableDensity) else 60000)
+def many_rows(model, n_rows, seed=0):
+    """Return that many rows, but fewer for a model that fits many densities."""
+    if isinstance(model, (DensityClassifier, DensityOutlierDetector)):
+        n_rows = min(n_rows // 5, 3000)
+    elif isinstance(model, (TableDensity, DensityImputer, DensityRegressor)):
+        n_rows = min(n_rows, 6000)
+    return rows_for(model, n_rows, seed=seed)
+
+
+def fit(model, X, method="fit"):
+    y = X[:, 0] > 5 if is_classifier(model) else np.sin(X[:, 0])
+    return getattr(model, method)(X, y)
+
+
+def answer(model, X):
+    """Return what the model is for, as one array."""
+    if isinstance(model, DensityImputer):
+        X = np.where(np.arange(X.size).reshape(X.shape) % 5, X, np.nan)
+    methods = "predict_proba", "score_samples", "predict_interval", "transform"
+    found = next(getattr(model, name) for name in methods if hasattr(model, name))(X)
+    return np.append(found.data, found.indices) if issparse(found) else found
 
 
 @each(MODELS)
 def test_one_model_serves_many_threads(model):
-    X = rows_for(model, 5000)
-    reference = clone(model).fit(X)
-    expected = reference.score_samples(X), reference.score(X), reference.sample(50, 0)
-    model.fit(X)  # unused so far, so the threads race to build its search structures
-    start = threading.Barrier(6, timeout=30)
+    def answers(model):
+        if not isinstance(model, tuple(map(type, DENSITIES))):
+            return [answer(model, X)]
+        return answer(model, X), model.score(X), model.sample(50, 0)
 
     def use(_):
         start.wait()
-        return model.score_samples(X), model.score(X), model.sample(50, 0)
+        return answers(model)
 
+    X, start = many_rows(model, 5000), threading.Barrier(6, timeout=30)
+    expected = answers(fit(clone(model), X))
+    fit(model, X)  # unused so far, so the threads race to build its search structures
     with ThreadPoolExecutor(6) as pool:
-        for answers in pool.map(use, range(6)):
-            for found, wanted in zip(answers, expected, strict=True):
+        for each_found in pool.map(use, range(6)):
+            for found, wanted in zip(each_found, expected, strict=True):
                 assert_array_equal(found, wanted)
 
 
 @each(MODELS)
 def test_the_thread_count_changes_nothing(model):
-    X = rows_for_threads(model)
-    one, three = (
-        clone(model).set_params(n_threads=n).fit(X).score_samples(X) for n in (1, 3)
-    )
-    assert_array_equal(one, three)
+    X = many_rows(model, 60000)  # enough for the loops to be cut into chunks
+    with using_threads(1):
+        one = answer(fit(clone(model), X), X)
+    with using_threads(3):
+        assert_array_equal(answer(fit(model, X), X), one)
 
 
 # BLAS keeps threads of its own, and Python 3.12 warns of any at a fork.
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @each(MODELS)
 def test_a_forked_child_gets_the_parents_answer(model):
-    X = rows_for_threads(model)
-    expected = model.set_params(n_threads=2).fit(X).score_samples(X)
-
     def check():
-        assert_array_equal(model.score_samples(X), expected)
-        assert_array_equal(model.fit(X).score_samples(X), expected)
+        assert_array_equal(answer(model, X), expected)
+        assert_array_equal(answer(fit(model, X), X), expected)
 
-    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
-    child.start()
+    X = many_rows(model, 60000)
+    with using_threads(2):
+        expected = answer(fit(model, X), X)
+        child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+        child.start()
     child.join(120)
     assert child.exitcode == 0
 
@@ -106,8 +144,8 @@ def test_a_parallel_search_does_not_oversubscribe(monkeypatch):
 
 @each(MODELS)
 def test_ctrl_c_at_any_step_of_a_fit_leaves_the_earlier_model(model, monkeypatch):
-    X, others = rows_for(model), rows_for(model, 3000, seed=1) + 1
-    expected = model.fit(X).score_samples(X)
+    X, others = rows_for(model), many_rows(model, 3000, seed=1) + 1
+    expected = answer(fit(model, X), X)
     original, steps, fatal_step = Workers.map, [], None
 
     def interrupting(*arguments, **options):
@@ -120,12 +158,12 @@ def test_ctrl_c_at_any_step_of_a_fit_leaves_the_earlier_model(model, monkeypatch
     for method in sorted({"fit", "partial_fit"} & set(dir(model))):
         trial, fatal_step = copy.deepcopy(model), None
         steps.clear()
-        getattr(trial, method)(others)
+        fit(trial, others, method)
         for fatal_step in {1, len(steps) // 2 + 1, len(steps)}:  # noqa: B007
             steps.clear()
             with pytest.raises(KeyboardInterrupt):
-                getattr(model, method)(others)
-            assert_array_equal(model.score_samples(X), expected)
+                fit(model, others, method)
+            assert_array_equal(answer(model, X), expected)
 
 
 def test_ctrl_c_stops_the_other_threads_too():
@@ -172,7 +210,7 @@ def test_minus_one_thread_means_all_of_them():
     assert threads[0] == threads[1] >= 1
 
 
-@each(MODELS)
+@each(DENSITIES)
 def test_memory_stays_flat_over_thousands_of_calls(model):
     X = rows_for(model, 40)
     model.fit(X).score_samples(X)
