@@ -139,8 +139,8 @@ def conditionable(density: Any) -> Distribution:
         )
     if hasattr(chain.model, "categories_"):
         raise TypeError(
-            f"The distribution of {density!r} is one of codes, whose columns are "
-            "independent. To condition on labels, use TableDensity."
+            f"The columns of {density!r} are independent, so none tells of another. "
+            "To condition on labels, use TableDensity."
         )
     if not (steps := invertible_steps(chain)):
         return base

@@ -102,6 +102,19 @@ def columns_of(X: Any) -> Iterator[np.ndarray]:
     return map(cells_of, X.T if frame is None else frame.iter_columns())
 
 
+def split_rows(X: Any, n_columns: int) -> list[np.ndarray]:
+    """Return the columns of rows that may hold labels, or of one flat row."""
+    X = X.values if isinstance(X, Table) else X
+    if as_frame(X) is None:
+        X = np.array(X, object) if isinstance(X, list | tuple) else cells_of(X)
+        if X.ndim < 2:
+            X = X.reshape((-1, 1) if n_columns == 1 else (1, -1))
+    cells = list(columns_of(X))
+    if len(cells) != n_columns:
+        raise ValueError(f"Rows must have {n_columns} columns, got {len(cells)}.")
+    return cells
+
+
 def concatenate_rows(parts: list[Any], order: IndexArray) -> Any:
     """Join arrays, or frames of the same columns, and put the rows in this order."""
     frames = [frame for frame in map(as_frame, parts) if frame is not None]

@@ -21,7 +21,7 @@ def with_common_dtype(arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
 
     NumPy's own choice can turn numbers into strings, or round large integers.
     """
-    if len({array.dtype.kind for array in arrays}) == 1 or all(map(_is_small, arrays)):
+    if len({array.dtype.kind for array in arrays}) == 1 or all(map(is_exact, arrays)):
         dtype = np.result_type(*{array.dtype for array in arrays})
         return [array.astype(dtype, copy=False) for array in arrays]
     return list(map(_as_objects, arrays))
@@ -35,7 +35,7 @@ def _as_objects(labels: np.ndarray) -> np.ndarray:
     return np.where(rounded == labels, rounded.astype(object), labels.astype(object))
 
 
-def _is_small(array: np.ndarray) -> bool:
+def is_exact(array: np.ndarray) -> bool:
     """Return whether an array holds numbers in the range where float64 is exact."""
     return array.dtype.kind in "iuf" and not np.any(np.abs(array, dtype=float) >= 2**53)
 
@@ -46,7 +46,7 @@ def read_labels(X: Any) -> Table:
         return X
     if isinstance(X, list | tuple):
         array = np.asarray(X)
-        exact = array.dtype.kind in "biu" or _is_small(array)
+        exact = array.dtype.kind in "biu" or is_exact(array)
         return Table(array if exact else np.array(X, dtype=object))
     if (frame := as_frame(X)) is None or not frame.columns:
         return Table(unmasked(X))

@@ -82,8 +82,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
     Attributes
     ----------
     distribution_ : Bernoulli, Binomial, Categorical, Multinomial or Poisson
-        The fitted distribution. A categorical one is over indices into
-        `categories_`: ``distribution_.p[j]`` goes with ``categories_[j]``.
+        The fitted distribution. A categorical one takes and gives labels, and its
+        ``p[j]`` goes with ``categories_[j]``.
     categories_ : list of ndarray
         The sorted labels of each column. Only for ``family="categorical"``.
     n_parameters_ : int
@@ -247,7 +247,8 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
             return
         self.categories_ = [labels.copy() for labels, _ in counts]
         columns = [self._smoothed(totals) for _, totals in counts]
-        self._store(Categorical([totals / totals.sum() for totals in columns]))
+        p = [totals / totals.sum() for totals in columns]
+        self._store(Categorical(p, categories=self.categories_))
         self.n_parameters_ = sum(len(totals) - 1 for totals in columns)
         if self.n_categories is not None:
             given = self._by_position("n_categories", 0)
@@ -322,14 +323,22 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         return scores
 
     def _encode(self, X: np.ndarray) -> np.ndarray:
-        """Return rows for the distribution; a new label gets the index past the end."""
+        """Return counts, or the indices of labels; a new one's is past the end."""
         if self.stream_["family"] != "categorical":
             return in_row_order(X, self._workers())
         columns = list(map(find_labels, X.T, self._places))
         return np.column_stack(columns) if len(columns) > 1 else columns[0][:, None]
 
+    @derived
+    def _encoded(self) -> Any:
+        """The distribution of what `_encode` returns."""
+        is_categorical = self.stream_["family"] == "categorical"
+        return (
+            Categorical(self.distribution_.p) if is_categorical else self.distribution_
+        )
+
     def _log_density(self, X: np.ndarray) -> FloatArray:
-        return self.distribution_._log_density(self._encode(X), self._workers())
+        return self._encoded._log_density(self._encode(X), self._workers())
 
     def _log_likelihood(self, X: np.ndarray) -> FloatArray:
         rows, workers = self._encode(X), self._workers()
@@ -344,7 +353,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         rows = np.empty((n_samples, len(categories)), dtype=categories[0].dtype)
         for part in blocks(*rows.shape):
             block = rows[part]
-            draws = self.distribution_._draw(len(block), rng)
+            draws = self._encoded._draw(len(block), rng)
             for column, labels, places in zip(
                 block.T, categories, draws.T, strict=True
             ):

@@ -12,6 +12,8 @@ from scipy.linalg import block_diag
 from typing_extensions import Self
 
 from .._checks import check_integer
+from .._data.frames import split_rows
+from .._data.labels import with_common_dtype
 from .._native.discrete import (
     count_categories,
     draw_from_tables,
@@ -21,6 +23,8 @@ from .._native.discrete import (
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
+from ._batches import Batch
+from ._density import read_only
 from ._discrete import (
     MAX_TRIALS,
     SUM_TOLERANCE,
@@ -33,6 +37,9 @@ from ._discrete import (
 )
 from ._draws import cumulative_tables
 from ._independent import Independent
+from ._labels import Labels, LikeliestBatch
+from ._quadrature import Nodes
+from ._region import LevelSet, highest_pieces
 
 MAX_INFERRED_CATEGORIES = 10**8
 
@@ -116,13 +123,13 @@ class Choices(DiscreteFamily):
 
 
 class Categorical(Independent, Choices):
-    r"""Independent columns that each hold the index of a category.
+    r"""Independent columns that each hold a category: its index, or else its label.
 
     .. math:: p(x = k) = p_k, \qquad k = 0, \dots, K - 1
 
     The statistics are the one-hot codes of the columns, side by side, and the
-    natural parameters their logits. `mean` and `variance` are those of the index.
-    For labels, use `~sklearn_dens.DiscreteDensity`.
+    natural parameters their logits. Labels that are not numbers have no `mean` or
+    `variance`, and their conditional mean is the likeliest.
 
     Parameters
     ----------
@@ -131,6 +138,9 @@ class Categorical(Independent, Choices):
         column, of any lengths.
     logits : array-like, default=None
         Their logarithms, up to a constant, which replace `p`.
+    categories : sequence of array-like, default=None
+        The labels of each column, in the order of `p`; numbers must increase. Every
+        method then takes and gives labels.
 
     Attributes
     ----------
@@ -145,15 +155,60 @@ class Categorical(Independent, Choices):
     >>> Categorical([[0.5, 0.5], [0, 0, 1]]).sample(2, random_state=0)
     array([[1, 2],
            [0, 2]])
+    >>> Categorical([0.75, 0.25], categories=[[10, 50]]).mean
+    array([20.])
     """
 
+    categories: tuple[np.ndarray, ...] | None = None
     _scores_integers = True
 
-    def __init__(self, p: Any = None, *, logits: Any = None) -> None:
+    def __init__(
+        self, p: Any = None, *, logits: Any = None, categories: Any = None
+    ) -> None:
         if logits is None:
             self._set_p(*_end_to_end("p", check_given("p", p, "logits")))
         else:
             self._set_logits(*_end_to_end("logits", logits))
+        if categories is not None:
+            columns = tuple(read_only(np.array(each)) for each in categories)
+            if [each.shape for each in columns] != [(n,) for n in np.diff(self._edges)]:
+                raise ValueError(
+                    f"categories must hold {self.n_categories} labels, in one list a "
+                    f"column, got {categories!r}."
+                )
+            vars(self)["categories"] = columns  # in place of the default
+
+    @derived
+    def _labels(self) -> list[Labels]:
+        return list(
+            map(Labels, self.categories or map(np.arange, np.diff(self._edges)))
+        )
+
+    def _has_text(self, columns: IndexArray) -> bool:
+        """Return whether any of these columns has labels that are not numbers."""
+        return bool(self.categories) and not all(
+            self._labels[j].is_numeric for j in columns
+        )
+
+    def _encode(self, X: Any, columns: IndexArray) -> Any:
+        if not self._has_text(columns):
+            return X
+        pairs = zip(columns, split_rows(X, len(columns)), strict=True)
+        return np.column_stack([self._labels[j].encode(cells) for j, cells in pairs])
+
+    def _decode(self, rows: np.ndarray, columns: IndexArray) -> Any:
+        if not self._has_text(columns):
+            return rows
+        cells = [
+            self._labels[j].decode(x) for j, x in zip(columns, rows.T, strict=True)
+        ]
+        return np.column_stack(with_common_dtype(cells))
+
+    def _indices(self, X: FloatArray) -> Any:
+        """Return the index of each cell's category."""
+        if self.categories is None:
+            return X
+        return np.column_stack(list(map(Labels.positions, self._labels, X.T)))
 
     def _set_edges(self, name: str, length: int, sizes: Any) -> None:
         super()._set_edges(name, length, sizes)
@@ -235,9 +290,11 @@ class Categorical(Independent, Choices):
         return {"n_categories": self.n_categories}
 
     def _is_comparable(self, other: Any) -> bool:
-        return isinstance(other, type(self)) and np.array_equal(
-            self._edges, other._edges
-        )
+        if not (
+            isinstance(other, type(self)) and np.array_equal(self._edges, other._edges)
+        ):
+            return False
+        return all(map(np.array_equal, self.categories or (), other.categories or ()))
 
     @property
     def statistics_mean(self) -> FloatArray:
@@ -251,14 +308,15 @@ class Categorical(Independent, Choices):
 
     @property
     def mean(self) -> FloatArray:
-        """The mean index in each column, of shape (n_features,)."""
-        return np.array([p @ np.arange(len(p)) for p in self._split(self._p)])
+        """The mean of each column, of shape (n_features,)."""
+        columns = zip(self._split(self._p), self._labels, strict=True)
+        return np.array([p @ x.values if x.is_numeric else np.nan for p, x in columns])
 
     @property
     def variance(self) -> FloatArray:
-        """The variance of the index in each column, of shape (n_features,)."""
-        columns = zip(self._split(self._p), self.mean, strict=True)
-        return np.array([p @ (np.arange(len(p)) - mean) ** 2 for p, mean in columns])
+        """The variance of each column, of shape (n_features,)."""
+        columns = zip(self._split(self._p), self._labels, self.mean, strict=True)
+        return np.array([p @ (x.values - mean) ** 2 for p, x, mean in columns])
 
     def log_normalizer(self) -> float:
         """Return the log-sum-exp of the logits, summed over the columns."""
@@ -283,26 +341,67 @@ class Categorical(Independent, Choices):
             codes.reshape(-1)[row_starts + first + places] = inside
         return codes
 
+    def sufficient_statistics(self, X: ArrayLike) -> FloatArray:
+        """Return the one-hot codes of each row, of shape (n_samples, n_statistics)."""
+        return self._statistics(self._indices(self._read("X", X)), self.n_categories)
+
     def _log_base_measure(self, X: FloatArray) -> FloatArray:
-        return table_log_mass(X, np.zeros(len(self._p)), self._edges, Workers())
+        zeros = np.zeros(len(self._p))
+        return table_log_mass(self._indices(X), zeros, self._edges, Workers())
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return table_log_mass(X, self._log_p, self._edges, workers)
+        return table_log_mass(self._indices(X), self._log_p, self._edges, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        return draw_from_tables(*self._tables, n_samples, rng)
+        draws = draw_from_tables(*self._tables, n_samples, rng)
+        if self.categories is None:
+            return draws
+        pairs = zip(self._labels, draws.T, strict=True)
+        return np.column_stack([labels.values[indices] for labels, indices in pairs])
 
     @property
     def _largest(self) -> FloatArray:
-        return np.diff(self._edges) - 1.0
+        return np.array([labels.values[-1] for labels in self._labels], np.float64)
+
+    @derived
+    def _support(self) -> FloatArray:
+        return np.array([[labels.values[0] for labels in self._labels], self._largest])
 
     def _marginal(self, kept: IndexArray) -> Categorical:
         name, values = ("logits", self._logits) if self._has_logits else ("p", self._p)
         parts = [values[self._edges[j] : self._edges[j + 1]] for j in kept]
-        return Categorical(**{name: parts if len(parts) > 1 else parts[0]})
+        labels = self.categories and [self.categories[j] for j in kept]
+        return Categorical(
+            **{name: parts if len(parts) > 1 else parts[0]}, categories=labels
+        )
+
+    def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
+        if self.n_features > 1 or self._labels[0].is_numeric:
+            return super()._batch(X, column, workers)
+        return LikeliestBatch(np.zeros(len(X)), [self], np.zeros(len(X), np.intp))
 
     def _knots(self) -> FloatArray:
-        return np.arange(float(len(self._p)))
+        return self._labels[0].values.astype(np.float64)
+
+    def _guess(self) -> tuple[float, float]:
+        values = self._knots()
+        return values[self._p.argmax()], np.ptp(values) or 1.0
+
+    @derived
+    def _nodes(self) -> Nodes:
+        return Nodes(self._knots(), self._p)
+
+    def _level_set(self, probability: float) -> LevelSet:
+        if self.n_features > 1:
+            return super()._level_set(probability)
+        kept = np.flatnonzero(self._p)
+        # The pieces are indices, so that labels join if they are next in order.
+        ends = np.column_stack([kept, kept]).astype(np.float64)
+        found = highest_pieces(
+            self._log_p[kept], self._p[kept], probability, ends, gap=1
+        )
+        indices = np.asarray(found.intervals, np.intp)
+        return found._replace(intervals=self._knots()[indices])
 
 
 def _check_sizes(n_categories: Any) -> list[int]:

@@ -336,3 +336,37 @@ def test_the_proper_version_sums_to_one_over_all_categories():
 def test_a_row_of_weight_zero_adds_no_shared_category():
     X = [["sun"], ["rain"], ["snow"]]
     assert DiscreteDensity().shared_params(X, [1, 2, 0]) == {"n_categories": [2]}
+
+
+@pytest.mark.parametrize("labels", [[1, 2, 5], [-0.5, 0.25, 0.5], [0, 1, 2]])
+def test_the_distribution_of_numbers_answers_in_those_numbers(labels):
+    x = np.repeat(labels, [3, 1, 4])
+    fitted = DiscreteDensity().fit(x[:, None]).distribution_
+    fitted = pickle.loads(pickle.dumps(fitted))
+    assert_allclose(np.exp(fitted.logpdf([*labels, 0.1, 9])), [3 / 8, 1 / 8, 0.5, 0, 0])
+    assert_allclose([fitted.mean, fitted.variance], [[x.mean()], [x.var()]])
+    assert_allclose(fitted.cdf([-9, labels[0] + 0.1, labels[1]]), [0, 3 / 8, 0.5])
+    assert_array_equal(fitted.ppf([0, 0.3, 0.45, 0.9]), np.take(labels, [0, 0, 1, 2]))
+    assert_array_equal(fitted.modes().ravel(), labels[::-2])
+    assert_array_equal(fitted.region(0.8).intervals.T, [labels[::2]] * 2)
+    assert_array_equal(fitted.sufficient_statistics(labels), np.eye(3))
+    draws = fitted.sample(200, random_state=0)
+    assert_array_equal(np.unique(draws), np.array(labels), strict=True)
+
+
+def test_the_distribution_of_a_frame_answers_in_its_labels():
+    frame = pd.DataFrame({"sky": ["sun", "sun", "sun", "rain"], "stars": [1, 5, 5, 5]})
+    model = DiscreteDensity().fit(frame)
+    fitted, fresh = model.distribution_, frame.assign(sky=["rain", "snow"] * 2)
+    assert_allclose(fitted.logpdf(fresh), model.score_samples(fresh))
+    assert_allclose(fitted.mean, [np.nan, 4])
+    assert fitted.modes().tolist()[0] == ["sun", 5]
+    assert fitted.probability({"sky": "sun"}, {"stars": 2}) == pytest.approx(3 / 16)
+    assert fitted.conditional({"stars": 1}).ppf([0.2, 0.3]).tolist() == ["rain", "sun"]
+    assert fitted.impute([[None, 1], ["rain", None]]).tolist() == [
+        ["sun", 1],
+        ["rain", 4],
+    ]
+    assert set(fitted.sample(50, random_state=0)[:, 0]) == {"rain", "sun"}
+    with pytest.raises(ValueError, match="same family and size"):
+        fitted.kl_divergence(model.fit(frame.replace("sun", "fog")).distribution_)
