@@ -90,8 +90,8 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
     -----
     The derivatives of a transformer that is not affine are numerical, to about 1e-9.
     Where its range is bounded, as that of ``PowerTransformer`` can be, the mass that
-    the density puts beyond the range is lost from the score, and is never drawn.
-    Quantiles and moments put it at the far end, so for those prefer "auto".
+    the density puts beyond the range is lost from the score and from boxes of several
+    columns. Draws, quantiles and moments are those of the rest.
 
     References
     ----------

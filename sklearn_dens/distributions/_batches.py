@@ -183,6 +183,40 @@ class MappedBatch(Batch):
         return np.nan_to_num(self._inverse(self._batch.draw(rows, rng)))
 
 
+class TruncatedBatch(Batch):
+    """A continuous batch, given that its values lie from `low` to `high`."""
+
+    def __init__(self, batch: Batch, low: float, high: float) -> None:
+        self._batch, self._low, self._high = batch, low, high
+        self.log_marginal, n = batch.log_marginal, len(batch.log_marginal)
+        self._below = batch.tail(np.full(n, low), False, np.arange(n))
+        self._above = batch.tail(np.full(n, high), True, np.arange(n))
+        self._within = np.maximum(1 - self._below - self._above, _NEGLIGIBLE)
+
+    def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
+        masses = self._batch.tail(y.clip(self._low, self._high), upper, rows)
+        return (masses - (self._above if upper else self._below)[rows]) / self._within[
+            rows
+        ]
+
+    def mean(self) -> FloatArray:
+        return self.expect(np.positive)
+
+    def expect(self, function: Function) -> FloatArray:
+        def is_within(y: FloatArray) -> FloatArray:
+            return np.where((self._low <= y) & (y <= self._high), 1.0, 0.0)
+
+        totals = self._batch.expect(lambda y: is_within(y) * function(y))
+        return totals / np.maximum(self._batch.expect(is_within), _NEGLIGIBLE)
+
+    def guess(self) -> tuple[FloatArray, FloatArray]:
+        return self._batch.guess()
+
+    def quantile(self, q: FloatArray, rows: IndexArray) -> FloatArray:
+        levels = np.minimum(self._below[rows] + q * self._within[rows], 1 - 1e-16)
+        return self._batch.quantile(levels, rows)
+
+
 class MixedBatch(Batch):
     """A mixture of batches; the mean leaves out the last, if it is a tail."""
 

@@ -12,12 +12,13 @@ from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ._base import Distribution, Normals, check_distributions, draw_without_nan
-from ._batches import Batch, MappedBatch, hermite_rule
+from ._batches import Batch, MappedBatch, TruncatedBatch, hermite_rule
 from ._density import ends_of
 from ._maps import EVERYWHERE, ColumnMap
 from ._mixture import Mixture
 from ._modes import climb
 from ._probabilities import within_turn
+from ._quadrature import Nodes
 from ._summaries import spread
 
 
@@ -106,8 +107,20 @@ class Transformed(Distribution):
             X, lambda Z, rows: self.base._held_out(Z, removed[rows], workers)
         )
 
+    @derived
+    def _images(self) -> FloatArray:
+        """The ends of what each map reaches, to which the base is cut."""
+        return np.array([getattr(each, "image", EVERYWHERE) for each in self._maps])
+
+    @derived
+    def _truncated(self) -> Batch | None:
+        """One column as a batch of one row, if its map cuts the base."""
+        if np.isinf(self._images).all():
+            return None
+        return self._batch(np.full((1, 1), np.nan), 0, Workers())
+
     def _draw(self, n_samples: int, rng: np.random.Generator) -> FloatArray:
-        low, high = np.transpose([getattr(m, "image", EVERYWHERE) for m in self._maps])
+        low, high = self._images.T
 
         def draw(size: int) -> FloatArray:
             Z = self.base._draw(size, rng)
@@ -168,9 +181,13 @@ class Transformed(Distribution):
             return super()._batch(X, column, workers)
         batch = self.base._batch(mapped, column, workers)
         batch.log_marginal = batch.log_marginal + log_jacobian
+        if np.isfinite(self._images[column]).all():
+            batch = TruncatedBatch(batch, *self._images[column])
         return batch if is_unmapped else MappedBatch(batch, own.forward, own.inverse)
 
     def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
+        if self._truncated:
+            return self._truncated.tail(x, upper, np.zeros(len(x), np.intp))
         if not (period := self.domain.period[0]):
             return self.base._tails(self._maps[0].forward(x), upper, workers)
         edge = np.full(len(x), period * upper)
@@ -183,6 +200,8 @@ class Transformed(Distribution):
         )
 
     def _quantiles(self, q: FloatArray, workers: Workers) -> FloatArray:
+        if self._truncated:
+            return self._truncated.quantile(q, np.zeros(len(q), np.intp))
         if self.domain.periodic[0]:
             return super()._quantiles(q, workers)
         return self._maps[0].inverse(self.base._quantiles(q, workers))
@@ -234,7 +253,7 @@ class Transformed(Distribution):
             return mean, covariance
         if self._apart is not self:
             return self._apart._moments()
-        if (normals := self.base._normals()) is not None:
+        if np.isinf(self._images).all() and (normals := self.base._normals()):
             with np.errstate(all="ignore"):
                 mean, covariance = self._normal_moments(normals)
             if np.isfinite(covariance).all():
@@ -244,7 +263,9 @@ class Transformed(Distribution):
     def _column_moments(self, j: int) -> tuple[float, float]:
         if self.n_features > 1:
             return super()._column_moments(j)
-        return self.base._nodes.moments(0, self._maps[0].inverse)
+        nodes, (low, high) = self.base._nodes, self._images[0]
+        masses = nodes.masses * ((low <= nodes.nodes) & (nodes.nodes <= high))
+        return Nodes(nodes.nodes, masses).moments(0, self._maps[0].inverse)
 
     def _normal_moments(self, normals: Normals) -> tuple[FloatArray, FloatArray]:
         """Expand each map in Hermite polynomials, whose covariances Mehler gave."""
