@@ -29,22 +29,15 @@ def find_point_masses(values: FloatArray, counts: FloatArray) -> FloatArray:
     return values[is_mass]
 
 
-def heap_width(
-    values: FloatArray,
-    counts: FloatArray,
-    covered: float,
-    point_masses: FloatArray | None = None,
-) -> float:
+def heap_width(values: FloatArray, counts: FloatArray, covered: float) -> float:
     """Return a width that the heaps of this `covered` share of the weight are within.
 
     A heap stands for the interval that would hold its weight at the density around it.
-    Any other value has a width of 0, as do the `point_masses`. The heaps need not lie
-    on a grid: those of deflated wages do not.
+    Any other value has a width of 0. The heaps need not lie on a grid: those of
+    deflated wages do not.
     """
     beside = np.maximum(counts[:-2], counts[2:])
     heaps = 1 + np.flatnonzero(counts[1:-1] >= _HEAP_RATIO * beside)
-    if point_masses is not None:
-        heaps = heaps[~np.isin(values[heaps], point_masses)]
     if counts[heaps].sum() < (1 - covered) * counts.sum():
         return 0.0
     ranks = counts.cumsum() - counts / 2

@@ -4,12 +4,14 @@ Wages in cents may pile up on whole dollars. A ball that is narrower than such a
 would owe its density to the ties.
 """
 
+import numpy as np
+
 from .._data.heaps import find_point_masses, heap_width
 from .._data.resolution import distinct_values
 from .._data.schema import Schema, check_resolution
 from .._typing import FloatArray
 
-_COVERED = 0.9  # of the weight, which is then in no heap wider than the step
+_COVERED = 0.9  # of the weight outside point masses is in no heap wider than a step
 
 
 def effective_steps(
@@ -20,6 +22,7 @@ def effective_steps(
     for j, given in enumerate(check_resolution(resolution, len(steps))):
         if given is None and (weights is not None or schema.n_values[j] < len(X)):
             values, counts = distinct_values(X[:, j], weights)
-            masses = find_point_masses(values, counts)
-            steps[j] = max(steps[j], heap_width(values, counts, _COVERED, masses))
+            others = ~np.isin(values, find_point_masses(values, counts))
+            width = heap_width(values[others], counts[others], _COVERED)
+            steps[j] = max(steps[j], width)
     return steps

@@ -166,9 +166,12 @@ class NearestNeighbor(Distribution):
         unit, recurs = weigh_evidence(rows, counts, self.resolution)
         if not (is_mass := recurs & _is_heavy(counts)).any():
             return None
+        # A mass is no heap, so it keeps the recorded step where heaps widen that.
+        recorded = Schema(rows, counts).resolution
+        steps = np.minimum(self.resolution, np.where(recorded > 0, recorded, np.inf))
         sides = [
             step or _usual_gap(column) or self.lone_radius
-            for step, column in zip(self.resolution, rows.T, strict=True)
+            for step, column in zip(steps, rows.T, strict=True)
         ]
         masses = counts[is_mass] - unit  # one observation stays among the neighbours
         counts[is_mass] = unit

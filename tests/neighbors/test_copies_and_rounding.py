@@ -93,6 +93,15 @@ def test_the_resolution_is_what_a_heap_stands_for(share):
     assert KNNDensity(2, resolution=0).fit(X).resolution_ == 0
 
 
+def test_a_point_mass_does_not_hide_the_heaps_beside_it():
+    rng = np.random.default_rng(0)
+    X = np.append(5 * rng.integers(100, size=600), rng.uniform(0, 500, 400))[:, None]
+    step = KNNDensity(2).fit(X).resolution_
+    assert step > 2
+    inflated = np.vstack([X, np.full((9000, 1), -1)])
+    assert_allclose(KNNDensity(2).fit(inflated).resolution_, step)
+
+
 def test_counts_and_point_masses_are_no_heaps():
     rng = np.random.default_rng(0)
     zeros_amid = rng.normal(size=2000) * rng.integers(2, size=2000)
