@@ -20,7 +20,7 @@ from ..distributions._covariance import diagonal_of
 
 # The square of a smaller scale would be close to underflow.
 _LEAST_SCALE = 1e-153
-# Such a covariance takes 0.8 GB, and its factorisation cannot be interrupted.
+# Such a covariance takes 0.8 GB, and a fit holds a few copies of it.
 MAX_FULL_COLUMNS = 10_000
 
 
