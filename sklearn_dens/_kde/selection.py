@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,15 +15,20 @@ from .._data.schema import Schema
 from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
+from .isolation import isolated_share
 from .leave_one_out import Kernel, LeaveOneOut
 from .observations import Observations
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
-from .shrinkage import Shrinkage, best_widening, shrunk
+from .shrinkage import Shrinkage, best_widening, placed, shrunk
 from .space import Space
 from .widths import point_mass_scale
 
 _MOST_ROWS = 2**18  # that are given scales of their own, which bounds the memory
 _MOST_MOVED = 2**23  # values; the centres are one more copy of the rows
+_ENOUGH_FOR_SHAPE = 2 / 3  # of the held-out rows that chose it
+
+# The tail's log density at some rows, in the units of the data.
+LogTail = Callable[[FloatArray, Workers], FloatArray]
 
 
 class Sample(NamedTuple):
@@ -37,11 +42,23 @@ class Sample(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """The number of the best space, the kernel there, and how its centres move."""
+    """What a search found.
+
+    Attributes
+    ----------
+    space : int
+        The number of the best space.
+    kernel : Kernel
+    shrinkage : Shrinkage or None
+        How its centres move.
+    tail_share : float
+        Of the estimate's weight: at least that of one observation.
+    """
 
     space: int
     kernel: Kernel
-    shrinkage: Shrinkage | None = None
+    shrinkage: Shrinkage | None
+    tail_share: float
 
 
 class Selection:
@@ -53,8 +70,6 @@ class Selection:
         The distinct rows, in order.
     sample : Observations
         Those that choose the kernel's form.
-    size : float
-        The effective number of observations in all the training rows.
     """
 
     def __init__(self, data: Sample, *, adapts: bool, on_sphere: bool = False) -> None:
@@ -68,10 +83,11 @@ class Selection:
         everything = Observations.of(self.rows, totals, self._resolution)
         if share < 1:  # distinct rows grow as a power: the part of them seen once
             share **= np.mean(np.bincount(self._places) == 1)
-        self.size, self._share = everything.size / share, share
+        self._share, self._least_tail = share, 1 / (everything.size / share + 1)
         self._smoothed = self._observations = everything.without_point_masses()
         self._has_point_masses = self._smoothed is not everything
         self.sample = self._observations.sample(self._n_sampled)
+        self._smoothed_share = self._smoothed.weights.sum() / totals.sum()
         self._groups: IndexArray | None = None
         self._workers = workers
 
@@ -100,49 +116,60 @@ class Selection:
         is_fixed = not self._adapts or space.on_sphere or self._has_point_masses
         return not is_fixed and self.rows.size <= _MOST_MOVED
 
-    def search(
-        self,
-        spaces: Sequence[Space],
-        log_tail: Callable[[FloatArray, Workers], FloatArray],
-    ) -> Choice:
+    def search(self, spaces: Sequence[Space], log_tail: LogTail) -> Choice:
         """Return the best kernel in any of the spaces."""
-        observations, sample = self._searched, self.sample
+        if len(self.sample.places) == 1:
+            least = spaces[0].narrowest
+            return Choice(0, Kernel(least, least), None, self._least_tail)
         quiet = self._workers.silent()
         find = adaptive_kernel if self._adapts else fixed_kernel
-
-        def criterion(space: Space, rows: Observations, n_held_out: int) -> LeaveOneOut:
-            return LeaveOneOut(
-                space, rows, lambda i: log_tail(self.rows[i], quiet), n_held_out, quiet
-            )
-
-        if len(sample.places) == 1:
-            return Choice(0, Kernel(spaces[0].narrowest, spaces[0].narrowest))
+        criterion = partial(
+            LeaveOneOut, log_tail=lambda i: log_tail(self.rows[i], quiet), workers=quiet
+        )
         bar = self._workers.progress("Choosing the bandwidth", len(spaces) + 1)
         with bar, quiet.held():
-            found = []
+            found, n_held_out = [], self._budget.held_out_of_sample
             for space in spaces:
-                sampled = criterion(space, sample, self._budget.held_out_of_sample)
+                sampled = criterion(space, self.sample, n_held_out=n_held_out)
                 found.append((find(sampled), sampled))
                 bar.update()
             best = int(np.argmax([kernel.score for kernel, _ in found]))
-            space, (kernel, whole) = spaces[best], found[best]
-            if (share := len(sample.places) / len(observations.places)) < 1:
-                # Of a tilted kernel only the size is left to find, from fewer rows.
-                n_held_out = self._budget.held_out_of_all
-                if kernel.axes is not None:
-                    n_held_out //= 2
-                whole = criterion(space, observations, n_held_out)
-                start = narrowed(kernel._replace(scales=None), share, space)
-                # Fewer held-out rows than chose the shape cannot improve on it.
-                keep_shape = whole.n_scored < sampled.n_scored / 1.5
-                kernel = resized(whole, start, keep_shape=keep_shape)
-            widening = best_widening(whole, kernel) if self._may_shrink(space) else None
+            choice = self._finish(best, *self._resize(*found[best], criterion))
             bar.update()
-        share = len(observations.places) / len(self._observations.places)
-        kernel = narrowed(kernel, share * self._share, space)
+        return choice
+
+    def _resize(
+        self,
+        kernel: Kernel,
+        sampled: LeaveOneOut,
+        criterion: Callable[..., LeaveOneOut],
+    ) -> tuple[Kernel, LeaveOneOut]:
+        """Carry a kernel and its criterion from the sample to all the searched rows."""
+        share = len(self.sample.places) / len(self._searched.places)
+        if share == 1:
+            return kernel, sampled
+        # Of a tilted kernel only the size is left to find, from fewer rows.
+        n_held_out = self._budget.held_out_of_all // (1 if kernel.axes is None else 2)
+        whole = criterion(sampled.space, self._searched, n_held_out=n_held_out)
+        start = narrowed(kernel._replace(scales=None), share, whole.space)
+        # Fewer held-out rows than chose the shape cannot improve on it.
+        keep_shape = whole.n_scored < _ENOUGH_FOR_SHAPE * sampled.n_scored
+        return resized(whole, start, keep_shape=keep_shape), whole
+
+    def _finish(self, number: int, kernel: Kernel, whole: LeaveOneOut) -> Choice:
+        """Place the centres, weigh the tail, and narrow the kernel for all the rows."""
+        widening = (
+            best_widening(whole, kernel) if self._may_shrink(whole.space) else None
+        )
+        tail_share = self._least_tail
+        if self._adapts:
+            isolated = isolated_share(whole, *placed(whole, kernel, widening))
+            tail_share = max(tail_share, isolated * self._smoothed_share)
+        share = len(self._searched.places) / len(self._observations.places)
+        kernel = narrowed(kernel, share * self._share, whole.space)
         if widening is None:
-            return Choice(best, kernel)
-        return Choice(best, *shrunk(whole, kernel, widening))
+            return Choice(number, kernel, None, tail_share)
+        return Choice(number, *shrunk(whole, kernel, widening), tail_share)
 
     def scales(self, kernel: Kernel, space: Space) -> FloatArray | None:
         """Return the kernel's scale at each row of the sample; None if all are 1."""

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kde_oracle import assert_within
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import integrate, stats
+from scipy import integrate, signal, stats
 from scipy.special import logsumexp
 
 from sklearn_dens import DensityOutlierDetector, ParzenKDE
@@ -45,8 +45,12 @@ def test_the_scores_are_those_of_the_stated_model(rng):
     terms.append(
         stats.multivariate_t(tail.location, tail.shape, tail.df).logpdf(queries)
     )
-    size = weights.sum() ** 2 / np.sum(weights**2)
-    shares = np.append(weights / weights.sum() * size, 1) / (size + 1)
+    size, share = (
+        weights.sum() ** 2 / np.sum(weights**2),
+        model.distribution_.weights[1],
+    )
+    assert 1 <= share * (size + 1) < 5
+    shares = np.append(weights / weights.sum() * (1 - share), share)
     expected = logsumexp(terms, b=shares[:, None], axis=0)
     assert_within(model.score_samples(queries), expected, 1e-8)
 
@@ -73,6 +77,38 @@ def test_near_copies_do_not_make_fresh_rows_outliers(rng, rule):
         np.mean(DensityOutlierDetector(ParzenKDE(rule)).fit(X).predict(fresh) < 0)
         < 0.12
     )
+
+
+def chain(rng, n_rows, n_features, rho):
+    """Return a stationary AR(1) series whose rows are standard normal."""
+    steps = rng.normal(size=(n_rows, n_features))
+    steps[1:] *= np.sqrt(1 - rho**2)
+    return signal.lfilter([1], [1, -rho], steps, axis=0)
+
+
+@pytest.mark.parametrize("n_features", [3, 5, 10])
+def test_a_slowly_mixing_chain_does_about_as_well_as_in_scipy(rng, n_features):
+    X, fresh = chain(rng, 1500, n_features, 0.99), rng.normal(size=(500, n_features))
+    expected = stats.gaussian_kde(X.T).logpdf(fresh.T).mean()
+    model = ParzenKDE().fit(X)
+    assert model.score(fresh) > expected - 0.5
+    shuffled = ParzenKDE().fit(rng.permutation(X))
+    assert_allclose(shuffled.score_samples(fresh), model.score_samples(fresh))
+
+
+def test_a_track_on_the_globe_leaves_room_for_the_next(rng):
+    angles = np.linspace(0, 6, 500)
+    track = (
+        np.column_stack([np.sin(3 * angles), angles]) + chain(rng, 500, 2, 0.9) / 1e3
+    )
+    assert ParzenKDE(metric="haversine").fit(track).distribution_.uniform_share > 0.1
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 8])
+def test_independent_clusters_leave_the_tail_one_observation(rng, n_features):
+    X = rng.normal(0, 10, (10, n_features)).repeat(60, axis=0)
+    X += rng.normal(size=X.shape)
+    assert_allclose(ParzenKDE().fit(X).distribution_.weights[1], 1 / 601)
 
 
 @pytest.mark.parametrize("rule", ["auto", "loo"])
