@@ -10,7 +10,7 @@ import numpy as np
 from .leave_one_out import Kernel, LeaveOneOut
 from .shape import refit_shape, with_factor
 from .space import Space
-from .tail import fit_student
+from .tail import KERNEL_SHRINKAGES, fit_student
 from .widths import find_radii, with_power
 
 # In nats for the whole sample, for each correlation that was fitted to the held-out
@@ -60,7 +60,8 @@ def _best_power(
 def _tilted_kernel(criterion: LeaveOneOut, upright: Kernel) -> tuple[Kernel, float]:
     """Return the best tilted kernel, and the charge for its extra parameters."""
     d, space, rows = len(upright.widths), criterion.space, criterion.rows
-    overall = fit_student(rows, criterion.observations, space.narrowest).factor
+    observations = criterion.observations
+    overall = fit_student(rows, observations, space.narrowest, KERNEL_SHRINKAGES).factor
     cost = d * (d - 1) / 2 / (min(criterion.size, len(rows) + d) - d)
     rule = criterion.size ** (-1 / (d + 4))
     whole = resized(criterion, with_factor(criterion, upright, rule * overall))

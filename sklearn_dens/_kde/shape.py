@@ -11,22 +11,12 @@ from .leave_one_out import Kernel, LeaveOneOut
 _NEIGHBORS = 32  # of a held-out row; these hold nearly all that it says of the shape
 _STEPS = 3  # more fit the noise
 _PRIOR_ROWS = 0.2  # for each column, that have the shape of the whole data
-_THINNEST = 1e-5  # of a column's deviation, so that the covariance keeps its rank
 
 
 def with_factor(criterion: LeaveOneOut, kernel: Kernel, factor: FloatArray) -> Kernel:
-    """Return the kernel of covariance ``factor @ factor.T``, raised to the floors.
-
-    Its axes make the floors' covariance diagonal too, so each has a floor of its own.
-    """
-    least = _THINNEST * np.linalg.norm(factor, axis=1)
-    floors = np.linalg.solve(
-        factor, np.diag(np.maximum(criterion.space.narrowest, least))
-    )
-    rotation, floors, _ = np.linalg.svd(floors)
-    return kernel._replace(
-        widths=np.maximum(floors, 1), floors=floors, axes=factor @ rotation
-    )
+    """Return the kernel of covariance ``factor @ factor.T``, raised to the floors."""
+    axes, floors = criterion.space.axes_and_floors(factor)
+    return kernel._replace(widths=np.maximum(floors, 1), floors=floors, axes=axes)
 
 
 def refit_shape(criterion: LeaveOneOut, kernel: Kernel, overall: FloatArray) -> Kernel:

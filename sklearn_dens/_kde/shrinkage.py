@@ -22,6 +22,7 @@ from .shape import with_factor
 
 _WIDENINGS = 1.15, 1.5, 2.0, 3.0  # of the kernel, before it shrinks with the rest
 _HARMLESS_EXCESS = 1 / 6  # of the variance; to remove so little gains under 0.01 nats
+_FILLING = 0.5  # of the widest kernel, which is nearly the deviation of uniform rows
 _MOST_ROWS = 4096  # that measure the covariance, to about 2%
 
 
@@ -93,8 +94,11 @@ def shrunk(
 
     # From here on lengths are in the kernel's widths, along its axes.
     gaps = kernel.along_axes(rows - mean) / kernel.widths
-    floors = np.where(space.domain.periodic, 1, kernel.floors / kernel.widths)
-    floors = floors.clip(max=1)
+    floors = (kernel.floors / kernel.widths).clip(max=1)
+    if space.domain.folded.size:
+        # An angle has no mean to go to, and a kernel that fills the room between two
+        # bounds adds no spread, as it is folded back.
+        floors[space.domain.periodic | (kernel.widths > _FILLING * space.widest)] = 1
     free = widening * np.sqrt(1 - floors**2)
     # A few rows look thin in some direction by chance. So one more row for each column
     # is imagined, which has the kernel's spread.

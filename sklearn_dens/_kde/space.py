@@ -32,6 +32,7 @@ _FARTHEST = 1e100  # scales from the median, so that squares stay finite
 _BROADEST_SHARE, _BROADEST_FLOORS = 1 / 3, 2.0
 _BROADEST_LOG = 1.0  # a kernel this wide in the logarithm has a mean 1.6 times its row
 _MOST_BLUR = 0.4  # of a column's deviation, which adds a sixth to its variance
+_THINNEST = 1e-5  # of a column's deviation, so that a covariance keeps its rank
 _FEW_ROWS = 20  # with fewer, the rule of thumb holds up the width, the more the fewer
 _MODERATE = 400  # the power of two of a scale whose square is safe
 
@@ -53,6 +54,9 @@ class Space(NamedTuple):
         What turns a log density here into one in the units of the data.
     on_sphere : bool
         Whether the rows are unit vectors, which take a round kernel.
+    relief : ndarray of shape (n_features, n_features) or None
+        A root of the least covariance of a tilted kernel, in units of `narrowest`.
+        None is the identity.
     """
 
     rows: FloatArray
@@ -63,6 +67,7 @@ class Space(NamedTuple):
     broadest: FloatArray
     log_jacobian: FloatArray
     on_sphere: bool = False
+    relief: FloatArray | None = None
 
     @property
     def n_dimensions(self) -> int:
@@ -79,6 +84,16 @@ class Space(NamedTuple):
         """Return some of the rows."""
         places = observations.places
         return self.rows if len(places) == len(self.rows) else self.rows[places]
+
+    def axes_and_floors(self, factor: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Return another root of ``factor @ factor.T``, and a floor for each column.
+
+        These axes make the least covariance diagonal too, so they can be raised apart.
+        """
+        least = np.maximum(self.narrowest, _THINNEST * np.linalg.norm(factor, axis=1))
+        root = np.diag(least) if self.relief is None else least[:, None] * self.relief
+        rotation, floors, _ = np.linalg.svd(np.linalg.solve(factor, root))
+        return factor @ rotation, floors
 
     def unrolled(self, rows: FloatArray, widths: FloatArray) -> FloatArray:
         """Return rows in units of `widths`, with each angle as a point on a circle."""
@@ -148,38 +163,30 @@ def standardize(
     X: FloatArray, sample: Observations, schema: Schema, maps: Sequence[ColumnMap]
 ) -> tuple[Space, Frame]:
     """Return the space of the distinct rows `X`, as measured on a sample of them."""
-    low, high, periodic = map_domain(maps, schema.domain)
     log_jacobian, log_slopes = np.zeros(1), np.zeros(len(maps))
     for j, each in enumerate(maps):
         if each != ColumnMap():
             slopes = each.log_slope(X[:, j])
             log_jacobian, log_slopes[j] = log_jacobian + slopes, slopes.max()
-
-    rows = apply_maps(maps, X[sample.places])
-    centre, scale = median_and_scale(rows, sample.counts)
-    centre[periodic] = 0
-    is_constant = schema.n_values == 1
-    # No column that keeps within its ends has a larger deviation than half of them.
-    assumed = np.minimum(schema.constant_scale * np.exp(log_slopes), (high - low) / 2)
-    for j in np.flatnonzero(scale == 0).tolist():  # a sample may miss a rare value
-        scale[j] = (
-            assumed[j] if is_constant[j] else np.ptp(maps[j].forward(X[:, j]) / 2)
-        )
+    frame = _find_frame(X, sample, schema, maps, np.exp(log_slopes))
+    _, centre, scale = frame
+    low, high, periodic = map_domain(maps, schema.domain)
     with np.errstate(over="ignore"):
         domain = Domain((low - centre) / scale, (high - centre) / scale, periodic)
-
-    rounding = _floor_for_rounding(X[sample.places], sample.counts, schema)
-    rounding *= np.exp(log_slopes) / scale
-    frame = Frame(maps, centre, scale)
     standard = frame.standard(X)
-    narrowest = rounding.copy()
-    for j, column in enumerate(standard[sample.places].T):
-        narrowest[j] = max(rounding[j], _floor_for_ties(column, sample))
-    rate = sample.size ** (-1 / (len(maps) + 4))
-    narrowest = np.maximum(narrowest, floor_for_few_rows(sample.size, len(maps)))
-    narrowest[is_constant] = np.maximum(rounding, rate)[is_constant]
+    sampled = standard[sample.places]
+
+    units = np.exp(log_slopes) / scale  # the longest that one of the data's becomes
+    rounding = _floor_for_rounding(X[sample.places], sample.counts, schema) * units
+    few_rows = floor_for_few_rows(sample.size, len(maps))
+    ties = [_floor_for_ties(column, sample) for column in sampled.T]
+    narrowest = np.maximum(np.maximum(rounding, ties), few_rows)
+    is_constant = schema.n_values == 1
     is_indicator = (schema.n_values == 2) & (rounding > 0)
+    rate = sample.size ** (-1 / (len(maps) + 4))
+    narrowest[is_constant] = np.maximum(rounding, rate)[is_constant]
     narrowest[is_indicator] = rounding[is_indicator]
+
     widest = np.clip((domain.high - domain.low) / 2, narrowest, _FARTHEST)
     # One scale widens every column. A row that is far out in one must not spill its
     # mass beyond all the values of another.
@@ -195,7 +202,32 @@ def standardize(
         np.minimum(broadest, np.where(is_log, _BROADEST_LOG / scale, np.inf)),
         np.broadcast_to(log_jacobian - np.log(scale).sum(), len(X)),
     )
+    cells = CELL_DEVIATION * schema.resolution * units
+    if space.can_tilt and np.count_nonzero(cells) > 1 and not few_rows:
+        relief = _relief(sampled / narrowest, sample.counts, cells / narrowest)
+        space = space._replace(relief=relief)
     return space, frame
+
+
+def _find_frame(
+    X: FloatArray,
+    sample: Observations,
+    schema: Schema,
+    maps: Sequence[ColumnMap],
+    slopes: FloatArray,
+) -> Frame:
+    """Return the frame of the maps, whose steepest `slopes` at the rows are these."""
+    low, high, periodic = map_domain(maps, schema.domain)
+    centre, scale = median_and_scale(apply_maps(maps, X[sample.places]), sample.counts)
+    centre[periodic] = 0
+    # No column that keeps within its ends has a larger deviation than half of them.
+    assumed = np.minimum(schema.constant_scale * slopes, (high - low) / 2)
+    for j in np.flatnonzero(scale == 0).tolist():
+        if schema.n_values[j] == 1:
+            scale[j] = assumed[j]
+        else:  # the sample missed a rare value
+            scale[j] = np.ptp(maps[j].forward(X[:, j]) / 2)
+    return Frame(maps, centre, scale)
 
 
 def floor_for_few_rows(size: float, n_dimensions: int) -> float:
@@ -215,6 +247,25 @@ def _floor_for_rounding(
     # peaks are real, and to blur each such column would cost much in all.
     most = _MOST_BLUR * standard_deviation(X, counts)
     return np.minimum(floors, np.maximum(most, CELL_DEVIATION * schema.resolution))
+
+
+def _relief(rows: FloatArray, counts: FloatArray, cells: FloatArray) -> FloatArray:
+    """Lower the floors across a relation between rounded columns, such as a sum.
+
+    The rows do not spread that way, so there is no rounding to hide, and a kernel need
+    only have the deviation of the recorded `cells`. Lengths are in the columns' floors.
+    """
+    rounded = np.flatnonzero(cells)
+    gaps, shares, least = rows[:, rounded], counts / counts.sum(), cells[rounded] ** 2
+    gaps -= shares @ gaps
+    needed = _MOST_BLUR**2 * (gaps.T * shares) @ gaps
+    # Along a column itself the floor stays.
+    np.fill_diagonal(needed, np.maximum(needed.diagonal() + least, 1))
+    variances, vectors = np.linalg.eigh(needed)
+    deviations = np.sqrt(np.maximum(variances, least.min()).clip(max=1))
+    relief = np.eye(len(cells))
+    relief[np.ix_(rounded, rounded)] = (vectors * deviations) @ vectors.T
+    return relief
 
 
 def _usual_gap(values: FloatArray) -> float:

@@ -21,7 +21,10 @@ from .observations import Observations
 from .space import MOST_TILTED, Frame, Space, through
 
 _DEGREES = np.array([0.5, 1, 2, 4, 8, 16])  # of freedom
-_SHRINKAGES = np.geomspace(1e-4, 1, 9)  # toward the diagonal
+# Toward the diagonal. A kernel may be as thin as a relation between columns is exact,
+# while the tail must leave room for the row that breaks it.
+_TAIL_SHRINKAGES = np.geomspace(1e-4, 1, 9)
+KERNEL_SHRINKAGES = np.append([1e-8, 1e-6], _TAIL_SHRINKAGES)
 _STEPS = 5  # of EM; a tail needs only a rough fit
 _MOST_ROWS = 2048  # for the same reason
 # In asinh of the usual distance from the bound, so that 1% lies past 100 of those.
@@ -49,6 +52,9 @@ def fit_tail(
     if len(lines := np.setdiff1d(np.arange(len(frame.maps)), domain.folded)):
         rows = space.rows_of(sample)[:, lines]
         location, factor, df = fit_student(rows, sample, space.narrowest[lines])
+        if space.can_tilt:  # or it would win by a spike across a sum of rounded columns
+            axes, floors = space.axes_and_floors(factor)
+            factor = axes * np.maximum(floors, 1)
         maps, centre, scale = frame.moderated()
         factor = (factor.T * scale[lines]).T
         shape = factor @ factor.T if factor.ndim == 2 else np.square(factor)
@@ -71,7 +77,10 @@ def _folded_tail(column: Domain, centre: float, scale: float) -> Distribution:
 
 
 def fit_student(
-    rows: FloatArray, observations: Observations, floors: FloatArray
+    rows: FloatArray,
+    observations: Observations,
+    floors: FloatArray,
+    shrinkages: FloatArray = _TAIL_SHRINKAGES,
 ) -> Student:
     """Fit standardised rows by EM steps (Kent, Tyler and Vardi 1994).
 
@@ -83,7 +92,8 @@ def fit_student(
     # Few rows prove no light tail.
     degrees = _DEGREES[observations.size + 0.5 > _DEGREES]
     squares = np.einsum("ij,ij->i", rows, rows)
-    shrinkages = _SHRINKAGES if 1 < d <= MOST_TILTED else np.ones(1)
+    if not 1 < d <= MOST_TILTED:
+        shrinkages = np.ones(1)
     for _ in range(_STEPS):
         pulls = shares / (df + squares)
         pulls /= pulls.sum()
