@@ -21,11 +21,14 @@ from .exponents import compress, fit_exponents
 # grid gained nothing on 21 real tables.
 _SHRINKAGES = (0.0, 0.3, 1.0)
 _WIDTHS = (0.25, 0.5, 1.0, 2.0)
-_LEAST_SHRINKAGE = 1e-4
+# The least that is taken off, and what is added for each column per row.
+_LEAST_SHRINKAGE, _SHRINKAGE_RATE = 1e-4, 0.02
 _LEAST_SPREAD = 1e-3  # of a column's own, where it is constant within every class
 _MOST_CORRELATED = 1000  # columns
 _MOST_POINTS = 8192  # of a class; such wide kernels need no more
 _RTOL = 1e-6
+_NEAR_TIE = 1e-6  # in the loss; the earlier kernel wins it, so rounding does not decide
+_LARGEST_SCALE = 1e150  # whose square is finite
 
 
 def fit_pooled_kernel(
@@ -44,14 +47,14 @@ def fit_pooled_kernel(
     totals = np.bincount(codes, weights)
     classes = [np.flatnonzero(codes == code) for code in range(len(totals))]
     scale, correlation = _within_classes(X, classes, weights)
-    if not 1e-150 < scale.min() <= scale.max() < 1e150:
+    if not 1 / _LARGEST_SCALE < scale.min() <= scale.max() < _LARGEST_SCALE:
         return None
     chosen = [thin_out(weights[rows], _MOST_POINTS) for rows in classes]
     points = [rows[kept] for rows, (kept, _) in zip(classes, chosen, strict=True)]
     masses = [total * shares for total, (_, shares) in zip(totals, chosen, strict=True)]
     standard, d = (X - X[0]) / scale, len(scale)
-    least = min(_LEAST_SHRINKAGE + 0.02 * d / len(X), 0.5)
-    best = None
+    least = min(_LEAST_SHRINKAGE + _SHRINKAGE_RATE * d / len(X), 0.5)
+    best_loss, best = np.inf, None
     for shrinkage in _SHRINKAGES if correlation is not None else (1.0,):
         white, shape = standard, None
         if correlation is not None and shrinkage < 1:
@@ -70,16 +73,14 @@ def fit_pooled_kernel(
                 scores[code] = kde.held_out_log_likelihood(white[tested], own)
             evidence, shares = compress(scores)[None], totals / totals.sum()
             loss = fit_exponents(evidence, codes[tested], weights[tested], shares)[1]
-            # Near ties go to the earlier kernel, so that rounding does not decide.
-            if best is None or loss < best[0] - 1e-6:
+            if best is None or loss < best_loss - _NEAR_TIE:
                 widths = width * scale
                 kernel = widths if shape is None else widths * shape * widths[:, None]
-                best = loss, kernel, scores
+                best_loss, best = loss, (kernel, scores)
     assert best is not None
-    return [
-        KernelMixture(X[rows], best[1], mass)
-        for rows, mass in zip(points, masses, strict=True)
-    ], best[2]
+    kernel, scores = best
+    pairs = zip(points, masses, strict=True)
+    return [KernelMixture(X[rows], kernel, mass) for rows, mass in pairs], scores
 
 
 def _within_classes(

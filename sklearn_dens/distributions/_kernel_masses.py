@@ -18,6 +18,7 @@ from ._kernels import KERNELS
 _NATS = 40.0  # by which an image falls short of the nearest, before it is left out
 _CANCELLED = 1e-3  # a difference of sums that is smaller has lost digits
 _N_NODES, _REACH = 64, 11  # of the rule for one folded Gaussian, and its bandwidths
+_KNOTS_PER_WIDTH, _KNOT_REACH = 8, 6  # out to so many widths, if a kernel has tails
 _MOST_CORNERS = 2**12  # distinct points of a compact kernel, that each get knots
 
 
@@ -128,16 +129,17 @@ class KernelMasses:
         return means
 
     def knots(self) -> FloatArray:
-        """Return values of one column, 8 to a bandwidth near the points."""
+        """Return values of one column that lie closely, wherever there are points."""
         (x,), width = self._terms[0].T, self._root[0]
         octaves, parts = np.floor(np.log2(self._terms[1])), []
-        reach = 2 if self._kernel.is_compact else 6
+        reach = 2 if self._kernel.is_compact else _KNOT_REACH
+        fractions = np.arange(_KNOTS_PER_WIDTH) / _KNOTS_PER_WIDTH
         with np.errstate(over="ignore", invalid="ignore"):
             for octave in np.unique(octaves):
                 step = width * 2**octave
                 cells = np.unique(np.round(x[octaves == octave] / step))
                 cells = np.unique(cells[:, None] + np.arange(-reach, reach))
-                parts.append(step * (cells[:, None] + np.arange(8) / 8))
+                parts.append(step * (cells[:, None] + fractions))
         if self._shape != "gaussian" and len(distinct := np.unique(x)) <= _MOST_CORNERS:
             corners = np.unique(distinct[:, None] + [-width, 0, width])
             parts += [corners, corners[:-1] / 2 + corners[1:] / 2]
@@ -152,8 +154,8 @@ class KernelMasses:
         """
         (points, scales, shares), d = self._terms, values.shape[1]
         values, is_box = self.domain.wrap(values), self._shape == "tophat"
-        apart = np.arange(d) if is_box else self.domain.folded
-        plain = np.delete(np.arange(d), apart)
+        one_by_one = np.arange(d) if is_box else self.domain.folded
+        plain = np.delete(np.arange(d), one_by_one)
         origin, widths = points[shares.argmax(), plain], self._root[plain]
         with np.errstate(over="ignore"):
             white = [
@@ -161,7 +163,7 @@ class KernelMasses:
             ]
             logs = cdist(*white, "sqeuclidean")
             logs *= -0.5 / scales**2
-            for j in apart:
+            for j in one_by_one:
                 logs += self._log_images(j, values[:, j])
         logs[~self.domain.contains(values)] = -np.inf
         log_volume = d * math.log(2 if is_box else math.sqrt(2 * math.pi))
@@ -173,9 +175,10 @@ class KernelMasses:
     def _log_images(self, j: int, x: FloatArray) -> FloatArray:
         """Return the log of each kernel's height in a column, with its images."""
         centres, widths = self._terms[0][:, j], self._terms[1] * self._root[j]
-        images = self.images(j, x, x)[..., 0].T
         if self.domain.periodic[j]:
             images = x + self._shifts(j)[:, None]
+        else:
+            images = self.images(j, x, x)[..., 0].T
         total = np.full((len(x), len(centres)), -np.inf)
         for image in images:
             z = (image[:, None] - centres) / widths

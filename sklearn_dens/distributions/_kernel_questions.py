@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ from ._quadrature import rule_terms
 from ._summaries import spread
 
 _NARROW = 1e-3  # bandwidths; a difference of masses over less has lost digits
-_MOST_STARTS = 2**11  # of those climbs, which bounds their time
+_MOST_STARTS = 2**11  # of climbs to a mode, which bounds their time
 _N_RIVALS = 16  # nearby points; if one is higher, no climb to a mode starts here
 
 
@@ -42,7 +43,7 @@ class KernelQuestions(Distribution):
         points, weights, scales = self._weighty
         ones = np.ones(len(points))
         shares = ones if weights is None else weights
-        shares = np.maximum(shares / shares.sum(), 5e-324)
+        shares = np.maximum(shares / shares.sum(), math.ulp(0))  # each has a logarithm
         return points, ones if scales is None else scales, shares
 
     @property
@@ -177,13 +178,15 @@ class KernelQuestions(Distribution):
         x, shares = self._terms[0][:, 0], self._terms[2]
         x = x % period if (period := self.domain.period[0]) else x
         centre = float(shares @ x)
-        return centre, shares @ np.abs(x / 2 - centre / 2) * 2 + self._root[0]
+        deviation = 2 * (shares @ np.abs(x / 2 - centre / 2))  # halves cannot overflow
+        return centre, deviation + self._root[0]
 
     def _tail(self, x: FloatArray, upper: bool, workers: Workers) -> FloatArray:
         masses = self._masses.tail(x, upper, workers)
         if KERNELS[self.kernel].is_compact or not self.domain.folded.size:
             return masses
         edge = np.full(len(x), self._support[int(upper), 0])
+        # Close to a bound, integrate the density instead.
         near = np.abs(x / 2 - edge / 2) < _NARROW * self._root[0] * self._terms[1].min()
         if near.any():
             ends = np.sort([x[near], edge[near]], axis=0)

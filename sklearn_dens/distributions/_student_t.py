@@ -20,8 +20,8 @@ from ._gaussian import Gaussian
 from ._gaussian_questions import BELL_KNOTS
 from ._region import LevelSet, ellipsoid
 
-_LARGEST = 1e300
-_MOST_FREEDOM = 1e6
+_LARGEST = 1e300  # of a draw or a square, which then stay finite
+_MOST_FREEDOM = 1e6  # with more, the normaliser loses its digits
 
 
 class StudentT(Distribution):
@@ -117,6 +117,8 @@ class StudentT(Distribution):
 
     def _mass(self, low: FloatArray, high: FloatArray, workers: Workers) -> FloatArray:
         # A mixture of Gaussians, by the trapezoidal rule over the log of the precision.
+        # That log has about this deviation. Its density falls as exp(df * log / 2) to
+        # the left and far faster to the right, so the ends leave out less than 1e-15.
         deviation = math.sqrt(2 / self.df)
         first, last = -9 * deviation - 72 / self.df, min(9 * deviation, 7)
         logs = np.arange(first, last, min(deviation, 0.8) / 2)

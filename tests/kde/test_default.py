@@ -45,11 +45,9 @@ def test_the_scores_are_those_of_the_stated_model(rng):
     terms.append(
         stats.multivariate_t(tail.location, tail.shape, tail.df).logpdf(queries)
     )
-    size, share = (
-        weights.sum() ** 2 / np.sum(weights**2),
-        model.distribution_.weights[1],
-    )
-    assert 1 <= share * (size + 1) < 5
+    size = weights.sum() ** 2 / np.sum(weights**2)
+    share = model.distribution_.weights[1]
+    assert 1 / (size + 1) <= share <= 0.2
     shares = np.append(weights / weights.sum() * (1 - share), share)
     expected = logsumexp(terms, b=shares[:, None], axis=0)
     assert_within(model.score_samples(queries), expected, 1e-8)
