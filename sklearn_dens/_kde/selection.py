@@ -162,7 +162,8 @@ class Selection:
             best_widening(whole, kernel) if self._may_shrink(whole.space) else None
         )
         tail_share = self._least_tail
-        if self._adapts:
+        # The globe's tail is uniform, and would waste more weight far from any row.
+        if self._adapts and not whole.space.on_sphere:
             isolated = isolated_share(whole, *placed(whole, kernel, widening))
             tail_share = max(tail_share, isolated * self._smoothed_share)
         share = len(self._searched.places) / len(self._observations.places)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
 from .._data.robust import quantiles
@@ -54,7 +55,8 @@ def find_radii(criterion: LeaveOneOut, kernel: Kernel) -> Radii:
     def store(found: Neighbors) -> None:
         firsts = found.starts[:-1]
         firsts = firsts + (found.distances[firsts] == 0)  # the row itself
-        radii[found.rows] = found.distances[firsts[:, None] + np.arange(count)].mean(1)
+        nearest = sliding_window_view(found.distances, count)[firsts]
+        radii[found.rows] = np.einsum("ij->i", nearest) / count  # quicker than mean
 
     NeighborIndex(reference, workers).search(rows, Goal(count + 1), store, workers)
     logs = np.log(np.maximum(radii, (kernel.floors / kernel.widths).max()))
