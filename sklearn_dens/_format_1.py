@@ -132,6 +132,7 @@ def _mixture(state: State) -> None:
             n_rows=state.pop("_n_rows_seen"),
             weight=state.pop("_weight_seen"),
             early_rows=early_rows,
+            pool=None,
         )
 
 

@@ -31,6 +31,8 @@ MAX_COMPONENTS = 10_000
 # A stream is refitted from its first rows until there are this many a component.
 _EARLY_ROWS = 100
 _UNSEEN_COMPONENTS = 3  # that "auto" allows for, as few rows show too few
+# Fewer rows cannot show that a stream is sorted, so smaller batches are pooled.
+_POOLED_ROWS = 400
 # A search in mid-stream works on draws, whose noise is well above this.
 _STREAM_TOL = 1e-4
 
@@ -43,6 +45,8 @@ class Stream(TypedDict):
     n_rows: int
     weight: float
     early_rows: tuple[FloatArray, FloatArray] | None  # and their weights
+    # The same for the last small batches, and the stream as it was before them.
+    pool: tuple[FloatArray, FloatArray, Stream] | None
 
 
 class MixtureDensity(StreamingDensity, ParametricDensity):
@@ -111,14 +115,17 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             self.stream_["early_rows"] = batch.X.copy(), batch.weights.each
 
     def _update(self, batch: Batch) -> None:
-        if (early := self.stream_["early_rows"]) is not None:
-            X = np.vstack([early[0], batch.X])
-            self._start(Batch(X, np.append(early[1], batch.weights.each)))
+        earlier = self.stream_
+        if (early := earlier["early_rows"]) is not None:
+            self._start(_joined(*early, batch))
             return
-        before = Weights(self.stream_["n_rows"], self.stream_["weight"])
-        seen = before.plus(batch.weights)
-        self.stream_ = {**self.stream_, "n_rows": seen.n_rows, "weight": seen.total}
+        if (pool := earlier["pool"]) is not None:
+            batch, earlier = _joined(*pool[:2], batch), pool[2]
+        seen = Weights(earlier["n_rows"], earlier["weight"]).plus(batch.weights)
+        self.stream_ = {**earlier, "n_rows": seen.n_rows, "weight": seen.total}
         self._step(batch, seen)
+        if len(batch.X) < _POOLED_ROWS and self.n_components != 1:
+            self.stream_["pool"] = batch.X.copy(), batch.weights.each.copy(), earlier
 
     def _step(self, batch: Batch, seen: Weights) -> None:
         """Take a batch into the fitted parameters; `seen` counts it too."""
@@ -168,6 +175,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             n_rows=weights.n_rows,
             weight=weights.total,
             early_rows=None,
+            pool=None,
         )
         self._adopt(ascent.point.parameters)
         self.n_parameters_ = n_parameters(ascent.objective, self.n_components_)
@@ -268,3 +276,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             The same as ``fit(X).predict(X)``.
         """
         return self.fit(X, sample_weight=sample_weight).predict(X)
+
+
+def _joined(X: FloatArray, weights: FloatArray, batch: Batch) -> Batch:
+    return Batch(np.vstack([X, batch.X]), np.append(weights, batch.weights.each))

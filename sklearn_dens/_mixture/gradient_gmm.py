@@ -160,8 +160,8 @@ class GradientGMM(MixtureDensity):
     falls as the stream grows. A batch that the model plainly did not produce, as
     in sorted data or when a cluster appears late, is fitted together with draws
     that stand for the earlier rows. That can renumber the components, and with
-    ``"auto"`` change their number. Batches of under 100 rows or so may be too
-    small to tell: give those in random order, or the early rows are forgotten.
+    ``"auto"`` change their number. Small batches are kept, and taken as one, until
+    they come to 400 rows.
 
     References
     ----------

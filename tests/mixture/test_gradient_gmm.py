@@ -358,6 +358,15 @@ def test_a_sorted_stream_approaches_the_fit(kind, column):
     assert model.score(X) > fit(X, 3, kind).score(X) - 0.03
 
 
+def test_small_sorted_batches_are_not_forgotten():
+    X = blobs(1600)
+    X = X[X[:, 0].argsort()]
+    small, large = (GradientGMM(3, random_state=0).partial_fit(X[:400]) for _ in "ab")
+    small, large = stream(small, X[400:], 20), stream(large, X[400:], 400)
+    assert_allclose(small.means_, large.means_)
+    assert small.score(X) > fit(X, 3).score(X) - 0.03
+
+
 @pytest.mark.parametrize("n_components", [4, "auto"])
 def test_a_cluster_that_appears_late_gets_its_share(n_components):
     late = 20 + np.random.default_rng(1).normal(size=(1000, 2))
