@@ -41,7 +41,7 @@ def choose_default(data: Sample, rtol: float) -> Recipe:
             standardize(selection.rows, selection.sample, data.schema, maps)
         )
     spaces, frames = zip(*candidates, strict=True)
-    best, kernel, shrinkage, tail_share = selection.search(spaces, tail._log_density)
+    best, kernel, shrinkage = selection.search(spaces, tail._log_density)
     maps, centre, scale = frame = frames[best].moderated()
     bandwidth = kernel.widths * scale
     if kernel.axes is not None:
@@ -53,7 +53,7 @@ def choose_default(data: Sample, rtol: float) -> Recipe:
     with np.errstate(over="ignore"):
         typical = kernel.deviations * scale * np.exp(np.negative(log_slopes))
     domain = map_domain(maps, data.schema.domain)
-    form = _Form(frame, domain, bandwidth, shrinkage, rtol, tail, tail_share)
+    form = _Form(frame, domain, bandwidth, shrinkage, rtol, tail, selection.size)
     return Recipe(
         form.build,
         check_bandwidth(typical, len(maps)),
@@ -71,7 +71,7 @@ class _Form(NamedTuple):
     shrinkage: Shrinkage | None
     rtol: float
     tail: Distribution
-    tail_share: float
+    size: float
 
     def build(
         self, rows: FloatArray, weights: FloatArray | None, scales: FloatArray | None
@@ -99,7 +99,7 @@ class _Form(NamedTuple):
             **self.domain.arguments(),
         )
         parts = [through(kernels, self.frame.maps), self.tail]
-        return Mixture([1 - self.tail_share, self.tail_share], parts, has_tail=True)
+        return Mixture([self.size, 1], parts, has_tail=True)
 
 
 def kernels_of(estimate: Any) -> Any:

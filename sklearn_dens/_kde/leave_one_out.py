@@ -1,8 +1,8 @@
 """The leave-one-out likelihood of a Gaussian kernel, and the climb to its maximum.
 
-The tail lies under each held-out density, with the weight of one observation, so an
-outlier does not widen every kernel. With many columns the tail would outdo the kernels
-at nearly every row, and leave them to fit the closest pair. So here it sinks until it
+The tail lies under each held-out density, as it does in the fitted model, so an outlier
+does not widen every kernel. With many columns the tail would outdo the kernels at
+nearly every row, and leave them to fit the closest pair. So here it sinks until it
 explains no more than a set share of the rows, which makes the criterion a trimmed mean.
 """
 
@@ -157,12 +157,6 @@ class LeaveOneOut:
         """Return the log of the product of the typical kernel's deviations."""
         mean_log_width = float(np.log(kernel.widths).mean())
         return kernel.log_axes_volume + self.space.n_dimensions * mean_log_width
-
-    def leads(
-        self, log_sums: FloatArray, log_volume: float, chosen: IndexArray
-    ) -> FloatArray:
-        """Return the log ratio of the kernels to the tail, at some held-out rows."""
-        return log_sums + self._offsets[chosen] - log_volume - self._log_tail[chosen]
 
     def mix(self, log_sums: FloatArray, log_volume: float) -> tuple[float, FloatArray]:
         """Return the criterion, and the share of it that each row's kernels explain."""

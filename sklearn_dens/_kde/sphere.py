@@ -75,11 +75,11 @@ def choose_on_sphere(data: Sample, adapts: bool, period: float, rtol: float) -> 
         on_sphere=True,
     )
     selection.merge_near_copies(space)
-    _, kernel, _, tail_share = selection.search([space], _log_uniform)
+    kernel = selection.search([space], _log_uniform).kernel
     bandwidth = kernel.widths[0] * scale * (period / TURN)
     if not adapts:
         return on_sphere(bandwidth, period, rtol)
-    recipe = on_sphere(bandwidth, period, rtol, uniform_share=tail_share)
+    recipe = on_sphere(bandwidth, period, rtol, uniform_share=1 / (selection.size + 1))
     return recipe._replace(scales=selection.scales(kernel, space))
 
 

@@ -197,8 +197,7 @@ def test_a_row_with_gaps_scores_its_other_cells(transformer):
         model.set_params(transformer=PCA()).fit(rows).score_samples(gaps)
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-@pytest.mark.parametrize("spread", [0.1, 1, 3])
+@given(seed=st.integers(0, 10**6), spread=st.sampled_from([0.1, 1, 3]))
 def test_box_cox_has_the_jacobian_of_its_formula(seed, spread):
     rows = np.random.default_rng(seed).lognormal(0, spread, (40, 2))
     model = TransformedDensity(
