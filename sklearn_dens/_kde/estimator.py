@@ -45,9 +45,8 @@ class ParzenKDE(HeldOutDensity):
 
         - "auto": choose by leave-one-out the kernel's shape, its width at each row,
           how to treat the bounds, and whether to shrink the estimate to the covariance
-          of the rows; and add a Student-t tail. That has the weight of one observation,
-          or up to a fifth of the whole if the kernels only trace a path, as that of a
-          slowly mixing chain. For kernels other than the Gaussian, this is "loo".
+          of the rows; and add a Student-t tail with the weight of one observation.
+          For kernels other than the Gaussian, this is "loo".
         - "loo": choose by leave-one-out one width a column, for every row.
         - "scott": ``sd * n ** (-1 / (d + 4))``.
         - "silverman": ``0.9 * min(sd, IQR / 1.34) * n ** (-1 / (d + 4))``.

@@ -15,11 +15,10 @@ from .._data.schema import Schema
 from .._data.weights import merge_duplicates
 from .._native.threads import Workers
 from .._typing import FloatArray, IndexArray
-from .isolation import isolated_share
 from .leave_one_out import Kernel, LeaveOneOut
 from .observations import Observations
 from .search import adaptive_kernel, fixed_kernel, narrowed, resized
-from .shrinkage import Shrinkage, best_widening, placed, shrunk
+from .shrinkage import Shrinkage, best_widening, shrunk
 from .space import Space
 from .widths import point_mass_scale
 
@@ -42,23 +41,11 @@ class Sample(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """What a search found.
-
-    Attributes
-    ----------
-    space : int
-        The number of the best space.
-    kernel : Kernel
-    shrinkage : Shrinkage or None
-        How its centres move.
-    tail_share : float
-        Of the estimate's weight: at least that of one observation.
-    """
+    """The number of the best space, the kernel there, and how its centres move."""
 
     space: int
     kernel: Kernel
-    shrinkage: Shrinkage | None
-    tail_share: float
+    shrinkage: Shrinkage | None = None
 
 
 class Selection:
@@ -70,6 +57,8 @@ class Selection:
         The distinct rows, in order.
     sample : Observations
         Those that choose the kernel's form.
+    size : float
+        The effective number of observations in all the training rows.
     """
 
     def __init__(self, data: Sample, *, adapts: bool, on_sphere: bool = False) -> None:
@@ -83,11 +72,10 @@ class Selection:
         everything = Observations.of(self.rows, totals, self._resolution)
         if share < 1:  # distinct rows grow as a power: the part of them seen once
             share **= np.mean(np.bincount(self._places) == 1)
-        self._share, self._least_tail = share, 1 / (everything.size / share + 1)
+        self.size, self._share = everything.size / share, share
         self._smoothed = self._observations = everything.without_point_masses()
         self._has_point_masses = self._smoothed is not everything
         self.sample = self._observations.sample(self._n_sampled)
-        self._smoothed_share = self._smoothed.weights.sum() / totals.sum()
         self._groups: IndexArray | None = None
         self._workers = workers
 
@@ -120,7 +108,7 @@ class Selection:
         """Return the best kernel in any of the spaces."""
         if len(self.sample.places) == 1:
             least = spaces[0].narrowest
-            return Choice(0, Kernel(least, least), None, self._least_tail)
+            return Choice(0, Kernel(least, least))
         quiet = self._workers.silent()
         find = adaptive_kernel if self._adapts else fixed_kernel
         criterion = partial(
@@ -157,20 +145,15 @@ class Selection:
         return resized(whole, start, keep_shape=keep_shape), whole
 
     def _finish(self, number: int, kernel: Kernel, whole: LeaveOneOut) -> Choice:
-        """Place the centres, weigh the tail, and narrow the kernel for all the rows."""
+        """Place the centres, and narrow the kernel for all the rows."""
         widening = (
             best_widening(whole, kernel) if self._may_shrink(whole.space) else None
         )
-        tail_share = self._least_tail
-        # The globe's tail is uniform, and would waste more weight far from any row.
-        if self._adapts and not whole.space.on_sphere:
-            isolated = isolated_share(whole, *placed(whole, kernel, widening))
-            tail_share = max(tail_share, isolated * self._smoothed_share)
         share = len(self._searched.places) / len(self._observations.places)
         kernel = narrowed(kernel, share * self._share, whole.space)
         if widening is None:
-            return Choice(number, kernel, None, tail_share)
-        return Choice(number, *shrunk(whole, kernel, widening), tail_share)
+            return Choice(number, kernel)
+        return Choice(number, *shrunk(whole, kernel, widening))
 
     def scales(self, kernel: Kernel, space: Space) -> FloatArray | None:
         """Return the kernel's scale at each row of the sample; None if all are 1."""

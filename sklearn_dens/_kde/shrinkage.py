@@ -59,26 +59,17 @@ class Shrinkage(NamedTuple):
 
 def best_widening(criterion: LeaveOneOut, kernel: Kernel) -> float | None:
     """Return the widening with which `shrunk` does best; None if it does not pay."""
+    rows = criterion.rows
     if shrunk(criterion, kernel, 1.0)[1].excess.max() < _HARMLESS_EXCESS:
         return None
-    best, best_score = None, criterion.score(kernel, criterion.rows)
+    best, best_score = None, criterion.score(kernel, rows)
     for widening in _WIDENINGS:
-        score = criterion.score(*placed(criterion, kernel, widening))
+        wider, shrinkage = shrunk(criterion, kernel, widening)
+        score = criterion.score(wider, rows + shrinkage.moves(rows, kernel.scales))
         if not score > best_score:
             break
         best, best_score = widening, score
     return best
-
-
-def placed(
-    criterion: LeaveOneOut, kernel: Kernel, widening: float | None
-) -> tuple[Kernel, FloatArray]:
-    """Return the kernel and its centres, which are `shrunk` if there is a widening."""
-    rows = criterion.rows
-    if widening is None:
-        return kernel, rows
-    wider, shrinkage = shrunk(criterion, kernel, widening)
-    return wider, rows + shrinkage.moves(rows, kernel.scales)
 
 
 def shrunk(

@@ -1,4 +1,4 @@
-"""The broad density that stands for the places where no row has been seen yet."""
+"""The broad density that stands for the one observation that has not been seen yet."""
 
 from __future__ import annotations
 
