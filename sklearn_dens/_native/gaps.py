@@ -5,9 +5,14 @@ The functions mirror those of `gaussian.py`, and give the same on complete rows.
 observed cells, and its statistics are expectations given those cells.
 """
 
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from .dispatch import compiled
 from .gaussian import find_shares
 from .threads import Workers
@@ -17,6 +22,22 @@ _BLOCK = 16  # as in lane_algebra.pxd
 _ROWS_PER_SUM = 512  # with fewer, clearing and adding a chunk's sums takes too long
 _LONGEST_CHUNK = 1e8  # nanoseconds
 _MOST_BYTES_HELD, _MOST_CHUNKS_HELD = 16e6, 256
+_CELL_COST = 100.0  # nanoseconds, for MEMBERS components
+
+
+class Cells(NamedTuple):
+    """Intervals that stand in for some values of the rows; W must be triangular.
+
+    Attributes
+    ----------
+    columns : ndarray of shape (n_columns,)
+        Distinct Gaussian columns, which are trusted.
+    edges : ndarray of shape (n_rows, n_columns, 2)
+        They may be infinite. They are NaN for a value that is exact, or a gap.
+    """
+
+    columns: IndexArray
+    edges: FloatArray
 
 
 class MixtureLoops:
@@ -48,23 +69,37 @@ class MixtureLoops:
                 f"dimensions, got shapes {log_constants.shape} and {whitening.shape}."
             )
         self._diagonal, self._only_gaussian = whitening.ndim == 2, terms is None
-        self._components = compiled("gaps").Components(
-            np.ascontiguousarray(log_constants),
-            np.ascontiguousarray(means),
-            np.ascontiguousarray(whitening).reshape(n, whitening[0].size),
-            self._diagonal,
-            np.empty((n, 0)) if terms is None else np.ascontiguousarray(terms),
-            n_features,
+        terms = np.empty((n, 0)) if terms is None else terms
+        self._arrays = log_constants, means, whitening, terms
+        self._n_features = n_features
+
+    @cached_property
+    def _components(self) -> Any:
+        constants, means, whitening, terms = map(np.ascontiguousarray, self._arrays)
+        flat = whitening.reshape(len(means), whitening[0].size)
+        return compiled("gaps").Components(
+            constants, means, flat, self._diagonal, terms, self._n_features
         )
 
+    def members(self) -> list[MixtureLoops]:
+        """Return the `MEMBERS` mixtures of `statistics`, each on its own."""
+        return [
+            MixtureLoops(*(each[i::MEMBERS] for each in self._arrays), self._n_features)
+            for i in range(MEMBERS)
+        ]
+
     def log_density(
-        self, X: FloatArray, workers: Workers, shares: FloatArray | None = None
+        self,
+        X: FloatArray,
+        workers: Workers,
+        shares: FloatArray | None = None,
+        cells: Cells | None = None,
     ) -> FloatArray:
         """Return each row's log density; fill `shares` with the responsibilities."""
-        return self._evaluate(X, shares, -1, None, workers)
+        return self._evaluate(X, cells, shares, -1, None, workers)
 
     def conditional(
-        self, X: FloatArray, column: int, workers: Workers
+        self, X: FloatArray, column: int, workers: Workers, cells: Cells | None = None
     ) -> tuple[FloatArray, FloatArray, FloatArray, FloatArray]:
         """Condition a Gaussian column on the other cells; W must be triangular.
 
@@ -72,8 +107,19 @@ class MixtureLoops:
         variance, of shape (n_rows, n_components).
         """
         found = np.empty((3, len(X), self._shape[0]))
-        log_density = self._evaluate(X, found[0], column, found[1:], workers)
+        log_density = self._evaluate(X, cells, found[0], column, found[1:], workers)
         return log_density, found[0], found[1], found[2]
+
+    def locate(
+        self, X: FloatArray, cells: Cells, chosen: IndexArray
+    ) -> tuple[FloatArray, FloatArray]:
+        """Return the mean and variance of each value, under its row's component."""
+        X = self._check(X)
+        means = X[:, : self._shape[1]].copy()
+        variances = np.zeros(means.shape)
+        if cells.columns.size:
+            self._components.locate(X, *cells, chosen, means, variances)
+        return means, variances
 
     def statistics(
         self, X: FloatArray, weights: FloatArray, workers: Workers
@@ -84,25 +130,12 @@ class MixtureLoops:
         ``i % MEMBERS``, and each mixture has its column of weights and log densities.
         Its sums leave out responsibilities below a thousandth of a row's largest.
         """
-        log_density, sums = self._add_up(X, weights, True, workers)
-        moments, others = self._components.unpack(sums)
-        return log_density, moments, others
-
-    def member_log_densities(self, X: FloatArray, workers: Workers) -> FloatArray:
-        """Return the log densities of `statistics`, for `MEMBERS` mixtures."""
-        return self._add_up(X, np.zeros((len(X), MEMBERS)), False, workers)[0]
-
-    def _add_up(
-        self, X: FloatArray, weights: FloatArray, wants_sums: bool, workers: Workers
-    ) -> tuple[FloatArray, FloatArray]:
         X, weights = self._check(X), np.ascontiguousarray(weights)
         log_density = np.empty(weights.shape)
 
         def add_up(rows: slice) -> FloatArray:
             rows = slice(start + rows.start, start + rows.stop)
-            return self._components.add_up(
-                X[rows], weights[rows], log_density[rows], wants_sums
-            )
+            return self._components.add_up(X[rows], weights[rows], log_density[rows])
 
         # Each chunk returns its own sums, so only a wave of chunks is held at once.
         cost = 2 * self._row_cost(X)
@@ -114,28 +147,33 @@ class MixtureLoops:
             n_rows = min(wave, len(X) - start)
             for part in workers.map(add_up, n_rows, cost, multiple=chunk):
                 sums += part
-        return log_density, sums
+        return log_density, *self._components.unpack(sums)
 
     def _evaluate(
         self,
         X: FloatArray,
+        cells: Cells | None,
         shares: FloatArray | None,
         column: int,
         moments: FloatArray | None,
         workers: Workers,
     ) -> FloatArray:
         X, log_density = self._check(X), np.empty(len(X))
+        columns, edges = cells or (np.empty(0, np.intp), np.empty((len(X), 0, 2)))
 
         def fill(rows: slice) -> None:
             self._components.evaluate(
                 X[rows],
+                columns,
+                edges[rows],
                 log_density[rows],
                 None if shares is None else shares[rows],
                 column,
                 *((None, None) if moments is None else moments[:, rows]),
             )
 
-        workers.map(fill, len(X), self._row_cost(X), multiple=_BLOCK, label="Scoring")
+        cost = self._row_cost(X, len(columns))
+        workers.map(fill, len(X), cost, multiple=_BLOCK, label="Scoring")
         return log_density
 
     def _check(self, X: FloatArray) -> FloatArray:
@@ -144,10 +182,10 @@ class MixtureLoops:
             raise ValueError(f"X must have {d} columns, got {X.shape[1]}.")
         return np.ascontiguousarray(X)
 
-    def _row_cost(self, X: FloatArray) -> float:
+    def _row_cost(self, X: FloatArray, n_cells: int = 0) -> float:
         """Return the nanoseconds that a row takes, judging its gaps by a few rows."""
         n_components, d = self._shape
-        cost = 4.0 + X.shape[1]
+        cost = 4.0 + X.shape[1] + n_cells * (_CELL_COST + 4 * d)
         if not self._diagonal:
             cost += 0.1 * d * d
             if (gaps := np.isnan(X[:: 1 + len(X) // 64, :d])).any():

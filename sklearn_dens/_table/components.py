@@ -3,6 +3,9 @@
 `MEMBERS` mixtures are fitted at once, each to its own weights for the rows; component
 i belongs to member ``i % MEMBERS``. Each component borrows from the others of its
 member, which is what lets a few hundred rows support dozens of them.
+
+EM sees each value at the middle of its cell. So its Gaussians include the "noise" that
+rounding adds to a coarse column, which `TableComponents.finish` takes out again.
 """
 
 from __future__ import annotations
@@ -12,18 +15,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._data.resolution import CELL_DEVIATION
+from .._data.sphere import TURN
 from .._mixture.objective import PSEUDO_COUNT, Parameters, log_shares
 from .._native.bessel import solve_concentration
 from .._native.gaps import MEMBERS, MixtureLoops
 from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers
 from .._typing import FloatArray
-from ..distributions._table_view import FULL_TURN, View
+from ..distributions._table_view import Encoded, View
 
 # The least deviation given the other columns, in cells. A Gaussian so wide sums to 1
 # over a grid within 0.2%, so its density at a rounded value is that value's mass.
+# A rating's cells may be far wider than its spread; it need only exceed its noise.
 _LEAST_DEVIATION = 0.6
 _MOST_CONCENTRATION = 1e8  # beyond it, a cosine has too few digits
+_MOST_NOISE = 0.9  # as a share of the variance in any direction
 
 # The weights of priors, in rows, as the quality tables favoured them: that on the size
 # of a covariance, that on a column's shares of levels, and that on a concentration.
@@ -61,16 +67,20 @@ class TableComponents:
         self._shape_prior = d / 2 + 2  # rows
         self._widths = [j for j in view.numbers if view.maps[j].cell]
         self._rounded = [view.numbers.index(j) for j in self._widths]
-        is_noisy = np.array([view.has_atoms(j) for j in self._widths])
+        is_noisy = np.array([view.maps[j].is_coarse for j in self._widths])
         self._noise_shares = is_noisy * CELL_DEVIATION**2
+        is_graded = [view.maps[j].is_graded for j in self._widths]
+        self._least_shares = np.where(
+            is_graded, CELL_DEVIATION**2 / _MOST_NOISE, _LEAST_DEVIATION**2
+        )
         self._firsts = np.array([place.start for place in view.levels.values()], int)
         self._sizes = np.diff(self._firsts, append=view.n_levels)
-        steps = np.take(resolution, view.angles) * FULL_TURN / view.periods
+        steps = np.take(resolution, view.angles) * TURN / view.periods
         least = np.maximum(_LEAST_DEVIATION * steps, _MOST_CONCENTRATION**-0.5)
         self._caps = least**-2.0
 
-    def encode(self, X: FloatArray) -> tuple[FloatArray, FloatArray]:
-        """Return the rows that the other methods take, and their log Jacobians."""
+    def encode(self, X: FloatArray) -> Encoded:
+        """Return the rows as the other methods take them."""
         return self.view.encode(X, self._widths)
 
     def _loops(self, parameters: Parameters) -> MixtureLoops:
@@ -110,9 +120,8 @@ class TableComponents:
         root, whitening = cholesky_and_inverse(local(covariances))
         y, parents = seeds[:, :d], local(coarser["tables"])
         cos, sin = (seeds[:, d + i : d + 3 * n_angles : 3] for i in (0, 1))
-        kappa = (1 + local(coarser["concentrations"])) * np.hypot(
-            sin, cos
-        )  # 0 at a gap
+        is_seen = np.hypot(sin, cos)
+        kappa = is_seen * (1 + local(coarser["concentrations"]))
         n_features = 3 * n_angles + len(self._widths)
         tables = np.pad(parents, ((0, 0), (0, 1)))  # the last level takes the gaps
         own = seeds[:, d + n_features :].astype(np.intp) - n_features
@@ -129,12 +138,51 @@ class TableComponents:
             "parents": parents,
         }
 
+    def finish(self, parameters: Parameters) -> Parameters:
+        """Return the components without their noise, and each member's weights as 1."""
+        logs = _by_member(parameters["log_weights"])
+        found = {"log_weights": (logs - np.logaddexp.reduce(logs)).ravel()}
+        if parameters["noise"].any():
+            # Whitened first, so that a thin direction keeps its digits.
+            scaled = parameters["whitening"] * np.sqrt(parameters["noise"])[:, None]
+            # Rounding errors are not independent where a column is the sum of others.
+            # Gershgorin's bound tells how much of them can go.
+            radii = np.abs(scaled.swapaxes(1, 2) @ scaled).sum(axis=2)
+            scaled /= np.sqrt(np.maximum(radii / _MOST_NOISE, 1))[:, None]
+            kept = np.eye(scaled.shape[1]) - scaled @ scaled.swapaxes(1, 2)
+            root, whitening = cholesky_and_inverse(kept)
+            found["root"] = parameters["root"] @ root
+            found["whitening"] = whitening @ parameters["whitening"]
+        return self._regraded(parameters | found)
+
+    def _regraded(self, parameters: Parameters) -> Parameters:
+        """Give each member a mean of 0 and a variance of 1 in the graded columns."""
+        is_graded = [self.view.maps[j].is_graded for j in self.view.numbers]
+        if not any(is_graded):
+            return parameters
+        means, root = _by_member(parameters["means"]), parameters["root"]
+        shares = _by_member(np.exp(parameters["log_weights"]))[..., None]
+        means = means - is_graded * (shares * means).sum(axis=0)
+        variances = _by_member(np.einsum("kij,kij->ki", root, root)) + means**2
+        scales = np.where(is_graded, (shares * variances).sum(axis=0) ** -0.5, 1)
+        scales = np.tile(scales, (len(means), 1))
+        return parameters | {
+            "means": means.reshape(scales.shape) * scales,
+            "root": root * scales[:, :, None],
+            "whitening": parameters["whitening"] / scales[:, None, :],
+        }
+
     def log_densities(
-        self, parameters: Parameters, X: FloatArray, workers: Workers
+        self, parameters: Parameters, folds: Sequence[Encoded], workers: Workers
     ) -> FloatArray:
-        """Return each member's log density of each row."""
-        totals = _by_member(np.exp(parameters["log_weights"])).sum(axis=0)
-        return self._loops(parameters).member_log_densities(X, workers) - np.log(totals)
+        """Return each finished member's log densities of its own fold, end to end."""
+        members = self._loops(self.finish(parameters)).members()
+        return np.concatenate(
+            [
+                member.log_density(rows, workers, cells=cells) + offset
+                for member, (rows, cells, offset) in zip(members, folds, strict=True)
+            ]
+        )
 
     def statistics(
         self,
@@ -190,7 +238,7 @@ class TableComponents:
         if self._widths:
             noise[:, self._rounded] = self._noise_shares * squares
             given_others = 1 / np.einsum("kij,kij->kj", whitening, whitening)
-            lack = _LEAST_DEVIATION**2 * squares - given_others[:, self._rounded]
+            lack = self._least_shares * squares - given_others[:, self._rounded]
             if (narrow := (lack > 0).any(axis=1)).any():
                 variances[:, self._rounded] += np.maximum(lack, 0)
                 widened = covariances[narrow]

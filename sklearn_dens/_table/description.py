@@ -14,7 +14,6 @@ from .._data.schema import Schema
 from .._data.source import Batch, Source
 from .._data.weights import merge_duplicates
 from .._typing import FloatArray
-from ..distributions._maps import EVERYWHERE
 from ..distributions._table_columns import Column, into_turn
 from .kinds import (
     LABELS,
@@ -22,8 +21,8 @@ from .kinds import (
     Rounding,
     cell_width,
     describe_numbers,
-    point_masses,
     refuse_identifiers,
+    unsmoothed_values,
 )
 from .maps import Maps, Values, fit_maps
 
@@ -213,9 +212,7 @@ def _describe_angle(
     column = Column(period=period, extent=ends, reach=ends)
     start = first - cell / 2
     values = Values(*distinct_values(into_turn(values[0], start, period), values[1]))
-    maps = fit_maps(
-        values, cell, np.unique(into_turn(masses, start, period)), EVERYWHERE
-    )
+    maps = fit_maps(values, cell, np.unique(into_turn(masses, start, period)), column)
     useful = (m if m and (m.masses.size or m.heaps.size) else None for m in maps[:-1])
     return column, Maps(*useful)
 
@@ -233,7 +230,7 @@ def _describe(
             refuse_identifiers(values.counts, given.name)
         levels = codes if given.labels is None else given.labels[codes.astype(np.intp)]
         return Found(Column(levels), declared, Rounding(), levels)
-    masses = point_masses(values)
+    masses = unsmoothed_values(values)
     needs_cell = (
         masses.size > 0
         or len(values.values) < np.count_nonzero(~np.isnan(x))
@@ -247,6 +244,6 @@ def _describe(
         column, maps = _describe_angle(values, declared.period, cell, masses)
         rounding = rounding._replace(turn=_turn(x, declared.period))
         return Found(column, declared, rounding, examples, cell, maps)
-    column, kind = describe_numbers(values, declared, rounding, given.name)
-    maps = fit_maps(values, cell, masses, declared.bounds)
+    column, kind = describe_numbers(values, declared, rounding, cell, given.name)
+    maps = fit_maps(values, cell, masses, column)
     return Found(column, declared._replace(kind=kind), rounding, examples, cell, maps)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import compress
 
 import numpy as np
@@ -20,10 +20,9 @@ from .._data.source import Batch, Source
 from .._mixture.objective import Parameters
 from .._native.gaps import MEMBERS
 from .._native.threads import Workers, blocks
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from ..distributions._table_view import BLOCK_VALUES, PARAMETERS, View, ViewMixture
 from .components import Sums, TableComponents
-from .margins import Margins
 
 _SIZES = (2, 4, 8, 16, 32, 64, 128)
 _ROWS_FOR_A_COMPONENT = 12  # with fewer, draws lie too near the training rows
@@ -41,7 +40,6 @@ _WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain l
 _COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
 # Candidates of less than this weight are dropped, some steps before stacking ends.
 _LEAST_WEIGHT, _STEPS_TO_DROP, _STACKING_STEPS = 0.02, 50, 60
-_MOST_NOISE = 0.9  # as a share of the variance in any direction
 _TAIL_DEVIATION = 1.1  # after asinh: about 1% of the tail lies beyond 8 deviations
 
 
@@ -73,13 +71,18 @@ class Folds:
         order = np.lexsort([*np.packbits(np.isnan(X), axis=1).T, runs])
         return cls(X[order], (weights * (1 - shares))[order], (weights * shares)[order])
 
+    @cached_property
+    def entries(self) -> tuple[IndexArray, IndexArray]:
+        """The rows that each member holds out, in turn, and that member."""
+        members, rows = self.held.T.nonzero()
+        return rows, members
+
 
 @dataclass
 class Candidate:
     """Members of one size, their log densities of what they held out, and a weight."""
 
     family: TableComponents
-    margins: Margins
     parameters: Parameters
     scores: FloatArray
     weight: float = 0.0
@@ -100,11 +103,11 @@ class _Ladder:
         self, view: View, resolution: Sequence[float], folds: Folds, workers: Workers
     ) -> None:
         self._view, self._folds, self._workers = view, folds, workers
-        self._rows, self._offset = TableComponents(view, resolution).encode(folds.X)
-        self._margins = Margins(view, self._rows)
+        encoded = TableComponents(view, resolution).encode(folds.X)
+        self._rows = encoded.rows
+        self._held = [encoded.take(each.nonzero()[0]) for each in folds.held.T]
         self._n_gaps = np.isnan(self._rows[:, : len(view.numbers)]).sum(axis=1)
-        self._entries = folds.held.nonzero()
-        self._shares = folds.held[self._entries] / folds.held.sum()
+        self._shares = folds.held[folds.entries] / folds.held.sum()
         first = self._fit_one_component(resolution)
         self.candidates, self.blend = [first], first.scores
         self._progress = [self._mean(first.scores)]
@@ -163,9 +166,8 @@ class _Ladder:
             rows, weights = self._rows[used], self._folds.fitted[used]
             sums = family.statistics(parameters, rows, weights, self._workers)
             parameters = family.maximize(parameters, sums)
-        scores = family.log_densities(parameters, self._rows, self._workers)
-        scores += (self._offset + self._margins.of_rows(parameters))[:, None]
-        return Candidate(family, self._margins, parameters, scores[self._entries])
+        scores = family.log_densities(parameters, self._held, self._workers)
+        return Candidate(family, parameters, scores)
 
 
 def _aligned(seeds: FloatArray, d: int) -> FloatArray:
@@ -190,11 +192,10 @@ def search(
 ) -> list[Candidate]:
     """Return the candidates that earn a weight. The weights sum to 1."""
     quiet = workers.silent()
-    entries = folds.held.nonzero()
-    floor = tail.log_density(folds.X, quiet)[entries[0]]
+    floor = tail.log_density(folds.X, quiet)[folds.entries[0]]
 
     def weigh(scores: list[FloatArray]) -> FloatArray:
-        return stack(np.array(scores), floor, folds.held[entries])
+        return stack(np.array(scores), floor, folds.held[folds.entries])
 
     with workers.progress("Fitting mixtures") as bar, quiet.held():
         active = ladders = [_Ladder(view, resolution, folds, quiet) for view in views]
@@ -259,7 +260,7 @@ def _sums(
         shares = weights[block, None].repeat(MEMBERS, axis=1)
         parts = [
             each.family.statistics(
-                each.parameters, each.family.encode(X[block])[0], shares, workers
+                each.parameters, each.family.encode(X[block]).rows, shares, workers
             )
             for each in candidates
         ]
@@ -277,30 +278,13 @@ def tail_of(view: View, resolution: Sequence[float], weight: float) -> ViewMixtu
     parameters = {name: neutral[name][:1] for name in PARAMETERS}
     parameters["log_weights"] = np.log([weight])
     parameters["root"] = _TAIL_DEVIATION * parameters["root"]
-    margins = Margins(view, np.empty((0, len(view.numbers))))
-    return ViewMixture(margins.corrected(parameters, 1.0), parameters)
+    return ViewMixture(view, parameters)
 
 
 def join(candidates: Sequence[Candidate], tail_weight: float) -> ViewMixture:
     """Return candidates of one view as one mixture, which leaves room for the tail."""
-    parts = []
-    for candidate in candidates:
-        part = candidate.parameters
-        shares = np.exp(part["log_weights"]).reshape(-1, MEMBERS)
-        shares *= (1 - tail_weight) * candidate.weight / MEMBERS / shares.sum(axis=0)
-        noise = _removable(part["noise"], part["whitening"])
-        parts.append(part | {"log_weights": np.log(shares.ravel()), "noise": noise})
+    parts = [each.family.finish(each.parameters) for each in candidates]
+    for part, each in zip(parts, candidates, strict=True):
+        part["log_weights"] += math.log((1 - tail_weight) * each.weight / MEMBERS)
     parameters = {name: np.concatenate([p[name] for p in parts]) for name in PARAMETERS}
-    view = candidates[0].margins.corrected(parameters, tail_weight)
-    return ViewMixture(view, parameters)
-
-
-def _removable(noise: FloatArray, whitening: FloatArray) -> FloatArray:
-    """Lessen the noise until the covariances stay positive without it.
-
-    Rounding errors are not independent where a column is the sum of others. The bound
-    is Gershgorin's.
-    """
-    scaled = whitening * np.sqrt(noise)[:, None]
-    radii = np.abs(scaled.swapaxes(1, 2) @ scaled).sum(axis=2)
-    return noise / np.maximum(radii / _MOST_NOISE, 1)
+    return ViewMixture(candidates[0].family.view, parameters)

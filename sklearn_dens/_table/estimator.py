@@ -92,8 +92,8 @@ class TableDensity(DensityEstimator):
 
     Draws stay within declared bounds, and within those that the data suggest: 0 if
     nothing is negative, 1 for shares, and a least or greatest value that repeats.
-    Only beyond declared bounds is the density 0. Beyond the others lies about one
-    row's worth of mass, so that a new extreme scores finitely.
+    Only beyond declared bounds is the density 0. Beyond a value that repeats lies
+    less than a row's worth of mass, so that a new extreme scores finitely.
 
     References
     ----------

@@ -23,6 +23,8 @@ KINDS = "numeric", "count", "categorical", "boolean", "date", "duration", "angle
 LABELS = "categorical", "boolean"
 
 _REPEATED = 3  # an extreme value with this many rows is taken for a limit
+# Exact draws stop short of 0 and 1, by this share of the way to the nearest value.
+_INSIDE = 1e-3
 _ON_GRID = 0.99  # the share of the rows that a grid must hold
 _SLACK = 0.01  # of a step; a value so near a grid is on it
 _MOST_DECIMALS = 9
@@ -122,11 +124,11 @@ class Rounding(NamedTuple):
     def record(self, x: FloatArray, column: Column) -> FloatArray:
         """Return draws as the column would have recorded them."""
         if not column.period:
-            return self._apply(x, column.reach)
-        x = into_turn(self._apply(x, EVERYWHERE), self.turn, column.period)
+            return self.apply(x, column.reach)
+        x = into_turn(self.apply(x, EVERYWHERE), self.turn, column.period)
         return x if self.decimals is None else x.round(self.decimals)
 
-    def _apply(self, x: FloatArray, reach: tuple[float, float]) -> FloatArray:
+    def apply(self, x: FloatArray, reach: tuple[float, float]) -> FloatArray:
         """Round values as the column was, and keep them within `reach`."""
         if self.step:
             low, high = (np.array(reach) - self.origin) / self.step
@@ -150,7 +152,7 @@ def _decimals(values: FloatArray) -> int | None:
     return None
 
 
-def point_masses(column: Values) -> FloatArray:
+def unsmoothed_values(column: Values) -> FloatArray:
     """Return the values that no view may smooth over."""
     values, counts = column
     if len(values) == 1 or (len(values) == 2 and counts.sum() > 4):
@@ -173,7 +175,7 @@ def cell_width(
 
 
 def describe_numbers(
-    column: Values, declared: Declared, rounding: Rounding, name: str
+    column: Values, declared: Declared, rounding: Rounding, cell: float, name: str
 ) -> tuple[Column, str]:
     """Return a column of numbers, which is checked against what was declared."""
     (values, counts), (low, high) = column, declared.bounds
@@ -196,10 +198,22 @@ def describe_numbers(
         high = last
     extent = reach = low, high
     if first >= 0 and kind != "date":
-        reach = max(low, 0.0), min(high, 1.0) if last <= 1 else high
+        inset = 0.0 if rounding.step else _INSIDE
+        top = 1 - inset * (1 - last) if last <= 1 else math.inf
+        reach = max(low, inset * first), min(high, top)
     if kind == "count":
-        extent = reach = float(np.ceil(reach[0])), float(np.floor(reach[1]))
-    return Column(None, 0.0, kind == "count", declared.bounds, extent, reach), kind
+        extent = reach
+    low, high = rounding.apply(np.array(extent), extent).tolist()  # onto the grid
+    extent = min(low, first), max(high, last)
+    described = Column(
+        is_count=kind == "count",
+        bounds=declared.bounds,
+        extent=extent,
+        reach=(max(reach[0], extent[0]), min(reach[1], extent[1])),
+        extremes=(first, last),
+        scale=float(column.scale(cell)),
+    )
+    return described, kind
 
 
 def refuse_identifiers(counts: FloatArray, name: str) -> None:

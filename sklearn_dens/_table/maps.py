@@ -18,11 +18,11 @@ from .._data.robust import NORMAL_IQR
 from .._native.blocks import best_edges
 from .._typing import FloatArray, IndexArray
 from ..distributions._maps import EVERYWHERE, ColumnMap
-from ..distributions._table_columns import NumberMap
+from ..distributions._table_columns import Column, NumberMap
 
 # In the fine view, a value with this share of the rows, and this many, is a mass.
-_MASS_SHARE = 0.03
-_MASS_ROWS = 5
+_COMMON_SHARE = 0.03
+_COMMON_ROWS = 5
 _FALSE_HEAPS = 0.05  # the chance of one, if a value is twice as likely as those near it
 # If the masses leave less than this share, on a few repeated values, those are masses
 # too. A Gaussian column that is nearly all gaps would cost much, and tell little.
@@ -45,9 +45,14 @@ _HEAPED = 0.25
 # tail. It gets knots at these distances, in standard deviations.
 _LEAST_SPILL, _SPILL_KNOTS = 8.0, np.array([0.015, 0.05, 0.15, 0.4])
 _LEAST_VALUES = 4  # to bend a map
-_INSET = (
-    0.9  # of half a cell; an end of a block stays off a bound, and off the next cell
-)
+# Of half a cell. The end of a block stays off a bound, and off the next cell.
+_INSET = 0.9
+# How far from an end the map bends, in interquartile ranges. A slight bend keeps linear
+# relations, but piles up at the end what a Gaussian has beyond it. That suits an end
+# which the data show by repeating it, and not a declared bound.
+_SOFT_END, _SOFT_BOUND = 0.1, 0.5
+_MARGIN = 1e-6  # likewise; between an end and an exact value that lies on it
+_COARSE = 0.03  # likewise; the density at the middle of a finer cell tells its mass
 REPEATS = 1.5  # a value with more rows than this was seen twice
 _MOST_GRADES = 12  # values of a rating scale
 _MOST_EDGES = 4096  # the search for knots is quadratic in them
@@ -84,31 +89,31 @@ class Maps(NamedTuple):
 
 
 def fit_maps(
-    column: Values, cell: float, masses: FloatArray, bounds: tuple[float, float]
+    column: Values, cell: float, masses: FloatArray, described: Column
 ) -> Maps:
-    """Return the maps of a column, in all of which `masses` are point masses."""
-    base, rest = _cut(column, cell, masses, bounds)
-    centre = rest.quantiles([0.5])[0], rest.scale(cell) / NORMAL_IQR
-    tail = base._replace(link=("asinh", *centre))
+    """Return the maps of a column; only a rating's may give `masses` a Gaussian."""
+    base, rest = _cut(column, cell, masses, described)
+    tail = base._replace(link=("asinh", *_centre(rest, cell)))
     if base.is_discrete:
-        return Maps(tail, tail, tail, tail)
-    plain = _standardized(base._replace(link=("identity", *centre)), rest)
-    smooth = _curved(plain, rest)
-    fine = _evened(smooth, column, rest)
-    if cell and _is_rating(rest.counts):
-        smooth = _graded(plain, column, rest)
+        plain = smooth = fine = tail
+    else:
+        plain = _straight(base, rest)
+        smooth = _curved(plain, rest, base.softness)
+        fine = _evened(smooth, column, rest)
+    if _is_rating(column, cell):
+        smooth = _graded(column, cell, described)
     elif fine is not smooth:
         x = column.values[_others(base, column)]
         gains = fine.forward(x)[1] - smooth.forward(x)[1]
         smooth = fine if np.average(gains, weights=rest.counts) > _HEAPED else smooth
     common = np.union1d(masses, _common_values(column))
-    if cell and len(common) > len(masses):
-        base, rest = _cut(column, cell, common, bounds)
+    if cell and not base.is_discrete and len(common) > len(masses):
+        base, rest = _cut(column, cell, common, described)
         if base.is_discrete:
             fine = base._replace(link=tail.link)
         else:
-            fine = _standardized(base._replace(link=plain.link), rest)
-            fine = _evened(_curved(fine, rest), column, rest)
+            curved = _curved(_straight(base, rest), rest, base.softness)
+            fine = _evened(curved, column, rest)
     return Maps(plain, smooth, fine, tail)
 
 
@@ -123,8 +128,8 @@ def best_map(values: FloatArray, counts: FloatArray, resolution: float) -> Colum
 def _common_values(column: Values) -> FloatArray:
     """Return the values that the fine view takes for point masses."""
     values, counts = column
-    common = counts > max(_MASS_SHARE * counts.sum(), _MASS_ROWS) * (1 - 1e-9)
-    if len(values) > min(1 / _MASS_SHARE, counts.sum() / (2 * _MASS_ROWS)):
+    common = counts > max(_COMMON_SHARE * counts.sum(), _COMMON_ROWS) * (1 - 1e-9)
+    if len(values) > min(1 / _COMMON_SHARE, counts.sum() / (2 * _COMMON_ROWS)):
         # Then a smooth peak or chance may make a value common, so it must stand out.
         around = np.convolve(counts, [1, 1, 0, 1, 1])[2:-2]
         around /= np.maximum(np.convolve(counts > 0, [1, 1, 0, 1, 1])[2:-2], 1)
@@ -133,13 +138,17 @@ def _common_values(column: Values) -> FloatArray:
 
 
 def _cut(
-    column: Values, cell: float, masses: FloatArray, bounds: tuple[float, float]
+    column: Values, cell: float, masses: FloatArray, described: Column
 ) -> tuple[NumberMap, Values]:
-    """Return the first two steps of a map, and the other values after the first."""
+    """Return a map without a link, and the other values after its first step."""
     values, counts = column
     rare = counts[_others(NumberMap(cell, masses), column)]
     is_scrap = rare.sum() < _SCRAP_SHARE * counts.sum() and 2 * len(rare) < rare.sum()
-    if is_scrap and len(rare) < 1 / _MASS_SHARE and np.diff(values).min() > 0.99 * cell:
+    if (
+        is_scrap
+        and len(rare) < 1 / _COMMON_SHARE
+        and np.diff(values).min() > 0.99 * cell
+    ):
         masses = values
     mapping = NumberMap(cell, masses)
     if (others := _others(mapping, column)).any():
@@ -147,14 +156,24 @@ def _cut(
     else:
         mapping = mapping._replace(is_discrete=True)
     rest = Values(mapping.cut(values), counts)
-    if bounds == EVERYWHERE:
-        return mapping, rest
-    # A value on a bound keeps its whole cell, and so has a finite density.
-    scale = rest.scale(cell)
-    low, high = mapping.cut(np.array(bounds))
-    margin = max(cell / 2, 1e-6 * scale)
-    ends = np.nextafter(low - margin, -np.inf), np.nextafter(high + margin, np.inf)
-    return mapping._replace(ends=ends, softness=scale / 2), rest
+    return _opened(mapping, rest, described), rest
+
+
+def _opened(mapping: NumberMap, rest: Values, described: Column) -> NumberMap:
+    """Give a map its ends, and say whether its cells are coarse."""
+    cell, scale = mapping.cell, rest.scale(mapping.cell)
+    is_coarse = described.is_count or cell > _COARSE * scale
+    mapping = mapping._replace(is_coarse=bool(is_coarse) and not mapping.is_discrete)
+    # Point masses alone leave a map only the new values, which may lie anywhere.
+    first, last = described.bounds if mapping.is_discrete else described.extent
+    if (first, last) == EVERYWHERE:
+        return mapping
+    # A value at an end keeps its whole cell, and so has a finite density.
+    margin = scale if mapping.is_discrete else cell / 2 or _MARGIN * scale
+    low, high = mapping.cut(np.array([first - margin, last + margin]))
+    ends = np.nextafter(low, -np.inf), np.nextafter(high, np.inf)
+    softness = _SOFT_END if described.bounds == EVERYWHERE else _SOFT_BOUND
+    return mapping._replace(ends=ends, softness=softness)
 
 
 def _others(mapping: NumberMap, column: Values) -> np.ndarray:
@@ -164,20 +183,33 @@ def _others(mapping: NumberMap, column: Values) -> np.ndarray:
     return mapping.level_of(column.values) == len(mapping.masses)
 
 
+def _centre(column: Values, cell: float) -> tuple[float, float]:
+    """Return a robust mean and standard deviation."""
+    return column.quantiles([0.5])[0], column.scale(cell) / NORMAL_IQR
+
+
+def _straight(base: NumberMap, column: Values) -> NumberMap:
+    link = "identity", *_centre(column, base.cell)
+    return _standardized(base._replace(link=link), column)
+
+
 def _standardized(mapping: NumberMap, column: Values) -> NumberMap:
-    y = mapping._replace(centre=0.0, spread=1.0).smooth(column.values)[0]
+    """Scale what the link gives, and turn the softness from ranges to that scale."""
+    y = mapping._replace(centre=0.0, spread=1.0).linked(column.values)[0]
     centre = np.average(y, weights=column.counts)
     spread = math.sqrt(np.average((y - centre) ** 2, weights=column.counts))
-    return mapping._replace(centre=centre, spread=spread if len(y) > 1 else 1.0)
+    spread = spread if y[0] < y[-1] else 1.0
+    softness = mapping.softness * Values(y, column.counts).scale(0) / spread
+    return mapping._replace(centre=centre, spread=spread, softness=softness)
 
 
-def _curved(plain: NumberMap, column: Values) -> NumberMap:
+def _curved(plain: NumberMap, column: Values, softness: float = 0.0) -> NumberMap:
     """Return the asinh map of highest Gaussian likelihood, if BIC approves of it."""
     n_rows, (_, shift, unit) = column.counts.sum(), plain.link
     if len(column.values) < _LEAST_VALUES:
         return plain
-    opened = plain._replace(centre=0.0, spread=1.0).smooth(column.values)[0]
-    ranked = Values(opened, column.counts)
+    scaled = NumberMap(link=plain.link).linked(column.values)[0]
+    ranked = Values(scaled, column.counts)
     # The groups are smallest in the tails, which decide the likelihood.
     ends = (1 - np.cos(np.linspace(0, np.pi, _N_GROUPS + 1))) / 2
     x, shares = ranked.quantiles((ends[1:] + ends[:-1]) / 2), np.diff(ends)
@@ -186,7 +218,7 @@ def _curved(plain: NumberMap, column: Values) -> NumberMap:
     scale = ranked.scale(0)
     beyond = scale * _BEYOND
     a = np.hstack(
-        [opened[0] - beyond, ranked.quantiles(_QUANTILES), opened[-1] + beyond]
+        [scaled[0] - beyond, ranked.quantiles(_QUANTILES), scaled[-1] + beyond]
     )
     b = np.maximum(scale * _WIDTHS, plain.cell / unit)  # no bend within a cell
     u = (x - a[:, None, None]) / b[:, None]
@@ -200,31 +232,32 @@ def _curved(plain: NumberMap, column: Values) -> NumberMap:
     if n_rows * gain < math.log(n_rows):
         return plain
     link = "asinh", float(shift + unit * a[i]), float(unit * b[k])
-    low, high = (shift + unit * opened[[0, -1]]).tolist()
-    return _standardized(plain._replace(link=link, curve=(low, high)), column)
+    low, high = (shift + unit * scaled[[0, -1]]).tolist()
+    curved = plain._replace(link=link, curve=(low, high), softness=softness)
+    return _standardized(curved, column)
 
 
-def _is_rating(counts: FloatArray) -> bool:
-    """Return whether a few values all repeat, and none holds most of the rows.
-
-    Its cell would be too wide for the density at the middle to tell its mass.
-    """
-    is_few = 3 <= len(counts) <= _MOST_GRADES
-    return bool(
-        is_few and counts.min() > REPEATS and counts.max() < 0.499 * counts.sum()
-    )
+def _is_rating(column: Values, cell: float) -> bool:
+    """Return whether there are a few values, which repeat or lie on a short scale."""
+    values, counts = column
+    if not (cell and 3 <= len(values) <= _MOST_GRADES):
+        return False
+    return bool(counts.min() > REPEATS or np.ptp(values) < _MOST_GRADES * cell)
 
 
-def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
+def _graded(column: Values, cell: float, described: Column) -> NumberMap:
     """Give each of a few ordered values its share of a standard normal, as in a probit.
 
     The Gaussian can then match their shares, and keep their correlations too.
     """
-    (values, counts), half = rest, plain.cell / 2
-    plain = plain._replace(ends=EVERYWHERE, softness=0.0)  # they would skew a cell
+    (values, counts), half = column, cell / 2
+    plain = _straight(_opened(NumberMap(cell), column, described), column)
+    if plain.softness:  # a soft end would skew its cell
+        inset = (1 - _INSET) * half / (plain.link[2] * plain.spread)
+        plain = plain._replace(softness=inset / 4)
     cells = np.column_stack([values - _INSET * half, values + half])
     edges = plain.smooth(cells.ravel())[0]
-    touches = np.append(False, np.diff(values) < 1.5 * plain.cell)
+    touches = np.append(False, np.diff(values) < 1.5 * cell)
     sizes = np.column_stack([_EMPTY_BLOCK * ~touches, counts]).ravel()
     sizes[0] = 0
     targets = ndtri(sizes.cumsum()[1:-1] / sizes.sum())
@@ -238,8 +271,13 @@ def _graded(plain: NumberMap, column: Values, rest: Values) -> NumberMap:
     kept = np.column_stack([~touches, np.ones_like(touches)]).ravel()
     if np.diff(edges[kept]).min() <= 0:
         return plain
-    heaps = column.values[_others(plain, column)]
-    return plain._replace(knots=edges[kept], targets=targets[kept], heaps=heaps)
+    return plain._replace(
+        knots=edges[kept],
+        targets=targets[kept],
+        heaps=values,
+        is_coarse=True,
+        is_graded=True,
+    )
 
 
 def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
@@ -275,6 +313,7 @@ def _evened(smooth: NumberMap, column: Values, rest: Values) -> NumberMap:
         knots=knots,
         targets=np.interp(ranks / (ranks[-1] + _EMPTY_BLOCK), blurred, grid),
         heaps=column.values[_others(smooth, column)][is_heap],
+        is_coarse=smooth.is_coarse or bool(is_heap.any()),
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp
+from numpy.typing import ArrayLike
 
 from .._data.domain import Domain, check_domain
 from .._data.frames import Table, as_frame, cells_of, columns_of
@@ -42,6 +42,9 @@ class TableMixture(Distribution):
         see the numbers through them.
     has_tail : bool, default=True
         Whether the last part is a tail, which moments leave out.
+    given : array-like, default=None
+        For a conditional distribution, a number for each of the `columns`: its value,
+        or NaN if it is one of the distribution's own.
 
     Examples
     --------
@@ -64,22 +67,42 @@ class TableMixture(Distribution):
         columns: Sequence[Mapping[str, Any]],
         parts: Sequence[Mapping[str, Any]],
         has_tail: bool = True,
+        given: ArrayLike | None = None,
     ) -> None:
         self.has_tail = has_tail
-        self._described = tuple(Column(**column) for column in columns)
-        self.n_features = len(columns)
+        described = [Column(**column) for column in columns]
+        self._given = np.full(len(columns), np.nan if given is None else given, float)
+        self._free = np.flatnonzero(np.isnan(self._given)).tolist()
+        self._described = tuple(described[j] for j in self._free)
+        self.n_features = len(self._free)
         views = (
-            View(self._described, [each and NumberMap(**each) for each in part["maps"]])
+            View(described, [each and NumberMap(**each) for each in part["maps"]])
             for part in parts
         )
         self._parts = tuple(map(ViewMixture, views, parts))
 
     @classmethod
-    def _from_parts(cls, parts: Sequence[ViewMixture]) -> TableMixture:
-        return cls(**_plain(parts, range(len(parts[0].view.columns))))
+    def _from_parts(cls, parts: Sequence[ViewMixture], **others: Any) -> TableMixture:
+        return cls(**_plain(parts, range(len(parts[0].view.columns))), **others)
 
     def _arguments(self) -> dict[str, Any]:
-        return {**_plain(self._parts, self._all_columns), "has_tail": self.has_tail}
+        plain = _plain(self._parts, range(len(self._given)))
+        return {**plain, "has_tail": self.has_tail, "given": self._given}
+
+    def _with_given(self, X: FloatArray) -> FloatArray:
+        """Return rows as the parts take them, with the given values among them."""
+        if self.n_features == len(self._given):
+            return X
+        rows = np.tile(self._given, (len(X), 1))
+        rows[:, self._free] = X
+        return rows
+
+    @derived
+    def _log_evidence(self) -> float:
+        """The log density of the given values."""
+        if self.n_features == len(self._given):
+            return 0.0
+        return float(self._log_joint(self._given[None], Workers())[0])
 
     @property
     def domain(self) -> Domain:
@@ -105,7 +128,7 @@ class TableMixture(Distribution):
 
     @derived
     def _heaped(self) -> list[Atoms]:
-        return [Atoms.of(self._parts, j) for j in range(self.n_features)]
+        return [Atoms.of(self._parts, j) for j in self._free]
 
     @property
     def _atoms(self) -> np.ndarray:
@@ -151,15 +174,25 @@ class TableMixture(Distribution):
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
         result, quiet = np.empty(len(X)), workers.silent()
         with workers.progress("Scoring", len(X)) as bar:
-            for rows in blocks(len(X), self.n_features + 8, BLOCK_VALUES):
-                logs = [part.log_density(X[rows], quiet) for part in self._parts]
-                result[rows] = np.logaddexp.reduce(logs)
+            for rows in blocks(len(X), len(self._given) + 8, BLOCK_VALUES):
+                result[rows] = self._log_joint(self._with_given(X[rows]), quiet)
                 bar.update(rows.stop - rows.start)
+        result -= self._log_evidence
         result[np.isnan(X).all(axis=1)] = 0
         return result
 
+    def _log_joint(self, rows: FloatArray, workers: Workers) -> FloatArray:
+        logs = [part.log_density(rows, workers) for part in self._parts]
+        return np.logaddexp.reduce(logs)
+
     def _marginal(self, kept: IndexArray) -> TableMixture:
-        return self._restricted([part.parameters for part in self._parts], kept)
+        columns = [self._free[j] for j in kept]
+        columns += np.flatnonzero(~np.isnan(self._given)).tolist()
+        arguments = _plain(self._parts, columns)
+        for plain, part in zip(arguments["parts"], self._parts, strict=True):
+            plain.update(part.restrict(columns))
+        given = self._given[columns]
+        return TableMixture(**arguments, has_tail=self.has_tail, given=given)
 
     def _conditional(
         self, given: IndexArray, rest: IndexArray, values: FloatArray
@@ -167,21 +200,8 @@ class TableMixture(Distribution):
         row = np.full(self.n_features, np.nan)
         row[given] = values
         self._check_condition(row)
-        found = [part.given(row, Workers()) for part in self._parts]
-        total = logsumexp(np.concatenate([each["log_weights"] for each in found]))
-        for each in found:
-            each["log_weights"] -= total
-        return self._restricted(found, rest)
-
-    def _restricted(
-        self, found: list[dict[str, Any]], kept: IndexArray
-    ) -> TableMixture:
-        arguments = _plain(self._parts, kept)
-        for plain, part, each in zip(
-            arguments["parts"], self._parts, found, strict=True
-        ):
-            plain.update(part.restrict(each, kept.tolist()))
-        return TableMixture(**arguments, has_tail=self.has_tail)
+        whole = self._with_given(row[None])[0]
+        return self._from_parts(self._parts, has_tail=self.has_tail, given=whole)
 
     def _check_condition(self, row: FloatArray) -> None:
         """Raise unless the row's values are within bounds, and its labels known."""
@@ -201,7 +221,10 @@ class TableMixture(Distribution):
         described = self._described[column]
         kind = AngleBatch if described.period else NumberBatch
         make = kind if described.levels is None else LabelBatch
-        return make(self._parts, self.has_tail, X, column, workers.silent())
+        rows, j = self._with_given(X), self._free[column]
+        batch = make(self._parts, self.has_tail, rows, j, workers.silent())
+        batch.log_marginal -= self._log_evidence
+        return batch
 
     def _unconditional(self, column: int) -> Any:
         return self._batch(np.full((1, self.n_features), np.nan), column, Workers())
@@ -237,9 +260,7 @@ class TableMixture(Distribution):
     def _typical(self) -> TableMixture:
         if not self.has_tail:
             return self
-        return TableMixture(
-            **_plain(self._parts[:-1], self._all_columns), has_tail=False
-        )
+        return self._from_parts(self._parts[:-1], has_tail=False, given=self._given)
 
     def _starts(self) -> tuple[FloatArray, FloatArray]:
         points = super()._starts()[0]
@@ -274,7 +295,7 @@ class TableMixture(Distribution):
     ) -> FloatArray:
         """Draw the gaps of one row many times."""
         chances, draws = self._chances(row[None], workers), np.tile(row, (n_samples, 1))
-        for rows in blocks(n_samples, self.n_features + 8, BLOCK_VALUES):
+        for rows in blocks(n_samples, len(self._given) + 8, BLOCK_VALUES):
             chosen = choose(chances, np.zeros(len(draws[rows]), np.intp), rng)
             self._fill_from(draws[rows], chosen, rng)
         return draws
@@ -294,7 +315,8 @@ class TableMixture(Distribution):
         """Return each row's responsibilities, through all the parts."""
         shares = [np.empty((len(X), part.n_components)) for part in self._parts]
         pairs = zip(self._parts, shares, strict=True)
-        logs = [part.log_density(X, workers.silent(), each) for part, each in pairs]
+        rows, quiet = self._with_given(X), workers.silent()
+        logs = [part.log_density(rows, quiet, each) for part, each in pairs]
         total, weights = normalise(np.column_stack(logs))
         for row in X[total == -np.inf]:
             self._check_condition(row)
@@ -306,10 +328,10 @@ class TableMixture(Distribution):
         self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
     ) -> None:
         """Draw the gaps in place; `chosen` counts components through all the parts."""
-        gaps = np.isnan(X)
+        gaps, rows = np.isnan(X), self._with_given(X)
         for part in self._parts:
             if (own := (chosen >= 0) & (chosen < part.n_components)).any():
-                X[own] = part.fill(X[own], chosen[own], rng)
+                X[own] = part.fill(rows[own], chosen[own], rng)[:, self._free]
             chosen = chosen - part.n_components
         for j, atoms in enumerate(self._heaped):  # also those of the other parts
             if atoms.values.size and not self._described[j].is_count:

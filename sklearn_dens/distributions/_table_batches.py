@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import vonmises
 
+from .._data.sphere import TURN
 from .._native.bessel import bessel_functions
 from .._native.threads import Workers, blocks
-from .._typing import FloatArray, IndexArray
+from .._typing import FloatArray, Function, IndexArray
 from ._batches import (
     Batch,
-    Function,
     MappedBatch,
     NormalBatch,
     choose,
@@ -25,7 +25,7 @@ from ._batches import (
 from ._maps import EVERYWHERE
 from ._roots import find_quantiles
 from ._table_columns import NumberMap, broken_line, cell_of, snap
-from ._table_view import FULL_TURN, Moments, ViewMixture, from_radians
+from ._table_view import Moments, ViewMixture, from_radians
 
 # The quadrature rule for a component, by the least and the most share that it has of a
 # row. Few nodes will do, as their errors cancel over the many components.
@@ -109,7 +109,7 @@ class _Directions:
         self._kappa = np.maximum(part.parameters["concentrations"][:, place], 1e-300)
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
-        angles = FULL_TURN * (y / self._period).clip(0, 1)
+        angles = TURN * (y / self._period).clip(0, 1)
         at_zero, below = vonmises.cdf(-self._directions, self._kappa), np.zeros(len(y))
         for block in blocks(len(y), len(self._kappa), 2**18):
             shares = self._shares[rows[block]]
@@ -154,25 +154,13 @@ class _Numbers:
         """Return the tail before any rounding, in which a mass fills its cell."""
         total = np.zeros(len(y))
         if self._normals:
-            total += self._folded_tail(self._normals, y, upper, rows)
+            total += self._normals.tail(self._map.edges(y), upper, rows)
         if self._masses.size:
             with np.errstate(over="ignore"):
                 depths = (y[:, None] - self._map.masses) / self._map.cell
             shares = np.clip(0.5 - depths if upper else 0.5 + depths, 0, 1)
             total += np.einsum("ij,ij->i", shares, self._masses[rows])
         return total
-
-    def _folded_tail(
-        self, normals: NormalBatch, x: FloatArray, upper: bool, rows: IndexArray
-    ) -> FloatArray:
-        low, high = self._view.limits[self._j]
-        y, sign = self._map.forward(x)[0].clip(low, high), -1 if upper else 1
-        masses = normals.tail(y, upper, rows)
-        if low > -np.inf:
-            masses -= sign * normals.tail(2 * low - y, False, rows)
-        if high < np.inf:
-            masses += sign * normals.tail(2 * high - y, True, rows)
-        return masses.clip(0)
 
     def draw(self, rows: IndexArray, rng: np.random.Generator) -> FloatArray:
         rest = [self._rest] if self._normals else []
@@ -195,7 +183,7 @@ class _Numbers:
         return MappedBatch(unit, np.positive, self._map.inverse).guess()
 
     def resultant(self) -> np.ndarray:
-        unit, ones = FULL_TURN / self._view.columns[self._j].period, np.ones(1)
+        unit, ones = TURN / self._view.columns[self._j].period, np.ones(1)
         cos = self.expect(lambda x: np.cos(unit * x), ones)
         return cos + 1j * self.expect(lambda x: np.sin(unit * x), ones)
 
@@ -218,7 +206,7 @@ class _Numbers:
         rows, edges = np.meshgrid(
             np.arange(len(self._rest)), values[:-1] + self._map.cell / 2
         )
-        above = self._folded_tail(normals, edges.ravel(), True, rows.ravel())
+        above = normals.tail(self._map.edges(edges.ravel()), True, rows.ravel())
         heights = function(values)
         return heights[0] * self._rest + np.diff(heights) @ above.reshape(rows.shape)
 
@@ -230,7 +218,7 @@ class _Numbers:
         weights: FloatArray,
     ) -> FloatArray:
         """Integrate, with the inverse map as a broken line through an even `grid`."""
-        table = self._view.unmap(self._j, grid)
+        table = self._map.inverse(grid)
         scale, slopes = _TABLE_SIZE / (grid[-1] - grid[0]), np.diff(table)
         shares = weights[:, None] * normals.shares
         total, counted = np.zeros((2, len(shares)))

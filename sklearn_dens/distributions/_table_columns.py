@@ -13,6 +13,11 @@ from .._typing import FloatArray, IndexArray
 from ._maps import EVERYWHERE, ColumnMap
 
 _FARTHEST = 1e100  # in standard deviations, so that squares stay finite
+_RIM = (
+    1e-6  # of the softness; a value nearer to an end is mapped as if it lay so far in
+)
+_FLAT = 40.0  # softnesses from an end, where the bend is lost in rounding
+_ROUNDING = 1e-3  # of a cell; an edge so near an end is that end
 
 
 class Column(NamedTuple):
@@ -29,13 +34,18 @@ class Column(NamedTuple):
     bounds : (float, float)
         The density is 0 outside these.
     extent : (float, float)
-        Where the data show the column to end. Beyond it lies one row's mass at most.
-        For an angle, the first and the last value of a turn that can be recorded.
+        Where the column ends: at its bounds, or where the data show it to. For an
+        angle, the first and the last value of a turn that can be recorded.
     reach : (float, float)
         Draws and quantiles stay within this part of the extent. It may end at 0 or 1,
         of which scores know nothing, since they must not change if a column is shifted.
+    extremes : (float, float)
+        The least and the greatest number that was seen. A value beyond the extent is
+        taken for the nearer of them, and borrows a little of its mass.
+    scale : float
+        The distance over which that loan is spread, at least a cell.
     log_novelty : float
-        The log probability that an unseen label scores.
+        The log probability that an unseen label scores, and the log share of a loan.
     """
 
     levels: np.ndarray | None = None
@@ -44,6 +54,8 @@ class Column(NamedTuple):
     bounds: tuple[float, float] = EVERYWHERE
     extent: tuple[float, float] = EVERYWHERE
     reach: tuple[float, float] = EVERYWHERE
+    extremes: tuple[float, float] = EVERYWHERE
+    scale: float = 1.0
     log_novelty: float = 0.0
 
     def read(self, cells: np.ndarray, name: str) -> FloatArray:
@@ -81,9 +93,9 @@ class NumberMap(NamedTuple):
     """Point masses, and an increasing map of the other values of a column.
 
     The map has four steps. It cuts out the cell of each mass, so that no value is
-    counted twice. It opens `ends` to infinity, bending only what is within a few
-    `softness` of them. It applies `link`, and then `centre` and `spread`. Last, a
-    broken line from `knots` to `targets` gives common values more room.
+    counted twice. It applies `link`, and then `centre` and `spread`. It opens `ends` to
+    infinity, bending only what is within a few `softness` of them. Last, a broken line
+    from `knots` to `targets` gives common values more room.
 
     Attributes
     ----------
@@ -99,11 +111,10 @@ class NumberMap(NamedTuple):
     heaps : ndarray
         Values that the broken line gives a block of their own. A draw in the cell
         of one is that value.
-    nodes, corrections : ndarray
-        Mapped values, and what to add to the log density there, so that the column
-        scores what it draws.
-    beyond : float
-        What to add beyond the column's extent.
+    is_coarse : bool
+        Whether a value scores the mass of its cell, and not the density at its middle.
+    is_graded : bool
+        Whether each value's cell has its share of a standard normal, as in a probit.
     """
 
     cell: float = 0.0
@@ -118,9 +129,8 @@ class NumberMap(NamedTuple):
     knots: FloatArray = np.empty(0)
     targets: FloatArray = np.empty(0)
     heaps: FloatArray = np.empty(0)
-    nodes: FloatArray = np.empty(0)
-    corrections: FloatArray = np.empty(0)
-    beyond: float = 0.0
+    is_coarse: bool = False
+    is_graded: bool = False
 
     @property
     def n_levels(self) -> int:
@@ -142,25 +152,24 @@ class NumberMap(NamedTuple):
 
     def smooth(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Take the second and third steps; return the values and the log slopes."""
-        link, log_slope = (
-            ColumnMap(*self.link, self.curve),
-            np.full(x.shape, -math.log(self.spread)),
-        )
+        y, log_slope = self.linked(x)
+        if not self.softness:
+            return y, log_slope
+        low, high = self.linked(np.array(self.ends))[0]
+        above, below = (np.array([y - low, high - y]) / self.softness).clip(_RIM, _FLAT)
+        above, below = np.expm1(-above), np.expm1(-below)
+        y = y.clip(low, high) + self.softness * np.log(above / below)
+        return y, log_slope + np.log(-1 / above - 1 / below - 1)
+
+    def linked(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
+        """Take the second step; return the values and the log slopes."""
+        link = ColumnMap(*self.link, self.curve)
         with np.errstate(all="ignore"):
-            if self.softness:
-                x, of_ends = self._open_ends(x)
-                log_slope += of_ends
             limit = _FARTHEST * link.scale
             x = x.clip(link.shift - limit, link.shift + limit)
-            y, of_link = link.forward(x).clip(-_FARTHEST, _FARTHEST), link.log_slope(x)
-        return (y - self.centre) / self.spread, log_slope + of_link
-
-    def _open_ends(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
-        low, high = self.ends
-        above, below = np.maximum(np.array([x - low, high - x]) / self.softness, 1e-300)
-        bend = np.log(np.expm1(-above) / np.expm1(-below))
-        log_slope = np.log1p(1 / np.expm1(above) + 1 / np.expm1(below))
-        return x.clip(low, high) + self.softness * bend, log_slope
+            y = link.forward(x).clip(-_FARTHEST, _FARTHEST)
+            log_slope = link.log_slope(x) - math.log(self.spread)
+        return (y - self.centre) / self.spread, log_slope
 
     def forward(self, x: FloatArray) -> tuple[FloatArray, FloatArray]:
         """Return the mapped values, and the log of the slope outside the masses."""
@@ -171,16 +180,25 @@ class NumberMap(NamedTuple):
             y = broken_line(y, self.knots, self.targets)
         return y, log_slope
 
+    def edges(self, x: FloatArray) -> FloatArray:
+        """Map the edges of cells or of tails; those at the `ends` are infinite."""
+        y = self.forward(x)[0]
+        if self.softness:
+            cut, slack = self.cut(x), _ROUNDING * self.cell
+            y[cut <= self.ends[0] + slack] = -np.inf
+            y[cut >= self.ends[1] - slack] = np.inf
+        return y
+
     def inverse(self, y: FloatArray) -> FloatArray:
         """Map values back."""
         if self.knots.size:
             y = broken_line(y, self.targets, self.knots)
+        if s := self.softness:
+            low, high = self.linked(np.array(self.ends))[0]
+            bend = np.log1p(np.exp(-abs(y - low) / s))
+            bend -= np.log1p(np.exp(-abs(y - high) / s))
+            y = np.clip(y.clip(low, high) + s * bend, low + s * _RIM, high - s * _RIM)
         x = ColumnMap(*self.link, self.curve).inverse(y * self.spread + self.centre)
-        if self.softness:
-            (low, high), s = self.ends, self.softness
-            bend = np.logaddexp(0, -abs(x - low) / s)
-            bend -= np.logaddexp(0, -abs(x - high) / s)
-            x = np.clip(np.clip(x, low, high) + s * bend, low, high)
         if self.masses.size:
             x = x + self.cell * self.cut(self.masses).searchsorted(x)
         return x

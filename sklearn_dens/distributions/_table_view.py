@@ -5,9 +5,9 @@ each angle, and a table of probabilities for each category. A point mass is a le
 such a table, and its cell is a gap in the Gaussian. An angle that piles up on some
 values may be seen as a number within its turn.
 
-The Gaussian describes the numbers as they were recorded, and so includes the "noise"
-that rounding to counts or heaps adds. A draw comes from the Gaussian without that
-noise. It is reflected into the column's reach, mapped back, and rounded.
+A map takes the whole extent of its column to the whole line, so no mass is lost at an
+end. A draw comes from the Gaussian, and is mapped back and rounded. So a count or a
+rating scores the Gaussian's mass in its cell.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._data.sphere import TURN
 from .._native.bessel import bessel_functions
-from .._native.gaps import MixtureLoops
+from .._native.gaps import Cells, MixtureLoops
 from .._native.gaussian import cholesky_and_inverse
 from .._native.threads import Workers, blocks
 from .._typing import FloatArray, IndexArray
@@ -28,21 +29,33 @@ from ._batches import choose
 from ._maps import EVERYWHERE
 from ._table_columns import Column, NumberMap, into_turn, snap
 
-FULL_TURN = 2 * math.pi
-LOG_ROOT_TURN = math.log(FULL_TURN) / 2
+LOG_ROOT_TURN = math.log(TURN) / 2
 PARAMETERS = (
     "log_weights",
     "means",
     "root",
-    "noise",
     "directions",
     "concentrations",
     "tables",
 )
 BLOCK_VALUES = 2**20  # are encoded at once; fewer would spend the time in Python
-_FAR = 8.0  # deviations; what lies beyond so far a limit is clipped, and not reflected
+# In deviations. The edges of a narrower cell lose its mass, and its density will do.
+_NARROWEST_CELL = 1e-7
 
 Moments = tuple[FloatArray, FloatArray]  # means and deviations
+
+
+class Encoded(NamedTuple):
+    """Rows for `MixtureLoops`, their cells, and what to add to their log densities."""
+
+    rows: FloatArray
+    cells: Cells
+    offset: FloatArray
+
+    def take(self, chosen: IndexArray) -> Encoded:
+        """Return some of the rows."""
+        cells = Cells(self.cells.columns, self.cells.edges[chosen])
+        return Encoded(self.rows[chosen], cells, self.offset[chosen])
 
 
 class View:
@@ -72,57 +85,45 @@ class View:
                 self.levels[j] = slice(self.n_levels, self.n_levels + size)
                 self.n_levels += size
 
-    @cached_property
-    def limits(self) -> dict[int, FloatArray]:
-        """The mapped reach of each Gaussian column."""
-        return {j: self.mapped(j, self.columns[j].reach) for j in self.numbers}
-
-    def mapped(self, j: int, ends: tuple[float, float]) -> FloatArray:
-        """Map the outer edges of two values' cells; far ones become infinite."""
-        half = 0.5 if self.columns[j].is_count else self.maps[j].cell / 2
-        edges = self.maps[j].forward(np.add(ends, [-half, half]))[0]
-        return np.where(np.abs(edges) < _FAR, edges, EVERYWHERE)
-
     def has_atoms(self, j: int) -> bool:
         """Return whether a Gaussian column's draws are rounded."""
         return self.columns[j].is_count or self.maps[j].heaps.size > 0
 
-    def unmap(self, j: int, y: FloatArray) -> FloatArray:
-        """Reflect a Gaussian column's values into its limits, and map them back."""
-        nearest = y.clip(*self.limits[j])
-        return self.maps[j].inverse((2 * nearest - y).clip(*self.limits[j]))
-
     def record(self, j: int, y: FloatArray) -> FloatArray:
         """Return the cells that a Gaussian column's values stand for."""
-        column, mapping, x = self.columns[j], self.maps[j], self.unmap(j, y)
+        column, mapping = self.columns[j], self.maps[j]
+        x = mapping.inverse(y)
         x = x.round() if column.is_count else snap(x, mapping.heaps, mapping.cell)
         return x.clip(*column.reach) + 0.0  # never -0
 
-    def encode(
-        self, X: FloatArray, widths: Sequence[int] = ()
-    ) -> tuple[FloatArray, FloatArray]:
-        """Return rows for `loops`, and what to add to their log densities.
+    def encode(self, X: FloatArray, widths: Sequence[int] = ()) -> Encoded:
+        """Return rows as the components see them.
 
         A row holds the mapped numbers; a cosine, a sine and a 1 for each angle; the
         squared width of the mapped cell in each column of `widths`; and the levels.
         """
         numbers, features, squares, indices = [], [], [], []
+        edges: dict[int, FloatArray] = {}
         n_features, offset = 3 * len(self.angles) + len(widths), np.zeros(len(X))
         for j, column in enumerate(self.columns):
             x = np.ascontiguousarray(X[:, j])
             level, seen = x, ~np.isnan(x)
             if j in self.angles:
-                angle = np.fmod(x, column.period) * (FULL_TURN / column.period)
+                angle = np.fmod(x, column.period) * (TURN / column.period)
                 features += [*np.nan_to_num([np.cos(angle), np.sin(angle)]), seen]
             elif column.levels is not None:
                 offset += column.log_novelty * (x == len(column.levels))
             else:
-                y, level, log_slope = _encode_numbers(x, column, self.maps[j])
-                offset += np.where(seen, log_slope, 0)
-                numbers += [] if self.maps[j].is_discrete else [y]
+                mapped = _encode_numbers(x, column, self.maps[j])
+                offset += np.where(seen, mapped.offset, 0)
+                level = mapped.level
+                if mapped.edges is not None:
+                    edges[len(numbers)] = mapped.edges
+                if j in self.numbers:
+                    numbers.append(mapped.y)
                 if j in widths:
-                    width = np.exp(log_slope + math.log(self.maps[j].cell))
-                    usual = np.isfinite(y)
+                    width = np.exp(mapped.log_slope + math.log(self.maps[j].cell))
+                    usual = np.isfinite(mapped.y)
                     typical = width[usual].mean() if usual.any() else 0
                     squares.append(np.where(usual, width, typical) ** 2)
             if place := self.levels.get(j):
@@ -130,7 +131,9 @@ class View:
                 level = np.where(known, level + place.start, self.n_levels)
                 indices.append(level + n_features)
         rows = np.array(numbers + features + squares + indices, dtype=np.float64)
-        return np.ascontiguousarray(rows.T), offset
+        stacked = np.reshape([*edges.values()], (len(edges), len(X), 2)).swapaxes(0, 1)
+        cells = Cells(np.array([*edges], np.intp), np.ascontiguousarray(stacked))
+        return Encoded(np.ascontiguousarray(rows.T), cells, offset)
 
     def loops(self, parameters: dict[str, Any], n_widths: int = 0) -> MixtureLoops:
         """Prepare components, whose "whitening" is the inverse of their "root"."""
@@ -152,32 +155,70 @@ class View:
 
 def from_radians(radians: Any, period: Any) -> FloatArray:
     """Return angles in their own units, from 0 up to but not at the `period`."""
-    return radians / FULL_TURN % 1 * period % period
+    return radians / TURN % 1 * period % period
 
 
-def _encode_numbers(
-    x: FloatArray, column: Column, mapping: NumberMap
-) -> tuple[FloatArray, Any, FloatArray]:
-    """Return the mapped values, their levels, and the log of the Jacobian."""
-    low, high = column.extent[0] - mapping.cell / 2, column.extent[1] + mapping.cell / 2
+class _Mapped(NamedTuple):
+    """One column's part of `Encoded`; `y` is NaN at a point mass."""
+
+    y: FloatArray
+    log_slope: FloatArray
+    level: IndexArray | None
+    edges: FloatArray | None
+    offset: FloatArray
+
+
+def _encode_numbers(given: FloatArray, column: Column, mapping: NumberMap) -> _Mapped:
+    x, level, edges, half = given, None, None, mapping.cell / 2
+    low, high = column.extent[0] - half, column.extent[1] + half
     if column.period:
         x = into_turn(x, low, column.period)
+    if mapping.is_discrete:  # its map is for any new value
+        low, high = EVERYWHERE
+    below, above = x < low, x > high
+    if any_beyond := not column.period and np.any(below | above):
+        x = np.select([below, above], column.extremes, x)
     y, log_slope = mapping.forward(x)
-    level = None
-    if mapping.nodes.size:
-        corrections = np.interp(y, mapping.nodes, mapping.corrections)
-        log_slope += np.where((x < low) | (x > high), mapping.beyond, corrections)
+    offset = log_slope.copy()
+    log_cell = math.log(mapping.cell) if mapping.cell else 0.0
     if mapping.is_discrete:  # any other value is as new as an unseen label
-        log_slope += column.log_novelty - y * y / 2 - LOG_ROOT_TURN
+        offset += column.log_novelty - y * y / 2 - LOG_ROOT_TURN
     if mapping.masses.size:
         level = mapping.level_of(x)
         is_mass = level < len(mapping.masses)
-        y[is_mass], log_slope[is_mass] = np.nan, -math.log(mapping.cell)
+        y[is_mass], offset[is_mass] = np.nan, -log_cell
+    if mapping.is_coarse or any_beyond:
+        edges = mapping.edges(x[:, None] + [-half, half])
+        edges[below, 0], edges[above, 1] = -np.inf, np.inf
+        is_wide = edges[:, 0] + _NARROWEST_CELL < edges[:, 1]
+        has_cell = is_wide & ~np.isnan(y) & (mapping.is_coarse | below | above)
+        edges[~has_cell], offset[has_cell] = np.nan, -log_cell
     if mapping.is_discrete:  # the masses give up what the other values get
-        log_slope -= math.log1p(math.exp(column.log_novelty))
+        offset -= math.log1p(math.exp(column.log_novelty))
+    elif column.extent != EVERYWHERE and not column.period:
+        offset += _loans(given, x, column, mapping.cell)
     if column.bounds != EVERYWHERE:
-        log_slope[(x < column.bounds[0]) | (x > column.bounds[1])] = -np.inf
-    return y, level, log_slope
+        offset[(given < column.bounds[0]) | (given > column.bounds[1])] = -np.inf
+    return _Mapped(y, log_slope, level, edges, offset)
+
+
+def _loans(
+    x: FloatArray, taken_for: FloatArray, column: Column, cell: float
+) -> FloatArray:
+    """Return the log share of an extreme's mass that it keeps, or lends to each x.
+
+    The loan is spread as in a Lomax distribution. An extreme that is not at the end of
+    the extent has too little mass to miss it.
+    """
+    logs, lent = np.zeros(len(x)), column.log_novelty
+    for end, bound in zip(column.extent, column.bounds, strict=True):
+        if end != bound and end in column.extremes:
+            logs[np.abs(taken_for - end) < cell / 2] = -math.log1p(math.exp(lent))
+    beyond = np.flatnonzero(np.abs(x - taken_for) > 0)
+    distances = np.abs(x[beyond] - taken_for[beyond]) + column.scale
+    lent += math.log(column.scale) + math.log(cell or 1)
+    logs[beyond] += lent - np.log(distances) - np.log(distances - cell)
+    return logs
 
 
 class ViewMixture:
@@ -188,7 +229,7 @@ class ViewMixture:
         self.parameters = {name: parameters[name] for name in PARAMETERS}
         self.n_components = len(parameters["log_weights"])
         d, n_angles = len(view.numbers), len(view.angles)
-        shapes = (), (d,), (d, d), (d,), (n_angles,), (n_angles,), (view.n_levels,)
+        shapes = (), (d,), (d, d), (n_angles,), (n_angles,), (view.n_levels,)
         for name, shape in zip(PARAMETERS, shapes, strict=True):
             if np.shape(parameters[name]) != (self.n_components, *shape):
                 raise ValueError(
@@ -202,17 +243,6 @@ class ViewMixture:
         return root @ root.swapaxes(1, 2)
 
     @cached_property
-    def _drawn_root(self) -> FloatArray:
-        """The factor of each covariance without its noise."""
-        root, noise = self.parameters["root"], self.parameters["noise"]
-        if not noise.any():
-            return root
-        # Whitened first, so that a thin direction keeps its digits.
-        scaled = np.linalg.inv(root) * np.sqrt(noise)[:, None]
-        kept = np.eye(noise.shape[1]) - scaled @ scaled.swapaxes(1, 2)
-        return root @ cholesky_and_inverse(kept)[0]
-
-    @cached_property
     def _loops(self) -> MixtureLoops:
         whitening = np.tril(np.linalg.inv(self.parameters["root"]))
         return self.view.loops({**self.parameters, "whitening": whitening})
@@ -221,8 +251,8 @@ class ViewMixture:
         self, X: FloatArray, workers: Workers, shares: FloatArray | None = None
     ) -> FloatArray:
         """Score each row's observed cells; fill `shares` with responsibilities."""
-        rows, offset = self.view.encode(X)
-        return self._loops.log_density(rows, workers, shares) + offset
+        rows, cells, offset = self.view.encode(X)
+        return self._loops.log_density(rows, workers, shares, cells) + offset
 
     def condition(
         self, X: FloatArray, j: int, workers: Workers
@@ -235,45 +265,18 @@ class ViewMixture:
         if j not in self.view.numbers:
             shares = np.empty((len(X), self.n_components))
             return self.log_density(X, workers, shares), shares, None
-        (rows, offset), i = self.view.encode(X), self.view.numbers.index(j)
-        logs, shares, means, variances = self._loops.conditional(rows, i, workers)
-        means.clip(*self.view.limits[j], out=means)  # as in `_fill_gaussian`
-        variances -= self.parameters["noise"][:, i]
+        (rows, cells, offset), i = self.view.encode(X), self.view.numbers.index(j)
+        found = self._loops.conditional(rows, i, workers, cells)
+        logs, shares, means, variances = found
         return logs + offset, shares, (means, np.sqrt(variances, out=variances))
 
     def table_of(self, j: int) -> FloatArray:
         """Return each component's probabilities of a column's levels."""
         return self.parameters["tables"][:, self.view.levels[j]]
 
-    def _regress(self, y: FloatArray, chosen: Any, targets: FloatArray) -> FloatArray:
-        """Return ``C[:, seen] inv(C[seen, seen]) targets[seen]``, a component a row."""
-        seen = ~np.isnan(y)[..., None]
-        across = self._covariances[chosen] * seen.swapaxes(-1, -2)
-        block = across * seen + np.eye(y.shape[-1]) * ~seen
-        whitening = cholesky_and_inverse(block)[1]
-        whitened = whitening @ np.where(seen, targets, 0)
-        return across @ (whitening.swapaxes(1, 2) @ whitened)
-
-    def given(self, row: FloatArray, workers: Workers) -> dict[str, Any]:
-        """Return the parameters given a row's cells, with the log joint as weights."""
-        shares = np.empty((1, self.n_components))
-        log_density = self.log_density(row[None], workers, shares)
-        means, root = self.parameters["means"], self.parameters["root"]
-        y = self.view.encode(row[None])[0][:, : means.shape[1]]
-        targets = np.concatenate([root, (means - y)[..., None]], axis=2)
-        explained = self._regress(y, slice(None), targets)
-        with np.errstate(divide="ignore"):
-            log_joint = np.log(shares[0]) + log_density
-        return {
-            **self.parameters,
-            "log_weights": log_joint,
-            "means": means - explained[..., -1],
-            "root": root - explained[..., :-1],
-        }
-
-    def restrict(self, parameters: dict[str, Any], kept: list[int]) -> dict[str, Any]:
-        """Return the parameters of some columns; "root" need only be a factor."""
-        view = self.view
+    def restrict(self, kept: list[int]) -> dict[str, Any]:
+        """Return the parameters of some columns."""
+        view, parameters = self.view, self.parameters
         numbers = [view.numbers.index(j) for j in kept if j in view.numbers]
         angles = [view.angles.index(j) for j in kept if j in view.angles]
         levels = np.r_[(slice(0), *(view.levels[j] for j in kept if j in view.levels))]
@@ -286,7 +289,6 @@ class ViewMixture:
             "log_weights": parameters["log_weights"],
             "means": parameters["means"][:, numbers],
             "root": upper.swapaxes(1, 2) * signs[:, None],
-            "noise": parameters["noise"][:, numbers],
             "directions": parameters["directions"][:, angles],
             "concentrations": parameters["concentrations"][:, angles],
             "tables": parameters["tables"][:, levels],
@@ -318,19 +320,31 @@ class ViewMixture:
     def _fill_gaussian(
         self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
     ) -> FloatArray:
-        d = len(self.view.numbers)
-        low, high = np.reshape([*self.view.limits.values()], (d, 2)).T
-        known = None if np.isnan(X).all() else self.view.encode(X)[0][:, :d]
-        y = rng.standard_normal((len(X), d))
-        for rows in blocks(len(X), 8 * d * d + 1):
-            each = chosen[rows]
-            means = self.parameters["means"][each]
-            errors = (self._drawn_root[each] @ y[rows, :, None])[..., 0]
-            if known is not None:  # a free draw, less its regression on the known cells
-                noise = rng.normal(0, np.sqrt(self.parameters["noise"][each]))
-                targets = np.stack([means - known[rows], errors + noise], axis=2)
-                explained = self._regress(known[rows], each, targets)
-                means, errors = means - explained[..., 0], errors - explained[..., 1]
-            # Were a mean beyond a limit reflected too, predictions would turn back.
-            y[rows] = means.clip(low, high) + errors
+        d, parameters = len(self.view.numbers), self.parameters
+        y, known = rng.standard_normal((len(X), d)), None
+        if not np.isnan(X).all():
+            rows, cells, _ = self.view.encode(X)
+            known, variances = self._loops.locate(rows, cells, chosen)
+            known += np.sqrt(variances) * rng.standard_normal(known.shape)
+        order = np.argsort(chosen, kind="stable")
+        for block in blocks(len(X), 8 * d * d + 1):
+            own = order[block]
+            errors = parameters["root"][chosen[own]] @ y[own, :, None]
+            y[own] = parameters["means"][chosen[own]] + errors[..., 0]
+            if known is not None:  # a free draw, plus its regression on what it misses
+                y[own] += self._regress(known[own] - y[own], chosen[own])
         return y
+
+    def _regress(self, offsets: FloatArray, chosen: IndexArray) -> FloatArray:
+        """Return ``C[:, seen] inv(C[seen, seen]) offsets[seen]``, a component a row."""
+        gaps = np.isnan(offsets)
+        # A run of rows with the same component and the same gaps shares the factor.
+        is_new = np.diff(np.column_stack([chosen, gaps]), axis=0, prepend=-1).any(
+            axis=1
+        )
+        seen, runs = ~gaps[is_new, :, None], is_new.cumsum() - 1
+        across = self._covariances[chosen[is_new]] * seen.swapaxes(1, 2)
+        block = across * seen + np.eye(offsets.shape[1]) * ~seen
+        whitening = cholesky_and_inverse(block)[1]
+        whitened = whitening[runs] @ np.where(gaps, 0, offsets)[..., None]
+        return ((across @ whitening.swapaxes(1, 2))[runs] @ whitened)[..., 0]

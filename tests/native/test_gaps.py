@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import logsumexp, softmax
 
 from sklearn_dens._native import gaps, gaussian
@@ -121,7 +122,8 @@ def test_members_with_features_and_tables(d, cpu_target):
     rows = np.hstack([X, features, indices])
     log_density, sums, others = loops.statistics(rows, weights, Workers(1))
     assert_allclose(log_density, logsumexp(joint, axis=1))
-    assert_allclose(loops.member_log_densities(rows, Workers(1)), log_density)
+    alone = [member.log_density(rows, Workers(1)) for member in loops.members()]
+    assert_allclose(np.transpose(alone), log_density)
     assert_allclose(sums, plain_sums(shares, filled, spread, *model[1:]), atol=1e-9)
     assert_allclose(others, shares.T @ design, atol=1e-9)
 
@@ -134,3 +136,44 @@ def test_conditional_of_one_column(cpu_target):
     expected = logsumexp(joint, 1), softmax(joint, 1), filled[..., 1], spread[..., 1, 1]
     for each, right in zip(found, expected, strict=True):
         assert_allclose(each, right, atol=1e-10)
+
+
+EDGES = np.array([-np.inf, -1, 0.2, 0.2001, 2, np.inf])
+
+
+@pytest.mark.parametrize("shift", [0, 30])
+def test_one_cell_has_its_mass_and_moments(shift, cpu_target):
+    X, model = problem(21, 11, 4, 0.3)
+    X[:, 1] = np.nan
+    joint, filled, spread = plainly(X, *model)
+    edges = shift + EDGES[np.arange(21)[:, None] % 5 + [0, 1]]
+    centres, deviations = filled[..., 1], np.sqrt(spread[..., 1, 1])
+    low, high = (edges.T[..., None] - centres) / deviations
+    within = stats.truncnorm(low, high, centres, deviations)
+    inner = np.clip(centres, edges[:, :1], edges[:, 1:])
+    joint += stats.norm.logpdf(inner, centres, deviations) - within.logpdf(inner)
+
+    X[:, 1] = 0  # any number, as the cell stands in for it
+    loops, cells = gaps.MixtureLoops(*model), gaps.Cells(np.array([1]), edges[:, None])
+    found = loops.log_density(X, Workers(1), cells=cells)
+    assert_allclose(found, logsumexp(joint, axis=1), atol=1e-8)
+    best = np.arange(21), joint.argmax(axis=1)
+    means, variances = loops.locate(X, cells, best[1])
+    within = stats.truncnorm(low[best], high[best], centres[best], deviations[best])
+    with np.errstate(invalid="ignore"):  # in SciPy's skewness
+        expected = within.stats()
+    assert_allclose([means[:, 1], variances[:, 1]], expected, atol=1e-6)
+
+
+def test_boxes_add_up_to_the_density_of_the_other_values(cpu_target):
+    X, model = problem(1, 11, 5, 0)
+    X[0, 2] = np.nan
+    places = np.indices([5, 5, 5]).reshape(3, -1).T
+    cells = gaps.Cells(np.array([0, 3, 4]), EDGES[places[..., None] + [0, 1]].copy())
+    loops, rows = gaps.MixtureLoops(*model), X.repeat(len(places), axis=0)
+    logs, shares, means, _ = loops.conditional(rows, 2, Workers(1), cells)
+    X[0, cells.columns] = np.nan
+    joint, filled, _ = plainly(X, *model)
+    assert_allclose(logsumexp(logs), logsumexp(joint), atol=1e-9)
+    mean = softmax(logs) @ (shares * means).sum(axis=1)
+    assert_allclose(mean, softmax(joint[0]) @ filled[0, :, 2], atol=1e-7)

@@ -16,6 +16,7 @@ from scipy import stats
 import sklearn_dens.dask
 from sklearn_dens import TableDensity
 from sklearn_dens._table import fit, maps
+from sklearn_dens.distributions._table_columns import Column
 
 
 def fitted(X, columns=None, **arguments):
@@ -211,7 +212,7 @@ def test_smooth_columns_seldom_get_knots(rng):
     n_knotted = 0
     for x in np.vstack([draw(size=(8, 1500)) for draw in draws]):
         column = maps.Values(np.sort(x), np.ones(len(x)))
-        found = maps.fit_maps(column, 0.0, np.empty(0), (-np.inf, np.inf))
+        found = maps.fit_maps(column, 0.0, np.empty(0), Column())
         n_knotted += found.fine.knots.size > 0
     assert n_knotted <= 2
 
@@ -229,8 +230,8 @@ def test_declared_bounds_hold_all_the_mass(bounds, rng):
     x = np.append(rng.beta(1, 2, 1000), [0, 1])
     model = fitted(x, {0: {"bounds": bounds}})
     assert model.columns_ == {0: {"kind": "numeric", "bounds": bounds}}
-    grid = np.linspace(-3, 4, 70_000)
-    assert_allclose(density(model, grid).sum() * 1e-4, 1, atol=0.003)
+    grid = np.linspace(-3, 4, 14_000)
+    assert_allclose(density(model, grid).sum() * 5e-4, 1, atol=0.003)
     assert_array_equal(
         density(model, [-1e-9, 1 + 1e-9]) > 0, [b is None for b in bounds]
     )
@@ -288,6 +289,52 @@ def test_rating_scales_keep_their_shares_and_correlations(rng):
     assert_allclose(drawn, seen, atol=0.025)
     shares = [np.bincount(each.ravel()) / each.size for each in (draws, X)]
     assert_allclose(*shares, atol=0.03)
+
+
+def ratings(rng, shape, correlation, cuts):
+    common = np.sqrt(correlation) * rng.normal(size=(shape[0], 1))
+    return np.digitize(common + np.sqrt(1 - correlation) * rng.normal(size=shape), cuts)
+
+
+@pytest.mark.parametrize(("n_columns", "correlation"), [(2, 0.95), (4, 0.8)])
+def test_tight_ratings_sum_to_one_and_score_what_they_draw(n_columns, correlation, rng):
+    X = ratings(rng, (400, n_columns), correlation, [-1, -0.3, 0.3, 1])
+    model, shape = fitted(X), (5,) * n_columns
+    masses = np.exp(model.score_samples(np.array(list(np.ndindex(shape)))))
+    assert 1 - 2 * n_columns / len(X) < masses.sum() <= 1
+    draws = np.ravel_multi_index(tuple(model.sample(30_000).T), shape)
+    assert_allclose(masses, np.bincount(draws, None, len(masses)) / 30_000, atol=0.01)
+    for value in 0, 2:
+        given = dict.fromkeys(range(1, n_columns), value)
+        first = model.distribution_.conditional(given)
+        below = np.exp(first.logpdf(np.arange(5))).cumsum()
+        assert_allclose(below, first.cdf(np.arange(5)), atol=0.03)
+        draws = model.sample(5000, given=given)[:, :1]
+        assert_allclose(below, np.mean(draws <= np.arange(5), axis=0), atol=0.04)
+
+
+@pytest.mark.parametrize("cuts", [[0.5, 0.9, 1.3, 1.8], [-1.6, -0.8, 0.8, 1.6]])
+def test_ratings_that_pile_up_keep_their_shares_and_correlations(cuts, rng):
+    X = ratings(rng, (400, 8), 0.7, cuts)
+    draws = fitted(X).sample(10_000)
+    seen, drawn = (np.corrcoef(each.T)[np.triu_indices(8, 1)] for each in (X, draws))
+    assert_allclose(drawn.mean(), seen.mean(), rtol=0.1)
+    shares = [np.bincount(each.ravel()) / each.size for each in (draws, X)]
+    assert_allclose(*shares, atol=0.01)
+
+
+def test_a_positive_column_is_drawn_above_zero(rng):
+    assert fitted(rng.exponential(size=200)).sample(10_000).min() > 0
+
+
+def test_a_value_beyond_an_end_borrows_from_the_extreme(rng):
+    x = np.append(rng.exponential(size=200), [0] * 3).round(2)
+    joint = fitted(np.column_stack([x, rng.normal(x, 0.1)])).distribution_
+    grid = np.arange(-2000, 2000) / 100
+    masses = np.exp(joint.marginal(0).logpdf(grid)) / 100
+    assert 0 < masses[grid < 0].sum() < 0.1 / len(x)
+    assert_allclose(masses.sum(), 1, atol=2e-3)
+    assert abs(joint.conditional([0], [-0.1]).ppf([0.5])) < 0.1  # as at the least value
 
 
 def test_skewed_and_dependent_columns_with_gaps(rng):

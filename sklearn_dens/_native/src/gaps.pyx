@@ -1,7 +1,7 @@
 """Mixtures on rows with gaps: the density of the observed cells, and its statistics.
 
-The arithmetic is in gap_density.pxd and gap_sums.pxd. This lays out the components,
-and takes the rows through them.
+The arithmetic is in gap_density.pxd, gap_cells.pxd and gap_sums.pxd. This lays out the
+components, and takes the rows through them.
 
 The components may form MEMBERS separate mixtures, with component i in mixture
 i % MEMBERS. One pass then fits them all, each under its own weights for the rows.
@@ -10,12 +10,13 @@ i % MEMBERS. One pass then fits them all, each under its own weights for the row
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
-from gap_density cimport Block, Group, Layout, log_joint, read_block
+from gap_cells cimport Moments
+from gap_density cimport Block, Group, Layout, log_joint, read_block, unscaled
 from gap_sums cimport add_block, whiten_gaps
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from lane_algebra cimport BLOCK, join_lanes, symmetric, triangle
 from mixture cimport aligned_vectors, normalize_tile
-from simd cimport LANES, lane_of, load, splat, store, vec, vlog
+from simd cimport LANES, lane_max, lane_of, load, splat, store, vec, vlog
 from tile cimport VECTORS
 
 cdef enum:
@@ -23,6 +24,7 @@ cdef enum:
 
 # A smaller responsibility counts as 0, which saves work and avoids subnormals.
 cdef double NEGLIGIBLE = 1e-12
+cdef double LOG_NEGLIGIBLE = log(NEGLIGIBLE)
 cdef double NEGLIGIBLE_IN_MEMBERS = 1e-3  # which stop far short of their maxima anyway
 
 
@@ -121,6 +123,8 @@ cdef class Components:
     def evaluate(
         self,
         const double[:, ::1] X,
+        const Py_ssize_t[::1] slots,
+        const double[:, :, ::1] edges,
         double[::1] log_density,
         double[:, ::1] shares,
         Py_ssize_t column,
@@ -136,22 +140,26 @@ cdef class Components:
         cdef Py_ssize_t n = X.shape[0], d = layout.d, G = layout.n_groups
         cdef Py_ssize_t n_indices = X.shape[1] - d - layout.n_features
         cdef Py_ssize_t start = 0, n_rows, g, r, v, tile
+        cdef double best
         cdef bint wants_shares = shares is not None
         cdef double[::1] scratch = np.empty(
-            ((d + G + 2) * BLOCK + 2 * d + layout.n_entries + 1) * LANES
+            ((d + G + 2) * BLOCK + 3 * d + layout.n_entries + 1) * LANES
         )
         cdef int[::1] lists = np.empty((d + n_indices) * BLOCK + 1, dtype=np.intc)
         cdef vec* z = aligned_vectors(scratch)
         cdef vec* joint = z + d * BLOCK
-        cdef vec* last_gap = joint + G * BLOCK
-        cdef vec* work = last_gap + 2 * BLOCK
+        cdef Moments* last_gap = <Moments*>(joint + G * BLOCK)
+        cdef vec* work = <vec*>(last_gap + BLOCK)
         cdef vec result[VECTORS]
         cdef vec scale[VECTORS]
         cdef Block block
         block.gaps, block.indices = &lists[0], &lists[d * BLOCK]
+        block.n_slots = slots.shape[0]
         with nogil:
             while start < n:
                 n_rows = min(n - start, <Py_ssize_t>BLOCK)
+                if block.n_slots:
+                    block.slots, block.edges = &slots[0], &edges[start, 0, 0]
                 read_block(layout, &X[start, 0], n_rows, X.shape[1], column, &block)
                 for g in range(G):
                     log_joint(
@@ -159,9 +167,13 @@ cdef class Components:
                         joint + g * VECTORS, G * VECTORS,
                         last_gap if column >= 0 else NULL,
                     )
+                    for r in range(n_rows if block.n_slots else 0):
+                        tile, v = r // VECTORS, r % VECTORS
+                        best = lane_max(joint[(tile * G + g) * VECTORS + v])
+                        block.floors[r] = max(block.floors[r], best + LOG_NEGLIGIBLE)
                     for r in range(n_rows if column >= 0 else 0):
-                        self.write(&means[start + r, 0], g, last_gap[r])
-                        self.write(&variances[start + r, 0], g, last_gap[BLOCK + r])
+                        self.write(&means[start + r, 0], g, last_gap[r].mean)
+                        self.write(&variances[start + r, 0], g, last_gap[r].variance)
                 for r in range(n_rows):
                     tile, v = r // VECTORS, r % VECTORS
                     if v == 0:
@@ -173,6 +185,41 @@ cdef class Components:
                             joint[(tile * G + g) * VECTORS + v] * scale[v],
                         )
                 start += BLOCK
+
+    def locate(
+        self,
+        const double[:, ::1] X,
+        const Py_ssize_t[::1] slots,
+        const double[:, :, ::1] edges,
+        const Py_ssize_t[::1] chosen,
+        double[:, ::1] means,
+        double[:, ::1] variances,
+    ):
+        """Write the moments of each row's cells under its `chosen` component."""
+        cdef const Layout* layout = &self.layout
+        cdef Py_ssize_t i, a, j, d = layout.d
+        cdef double[::1] scratch = np.empty(
+            (d * BLOCK + 3 * d + layout.n_entries + 1) * LANES
+        )
+        cdef int[::1] lists = np.empty(X.shape[1] * BLOCK + 1, dtype=np.intc)
+        cdef vec* z = aligned_vectors(scratch)
+        cdef vec* work = z + d * BLOCK
+        cdef vec joint[VECTORS]
+        cdef Moments found
+        cdef Group group
+        cdef Block block
+        block.gaps, block.indices = &lists[0], &lists[d * BLOCK]
+        block.n_slots, block.slots = slots.shape[0], &slots[0]
+        with nogil:
+            for i in range(X.shape[0]):
+                group, block.edges = self.group(chosen[i] // LANES), &edges[i, 0, 0]
+                read_block(layout, &X[i, 0], 1, X.shape[1], -1, &block)
+                log_joint(layout, group, &block, 1, 0, z, work, joint, 0, NULL)
+                for a in range(block.n_gaps[0] - block.n_cells[0], block.n_gaps[0]):
+                    j = block.gaps[a]
+                    found = unscaled(group, j, work[2 * d + a], (<Moments*>work)[a])
+                    means[i, j] = lane_of(found.mean, chosen[i] % LANES)
+                    variances[i, j] = lane_of(found.variance, chosen[i] % LANES)
 
     cdef inline void write(self, double* row, Py_ssize_t g, vec values) noexcept nogil:
         cdef Py_ssize_t k
@@ -187,7 +234,6 @@ cdef class Components:
         const double[:, ::1] X,
         const double[:, ::1] weights,
         double[:, ::1] log_density,
-        bint wants_sums,
     ):
         """Fill `log_density`, and return the sums that `unpack` reads.
 
@@ -202,7 +248,7 @@ cdef class Components:
         cdef Py_ssize_t size = G // n_parts, stride = layout.width * BLOCK
         cdef Py_ssize_t start = 0, n_rows, g, r, v, part, place
         cdef double[::1] scratch = np.empty(
-            (G * stride + (G + n_parts) * BLOCK + 2 * d + layout.n_entries + 1) * LANES
+            (G * stride + (G + n_parts) * BLOCK + 3 * d + layout.n_entries + 1) * LANES
         )
         cdef int[::1] lists = np.empty((d + n_indices) * BLOCK + 1, dtype=np.intc)
         cdef vec* terms = aligned_vectors(scratch)  # 1, then z, then zeros
@@ -216,6 +262,7 @@ cdef class Components:
         cdef vec* sums = aligned_vectors(padded)
         cdef Block block
         block.gaps, block.indices = &lists[0], &lists[d * BLOCK]
+        block.n_slots = 0
         with nogil:
             for g in range(G):
                 for r in range(BLOCK):
@@ -244,7 +291,7 @@ cdef class Components:
                         else:
                             log_density[start + r, 0] = join_lanes(result[v], scale)
                             scale[0] *= weights[start + r, 0]
-                for g in range(G if wants_sums else 0):
+                for g in range(G):
                     place = (g % n_parts * size + g // n_parts) * VECTORS
                     add_block(
                         layout, self.group(g), &block, n_rows, n_indices, joint + place,
