@@ -83,10 +83,11 @@ class MixtureLoops:
 
     def members(self) -> list[MixtureLoops]:
         """Return the `MEMBERS` mixtures of `statistics`, each on its own."""
-        return [
-            MixtureLoops(*(each[i::MEMBERS] for each in self._arrays), self._n_features)
-            for i in range(MEMBERS)
-        ]
+        members = []
+        for i in range(MEMBERS):
+            logs, means, whitening, terms = (each[i::MEMBERS] for each in self._arrays)
+            members += [MixtureLoops(logs, means, whitening, terms, self._n_features)]
+        return members
 
     def log_density(
         self,
@@ -147,7 +148,8 @@ class MixtureLoops:
             n_rows = min(wave, len(X) - start)
             for part in workers.map(add_up, n_rows, cost, multiple=chunk):
                 sums += part
-        return log_density, *self._components.unpack(sums)
+        moments, others = self._components.unpack(sums)
+        return log_density, moments, others
 
     def _evaluate(
         self,

@@ -35,7 +35,7 @@ _SHRINKAGES, _STEPS_TO_SHRINK = (0.02, 0.15, 0.5, 0.9), 3
 _STEPS = 12
 # Only the last step sees every row; before it the rows halve, down to these.
 _ROWS_PER_COMPONENT, _LEAST_ROWS = 32, 512
-_WORTHWHILE_GAIN = 0.003  # nats a row; a view stops after two sizes that gain less
+_WORTHWHILE_GAIN = 0.003  # nats a row; of a shrinkage, or of two more sizes
 # From this size on, a view goes on only if it has this share among those that do.
 _COSTLY_SIZE, _LEAST_SHARE = 32, 0.1
 # Candidates of less than this weight are dropped, some steps before stacking ends.
@@ -120,7 +120,8 @@ class _Ladder:
         for shrinkage in _SHRINKAGES:
             family = TableComponents(self._view, resolution, shrinkage)
             found = self._climb(family, best.parameters, min(n_steps, _STEPS_TO_SHRINK))
-            if self._mean(found.scores) <= self._mean(best.scores):
+            # The mixtures inherit it, and their thin components pay more for it.
+            if self._mean(found.scores - best.scores) < _WORTHWHILE_GAIN:
                 break
             best = found
         return best

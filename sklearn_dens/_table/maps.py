@@ -50,7 +50,7 @@ _INSET = 0.9
 # How far from an end the map bends, in interquartile ranges. A slight bend keeps linear
 # relations, but piles up at the end what a Gaussian has beyond it. That suits an end
 # which the data show by repeating it, and not a declared bound.
-_SOFT_END, _SOFT_BOUND = 0.1, 0.5
+_SOFT_END, _SOFT_BOUND = 0.2, 0.5
 _MARGIN = 1e-6  # likewise; between an end and an exact value that lies on it
 _COARSE = 0.03  # likewise; the density at the middle of a finer cell tells its mass
 REPEATS = 1.5  # a value with more rows than this was seen twice

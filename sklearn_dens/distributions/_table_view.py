@@ -102,12 +102,14 @@ class View:
         A row holds the mapped numbers; a cosine, a sine and a 1 for each angle; the
         squared width of the mapped cell in each column of `widths`; and the levels.
         """
-        numbers, features, squares, indices = [], [], [], []
+        features, squares, indices = [], [], []
+        numbers: list[FloatArray] = []
         edges: dict[int, FloatArray] = {}
         n_features, offset = 3 * len(self.angles) + len(widths), np.zeros(len(X))
         for j, column in enumerate(self.columns):
             x = np.ascontiguousarray(X[:, j])
-            level, seen = x, ~np.isnan(x)
+            level: Any = x
+            seen = ~np.isnan(x)
             if j in self.angles:
                 angle = np.fmod(x, column.period) * (TURN / column.period)
                 features += [*np.nan_to_num([np.cos(angle), np.sin(angle)]), seen]
