@@ -323,18 +323,18 @@ class ViewMixture:
         self, X: FloatArray, chosen: IndexArray, rng: np.random.Generator
     ) -> FloatArray:
         d, parameters = len(self.view.numbers), self.parameters
-        y, known = rng.standard_normal((len(X), d)), None
-        if not np.isnan(X).all():
-            rows, cells, _ = self.view.encode(X)
-            known, variances = self._loops.locate(rows, cells, chosen)
-            known += np.sqrt(variances) * rng.standard_normal(known.shape)
+        y = rng.standard_normal((len(X), d))
+        encoded = None if np.isnan(X).all() else self.view.encode(X)
         order = np.argsort(chosen, kind="stable")
         for block in blocks(len(X), 8 * d * d + 1):
             own = order[block]
             errors = parameters["root"][chosen[own]] @ y[own, :, None]
             y[own] = parameters["means"][chosen[own]] + errors[..., 0]
-            if known is not None:  # a free draw, plus its regression on what it misses
-                y[own] += self._regress(known[own] - y[own], chosen[own])
+            if encoded:  # a free draw, plus its regression on what it misses
+                rows, cells, _ = encoded.take(own)
+                known, variances = self._loops.locate(rows, cells, chosen[own])
+                known += np.sqrt(variances) * rng.standard_normal(known.shape)
+                y[own] += self._regress(known - y[own], chosen[own])
         return y
 
     def _regress(self, offsets: FloatArray, chosen: IndexArray) -> FloatArray:

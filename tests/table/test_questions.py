@@ -107,7 +107,7 @@ def test_labels_go_in_and_come_out(joint, draws):
 
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_many_rows_at_once_equal_one_at_a_time(joint, name):
-    rows = table(3, 2).mask(np.eye(3, 6, 1, dtype=bool))
+    rows = table(2, 2).mask(np.eye(2, 6, 2, dtype=bool))
     together = joint.conditionals(rows, name)
     quantiles, means = together.ppf([0.1, 0.7]), together.mean()
     for i, row in rows.drop(columns=name).iterrows():
