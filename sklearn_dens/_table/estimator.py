@@ -71,7 +71,8 @@ class TableDensity(DensityEstimator):
     resolution_ : ndarray of shape (n_features,)
         The width that a value stands for. A count or a point mass scores its
         probability over this. It is 0 for a category, and for exact numbers of which
-        none repeats. If some do, it is the lower quartile of the gaps between them.
+        none repeats. If some do, it is a hundredth of the lower quartile of the gaps
+        between them.
     rounding_ : list of dict
         The "step", "origin" and "decimals" to which `sample` rounds each column, and
         the start of the "turn" in which it gives an angle.

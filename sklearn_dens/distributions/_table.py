@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.domain import Domain, check_domain
-from .._data.frames import Table, as_frame, cells_of, columns_of
+from .._data.frames import Table, split_rows
 from .._data.labels import with_common_dtype
 from .._native.threads import Workers, blocks
 from .._persistence import derived
@@ -147,7 +147,7 @@ class TableMixture(Distribution):
     def _encode(self, X: Any, columns: IndexArray) -> Any:
         if not self._is_label[columns].any():
             return X
-        pairs = zip(columns, _cells(X, len(columns)), strict=True)
+        pairs = zip(columns, split_rows(X, len(columns)), strict=True)
         return np.column_stack(
             [self._described[j].read(x, self._name_of(j)) for j, x in pairs]
         )
@@ -166,7 +166,8 @@ class TableMixture(Distribution):
         if filled.dtype == object:  # an unseen label has no code to come back from
             if names := self.feature_names:
                 X = match_names("X", X, names, names)
-            for column, cells in zip(filled.T, _cells(X, self.n_features), strict=True):
+            given = split_rows(X, self.n_features)
+            for column, cells in zip(filled.T, given, strict=True):
                 is_lost = np.array([cell is None for cell in column], dtype=bool)
                 column[is_lost] = cells[is_lost]
         return filled
@@ -336,19 +337,6 @@ class TableMixture(Distribution):
         for j, atoms in enumerate(self._heaped):  # also those of the other parts
             if atoms.values.size and not self._described[j].is_count:
                 X[gaps[:, j], j] = atoms.snap(X[gaps[:, j], j])
-
-
-def _cells(X: Any, n_columns: int) -> list[np.ndarray]:
-    """Return the columns of rows that may hold labels, or of one flat row."""
-    X = X.values if isinstance(X, Table) else X
-    if as_frame(X) is None:
-        X = np.array(X, object) if isinstance(X, list | tuple) else cells_of(X)
-        if X.ndim < 2:
-            X = X.reshape((-1, 1) if n_columns == 1 else (1, -1))
-    cells = list(columns_of(X))
-    if len(cells) != n_columns:
-        raise ValueError(f"Rows must have {n_columns} columns, got {len(cells)}.")
-    return cells
 
 
 def _plain(parts: Sequence[ViewMixture], kept: Any) -> dict[str, Any]:
