@@ -4,11 +4,18 @@
 # variance that the cells before it leave, which is known as assumed-density filtering.
 # That is exact for one cell. For more it is an estimate, but one that sums to exactly 1
 # over all boxes, since each factor sums to 1 over the cells of its own column.
+#
+# Each cell waits for the last, so `n` rows with the same gaps, up to VECTORS, take each
+# step together. An array then holds the `n` values of each variable side by side.
 
 from kernel_tails cimport mills
 from lane_algebra cimport triangle
-from libc.math cimport M_PI, sqrt
-from simd cimport less, splat, vec, vexp, vlog, vmax, vmin, vsqrt, where
+from libc.math cimport M_LOG2E, M_PI, sqrt
+from simd cimport less, splat, vabs, vec, vexp2_each, vlog, vmax, vmin, vsqrt, where
+from tile cimport VECTORS
+
+cdef enum:
+    FARTHEST = 40  # deviations, beyond which a Gaussian's mass underflows
 
 
 cdef struct Moments:
@@ -16,61 +23,95 @@ cdef struct Moments:
     vec variance
 
 
-cdef inline Moments predict(
-    const vec* lower, Py_ssize_t a, Py_ssize_t m, const Moments* known
+cdef inline void predict(
+    const vec* lower,
+    Py_ssize_t a,
+    Py_ssize_t m,
+    Py_ssize_t n,
+    const Moments* known,
+    Moments* found,
 ) noexcept nogil:
-    """Return the moments of variable `a`, from those of the variables after it.
+    """Find the moments of variable `a`, from those of the variables after it.
 
     `lower` is the `factor` of their precision, whose columns regress each on the rest.
     """
-    cdef Py_ssize_t b
+    cdef Py_ssize_t b, v
     cdef vec slope
-    cdef Moments found
-    found.mean, found.variance = splat(0), lower[triangle(a) + a]
+    for v in range(n):
+        found[v].mean, found[v].variance = splat(0), lower[triangle(a) + a]
     for b in range(a + 1, m):
         slope = lower[triangle(b) + a]
-        found.mean -= slope * known[b].mean
-        found.variance += slope * slope * known[b].variance
-    return found
+        for v in range(n):
+            found[v].mean -= slope * known[b * n + v].mean
+            found[v].variance += slope * slope * known[b * n + v].variance
 
 
-cdef inline vec truncate(vec low, vec high, Moments* within) noexcept nogil:
-    """Return the standard normal's log mass in an interval, and its moments there."""
-    # Mirror the interval until its far end is the upper one, which may be infinite.
-    cdef vec side = where(less(-low, high), splat(1), splat(-1))
-    cdef vec a = vmax(vmin(low * side, high * side), splat(-40))
-    cdef vec b = vmin(vmax(low * side, high * side), vmax(a, splat(0)) + 40)
-    # Heights and masses are relative to the nearest point, so that none underflows.
-    cdef vec nearest = vmax(a, splat(0))
-    cdef vec at_a = vexp((nearest - a) * (nearest + a) * 0.5)
-    cdef vec at_b = vexp((nearest - b) * (nearest + b) * 0.5)
-    cdef vec beyond_a = at_a * mills(vmax(a, -a))
-    cdef vec mass = where(less(a, splat(0)), 1 - beyond_a, beyond_a) - at_b * mills(b)
-    mass = vmax(mass, splat(1e-150))
-    cdef vec unit = splat(1 / sqrt(2 * M_PI)) / mass
-    # Far out, or in a very narrow interval, rounding may break the moments' limits.
-    cdef vec mean = vmax(vmin((at_a - at_b) * unit, b), a)
-    cdef vec variance = 1 + (a * at_a - b * at_b) * unit - mean * mean
-    within.mean = mean * side
-    within.variance = vmin(vmax(variance, splat(0)), splat(1))
-    return vlog(mass) - nearest * nearest * 0.5
-
-
-cdef inline vec observe(
-    const vec* lower, Py_ssize_t a, Py_ssize_t m, vec low, vec high, Moments* known
+cdef inline void truncate(
+    vec* ends, Py_ssize_t n, vec* total, Moments* within
 ) noexcept nogil:
-    """Return the log mass of variable `a` in a cell, and bring `known` up to date."""
-    cdef Py_ssize_t b
-    cdef Moments within, before = predict(lower, a, m, known)
-    cdef vec deviation = vsqrt(before.variance)
-    cdef vec gain, inverse = splat(1) / deviation
-    cdef vec log_mass = truncate(
-        (low - before.mean) * inverse, (high - before.mean) * inverse, &within
-    )
-    known[a].mean = before.mean + deviation * within.mean
-    known[a].variance = before.variance * within.variance
+    """Add the standard normal's log mass between pairs of ends; find its moments."""
+    cdef Py_ssize_t v
+    cdef vec a, b, low, high, nearest, mass, unit, mean, variance
+    cdef vec sides[VECTORS]
+    cdef vec heights[2 * VECTORS]
+    cdef vec tails[2 * VECTORS]
+    for v in range(n):
+        # Mirror the interval until its far end is the upper one, which may be infinite.
+        sides[v] = where(less(-ends[2 * v], ends[2 * v + 1]), splat(1), splat(-1))
+        low, high = ends[2 * v] * sides[v], ends[2 * v + 1] * sides[v]
+        a = vmax(vmin(low, high), splat(-FARTHEST))
+        nearest = vmax(a, splat(0))
+        b = vmin(vmax(low, high), nearest + splat(FARTHEST))
+        ends[2 * v], ends[2 * v + 1] = a, b
+        # Heights and masses are relative to the nearest point, so that none underflows.
+        heights[2 * v] = (nearest - a) * (nearest + a) * (M_LOG2E / 2)
+        heights[2 * v + 1] = (nearest - b) * (nearest + b) * (M_LOG2E / 2)
+        total[v] -= nearest * nearest * 0.5
+    vexp2_each(heights, 2 * n, False)
+    for v in range(2 * n):
+        tails[v] = heights[v] * mills(vabs(ends[v]))
+    for v in range(n):
+        a, b = ends[2 * v], ends[2 * v + 1]
+        mass = where(less(a, splat(0)), 1 - tails[2 * v], tails[2 * v])
+        tails[2 * v] = mass = vmax(mass - tails[2 * v + 1], splat(1e-150))
+        unit = splat(1 / sqrt(2 * M_PI)) / mass
+        low, high = heights[2 * v] * unit, heights[2 * v + 1] * unit
+        # Far out, or in a very narrow interval, rounding may break the moments' limits.
+        mean = vmax(vmin(low - high, b), a)
+        variance = 1 + (a * low - b * high) - mean * mean
+        within[v].mean = mean * sides[v]
+        within[v].variance = vmin(vmax(variance, splat(0)), splat(1))
+    for v in range(n):
+        total[v] += vlog(tails[2 * v])
+
+
+cdef inline void observe(
+    const vec* lower,
+    Py_ssize_t a,
+    Py_ssize_t m,
+    Py_ssize_t n,
+    vec* ends,
+    vec* total,
+    Moments* known,
+) noexcept nogil:
+    """Add the log mass of variable `a` between its `ends`, and update `known`."""
+    cdef Py_ssize_t b, v
+    cdef vec gain
+    cdef vec inverse[VECTORS]
+    cdef Moments before[VECTORS]
+    cdef Moments within[VECTORS]
+    predict(lower, a, m, n, known, before)
+    for v in range(n):
+        inverse[v] = splat(1) / vsqrt(before[v].variance)
+        for b in range(2):
+            ends[2 * v + b] = (ends[2 * v + b] - before[v].mean) * inverse[v]
+    truncate(ends, n, total, within)
+    for v in range(n):
+        gain = before[v].variance * inverse[v]
+        known[a * n + v].mean = before[v].mean + gain * within[v].mean
+        known[a * n + v].variance = before[v].variance * within[v].variance
     for b in range(a + 1, m):
-        gain = lower[triangle(b) + a] * known[b].variance * inverse
-        known[b].mean -= gain * within.mean
-        known[b].variance -= gain * gain * (1 - within.variance)
-    return log_mass
+        for v in range(n):
+            gain = lower[triangle(b) + a] * known[b * n + v].variance * inverse[v]
+            known[b * n + v].mean -= gain * within[v].mean
+            known[b * n + v].variance -= gain * gain * (1 - within[v].variance)

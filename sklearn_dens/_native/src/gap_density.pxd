@@ -46,12 +46,26 @@ cdef struct Block:
     int n_gaps[BLOCK]
     int n_cells[BLOCK]  # of those gaps, the last so many lie between edges
     double floors[BLOCK]  # a log density too low to be worth the mass of the cells
-    bint repeats[BLOCK]  # whether the row before has the same gaps
+    bint repeats[BLOCK]  # whether the row before has the same gaps and cells
     int* gaps  # the columns of each row's gaps
     int* indices
     Py_ssize_t n_slots  # the columns that may have edges
     const Py_ssize_t* slots
     const double* edges  # two for each row and slot, or NaN
+
+
+cdef struct Workspace:
+    Moments* known  # of the cells, for a tile of rows
+    vec* shift  # of their gaps
+    vec* lower
+
+
+cdef inline Py_ssize_t workspace_size(const Layout* layout) noexcept nogil:
+    return 3 * VECTORS * layout.d + layout.n_entries
+
+
+cdef inline Workspace workspace(vec* room, Py_ssize_t d) noexcept nogil:
+    return Workspace(<Moments*>room, room + 2 * VECTORS * d, room + 3 * VECTORS * d)
 
 
 cdef inline void read_block(
@@ -81,7 +95,9 @@ cdef inline void read_block(
                 m += 1
                 block.n_cells[r] += 1
         block.n_gaps[r] = m
-        block.repeats[r] = r > 0 and m == block.n_gaps[r - 1]
+        block.repeats[r] = r > 0 and (
+            m == block.n_gaps[r - 1] and block.n_cells[r] == block.n_cells[r - 1]
+        )
         for j in range(m if block.repeats[r] else 0):
             block.repeats[r] &= gaps[j] == gaps[j - d]
         for j in range(n_columns - first):
@@ -93,50 +109,63 @@ cdef inline void fill_gaps(
     Group group,
     const int* gaps,
     Py_ssize_t m,
+    Py_ssize_t n,
     const vec* lower,
     vec* shift,
     vec* z,
 ) noexcept nogil:
-    """Move one row's gaps, by `shift`, to their conditional mean."""
-    cdef Py_ssize_t a, i
-    cdef vec entry
+    """Move the gaps that `n` rows share, by `shift`, to their conditional mean."""
+    cdef Py_ssize_t a, i, v
+    cdef vec entries[VECTORS]
     for a in range(m):
-        entry = splat(0)
+        for v in range(n):
+            entries[v] = splat(0)
         for i in range(gaps[a], layout.d):
-            entry -= group.whitening[triangle(i) + gaps[a]] * z[i * BLOCK]
-        shift[a] = entry
-    solve(lower, 0, m, shift)
+            for v in range(n):
+                entries[v] -= group.whitening[triangle(i) + gaps[a]] * z[i * BLOCK + v]
+        for v in range(n):
+            shift[a * n + v] = entries[v]
+    solve(lower, 0, m, n, shift)
     for a in range(m):
-        entry = shift[a]
+        for v in range(n):
+            entries[v] = shift[a * n + v]
         for i in range(gaps[a], layout.d):
-            z[i * BLOCK] += group.whitening[triangle(i) + gaps[a]] * entry
+            for v in range(n):
+                z[i * BLOCK + v] += group.whitening[triangle(i) + gaps[a]] * entries[v]
 
 
-cdef inline vec weigh_cells(
+cdef inline void weigh_cells(
     Group group,
     const Block* block,
     Py_ssize_t r,
+    Py_ssize_t n,
     const vec* lower,
     const vec* shift,
     Moments* known,
-    vec total,
+    vec* total,
 ) noexcept nogil:
-    """Add the log mass of a row's cells, and leave their moments in `known`."""
-    cdef Py_ssize_t slot, j, m = block.n_gaps[r], a = m
+    """Add the log mass of `n` rows' cells, and leave their moments in `known`."""
+    cdef Py_ssize_t slot, j, v, side, m = block.n_gaps[r], a = m
     cdef const double* edges
-    cdef vec low, high
+    cdef unsigned worthwhile
+    cdef vec ends[2 * VECTORS]
     for slot in range(block.n_slots):
         edges = block.edges + 2 * (r * block.n_slots + slot)
-        if not isnan(edges[0]):
-            a, j = a - 1, block.slots[slot]
-            if not bits(less(splat(block.floors[r]), total)):
-                known[a].mean, known[a].variance = splat(0), splat(0)
-                total = splat(-INFINITY)
-                continue
-            low = (edges[0] - group.mean[j]) * group.scale[j] - shift[a]
-            high = (edges[1] - group.mean[j]) * group.scale[j] - shift[a]
-            total += observe(lower, a, m, low, high, known)
-    return total
+        if isnan(edges[0]):
+            continue
+        a, j, worthwhile = a - 1, block.slots[slot], 0
+        for v in range(n):
+            worthwhile |= bits(less(splat(block.floors[r + v]), total[v]))
+            for side in range(2):
+                ends[2 * v + side] = (
+                    edges[2 * v * block.n_slots + side] - group.mean[j]
+                ) * group.scale[j] - shift[a * n + v]
+        if worthwhile:
+            observe(lower, a, m, n, ends, total, known)
+            continue
+        for v in range(n):
+            known[a * n + v].mean = known[a * n + v].variance = splat(0)
+            total[v] = splat(-INFINITY)
 
 
 cdef inline Moments unscaled(
@@ -148,6 +177,34 @@ cdef inline Moments unscaled(
     return moments
 
 
+cdef inline void condition(
+    const Layout* layout,
+    Group group,
+    const Block* block,
+    Py_ssize_t r,
+    Py_ssize_t n,
+    vec* z,
+    Workspace work,
+    vec* joint,
+    Moments* last_gap,
+) noexcept nogil:
+    """Take `n` rows from `r` on, whose gaps and cells `work.lower` is the factor of."""
+    cdef Py_ssize_t j, v, m = block.n_gaps[r], a = m - block.n_cells[r] - 1
+    cdef const int* gaps = block.gaps + r * layout.d
+    cdef Moments found[VECTORS]
+    fill_gaps(layout, group, gaps, m, n, work.lower, work.shift, z + r)
+    if block.n_cells[r]:  # which need the rest of the row's density now
+        for j in range(layout.d):
+            for v in range(n):
+                joint[v] -= 0.5 * z[j * BLOCK + r + v] * z[j * BLOCK + r + v]
+                z[j * BLOCK + r + v] = splat(0)
+        weigh_cells(group, block, r, n, work.lower, work.shift, work.known, joint)
+    if last_gap != NULL:
+        predict(work.lower, a, m, n, work.known, found)
+        for v in range(n):
+            last_gap[r + v] = unscaled(group, gaps[a], work.shift[a * n + v], found[v])
+
+
 cdef inline void log_joint(
     const Layout* layout,
     Group group,
@@ -155,20 +212,18 @@ cdef inline void log_joint(
     Py_ssize_t n_rows,
     Py_ssize_t n_indices,
     vec* z,
-    vec* work,
+    vec* room,
     vec* joint,
     Py_ssize_t tile_stride,
     Moments* last_gap,
 ) noexcept nogil:
     """Fill `z` and `joint`; and `last_gap`, if not NULL, for each row.
 
-    `work` is left with the last row's moments of its cells, and then its `shift`.
+    The `workspace` in `room` is left with what it held for the last rows.
     """
-    cdef Py_ssize_t tile, first, r, v, j, a, m, d = layout.d
+    cdef Py_ssize_t tile, first, r, v, j, a, m, n, d = layout.d
     cdef const int* gaps
-    cdef Moments* known = <Moments*>work
-    cdef vec* shift = work + 2 * d
-    cdef vec* lower = shift + d
+    cdef Workspace work = workspace(room, d)
     cdef vec* own
     cdef vec total[VECTORS]
     cdef vec constant = splat(0)
@@ -194,7 +249,10 @@ cdef inline void log_joint(
                 total[v] += group.terms[block.indices[j * BLOCK + first + v]]
         for v in range(VECTORS):
             joint[tile * tile_stride + v] = total[v]
-        for r in range(first, min(first + VECTORS, n_rows)):
+        n = VECTORS if first + VECTORS <= n_rows else 1  # rows that go together
+        for v in range(1, VECTORS):
+            n = n if block.repeats[first + v] else 1
+        for r in range(first, first + 1 if n > 1 else min(first + VECTORS, n_rows)):
             gaps, m = block.gaps + r * d, block.n_gaps[r]
             own = joint + tile * tile_stride + r - first
             if not block.repeats[r]:
@@ -202,20 +260,15 @@ cdef inline void log_joint(
                 for a in range(m):
                     constant -= group.gap_constant[gaps[a]]
                 if m and not layout.diagonal:
-                    constant -= 0.5 * factor(group.precision, gaps, m, lower, work)
-            own[0] += constant
-            if m and not layout.diagonal:
-                fill_gaps(layout, group, gaps, m, lower, shift, z + r)
-                if block.n_cells[r]:  # which need the rest of the row's density now
-                    for j in range(d):
-                        own[0] -= 0.5 * z[j * BLOCK + r] * z[j * BLOCK + r]
-                        z[j * BLOCK + r] = splat(0)
-                    own[0] = weigh_cells(group, block, r, lower, shift, known, own[0])
-                if last_gap != NULL:
-                    a = m - block.n_cells[r] - 1
-                    last_gap[r] = unscaled(
-                        group, gaps[a], shift[a], predict(lower, a, m, known)
-                    )
+                    constant -= 0.5 * factor(group.precision, gaps, m, work.lower, room)
+            for v in range(n):
+                own[v] += constant
+            if not m or layout.diagonal:
+                continue
+            if n == 1:  # a constant lets the compiler unroll the loops
+                condition(layout, group, block, r, 1, z, work, own, last_gap)
+            else:
+                condition(layout, group, block, r, VECTORS, z, work, own, last_gap)
         for v in range(VECTORS):
             total[v] = splat(0)
         for j in range(d):

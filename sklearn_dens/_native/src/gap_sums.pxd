@@ -28,7 +28,7 @@ cdef inline void add_gaps(
         for b in range(m):
             for a in range(b, m):
                 work[a] = share if a == b else splat(0)
-            solve(lower, b, m, work)
+            solve(lower, b, m, 1, work)
             for a in range(b, m):
                 sums[layout.n_moments + triangle(gaps[a]) + gaps[b]] += work[a]
 

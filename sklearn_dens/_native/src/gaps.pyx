@@ -11,7 +11,10 @@ import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
 from gap_cells cimport Moments
-from gap_density cimport Block, Group, Layout, log_joint, read_block, unscaled
+from gap_density cimport (
+    Block, Group, Layout, Workspace, log_joint, read_block, unscaled, workspace,
+    workspace_size,
+)
 from gap_sums cimport add_block, whiten_gaps
 from libc.math cimport INFINITY, M_PI, fabs, log, sqrt
 from lane_algebra cimport BLOCK, join_lanes, symmetric, triangle
@@ -143,7 +146,7 @@ cdef class Components:
         cdef double best
         cdef bint wants_shares = shares is not None
         cdef double[::1] scratch = np.empty(
-            ((d + G + 2) * BLOCK + 3 * d + layout.n_entries + 1) * LANES
+            ((d + G + 2) * BLOCK + workspace_size(layout) + 1) * LANES
         )
         cdef int[::1] lists = np.empty((d + n_indices) * BLOCK + 1, dtype=np.intc)
         cdef vec* z = aligned_vectors(scratch)
@@ -199,12 +202,13 @@ cdef class Components:
         cdef const Layout* layout = &self.layout
         cdef Py_ssize_t i, a, j, d = layout.d
         cdef double[::1] scratch = np.empty(
-            (d * BLOCK + 3 * d + layout.n_entries + 1) * LANES
+            (d * BLOCK + workspace_size(layout) + 1) * LANES
         )
         cdef int[::1] lists = np.empty(X.shape[1] * BLOCK + 1, dtype=np.intc)
         cdef vec* z = aligned_vectors(scratch)
         cdef vec* work = z + d * BLOCK
         cdef vec joint[VECTORS]
+        cdef Workspace left = workspace(work, d)
         cdef Moments found
         cdef Group group
         cdef Block block
@@ -217,7 +221,7 @@ cdef class Components:
                 log_joint(layout, group, &block, 1, 0, z, work, joint, 0, NULL)
                 for a in range(block.n_gaps[0] - block.n_cells[0], block.n_gaps[0]):
                     j = block.gaps[a]
-                    found = unscaled(group, j, work[2 * d + a], (<Moments*>work)[a])
+                    found = unscaled(group, j, left.shift[a], left.known[a])
                     means[i, j] = lane_of(found.mean, chosen[i] % LANES)
                     variances[i, j] = lane_of(found.variance, chosen[i] % LANES)
 
@@ -248,7 +252,7 @@ cdef class Components:
         cdef Py_ssize_t size = G // n_parts, stride = layout.width * BLOCK
         cdef Py_ssize_t start = 0, n_rows, g, r, v, part, place
         cdef double[::1] scratch = np.empty(
-            (G * stride + (G + n_parts) * BLOCK + 3 * d + layout.n_entries + 1) * LANES
+            (G * stride + (G + n_parts) * BLOCK + workspace_size(layout) + 1) * LANES
         )
         cdef int[::1] lists = np.empty((d + n_indices) * BLOCK + 1, dtype=np.intc)
         cdef vec* terms = aligned_vectors(scratch)  # 1, then z, then zeros

@@ -43,21 +43,30 @@ cdef inline vec factor(
 
 
 cdef inline void solve(
-    const vec* lower, Py_ssize_t first, Py_ssize_t m, vec* x
+    const vec* lower, Py_ssize_t first, Py_ssize_t m, Py_ssize_t n, vec* x
 ) noexcept nogil:
-    """Solve L D L' x = b in place, from entry `first` on; b is 0 before that."""
-    cdef Py_ssize_t a, b
-    cdef vec entry
+    """Solve L D L' x = b in place, from row `first` on; b is 0 before that.
+
+    It has `n` columns, up to VECTORS.
+    """
+    cdef Py_ssize_t a, b, v
+    cdef vec entries[VECTORS]
     for a in range(first + 1, m):
-        entry = x[a]
+        for v in range(n):
+            entries[v] = x[a * n + v]
         for b in range(first, a):
-            entry -= lower[triangle(a) + b] * x[b]
-        x[a] = entry
+            for v in range(n):
+                entries[v] -= lower[triangle(a) + b] * x[b * n + v]
+        for v in range(n):
+            x[a * n + v] = entries[v]
     for a in range(m - 1, first - 1, -1):
-        entry = x[a] * lower[triangle(a) + a]
+        for v in range(n):
+            entries[v] = x[a * n + v] * lower[triangle(a) + a]
         for b in range(a + 1, m):
-            entry -= lower[triangle(b) + a] * x[b]
-        x[a] = entry
+            for v in range(n):
+                entries[v] -= lower[triangle(b) + a] * x[b * n + v]
+        for v in range(n):
+            x[a * n + v] = entries[v]
 
 
 cdef inline void whiten(
