@@ -72,6 +72,10 @@ def examples():
         dens.VonMisesFit(2, period=6, random_state=0),
     ]:
         yield model.fit(X, sample_weight=weights), X[:4] + 0.01
+    streamed = dens.GradientGMM(2, random_state=0).fit(X).partial_fit(X[:5] + 0.1)
+    yield streamed, X[:4] + 0.01
+    piled = np.where(y[:, None], X, 0)
+    yield dens.KNNDensity().fit(piled), piled[:4]
     globe = dens.ParzenKDE(metric="haversine", period=360).fit(10 * X)
     yield globe, 10 * X[:4] + 0.1
     yield dens.KNNClassifier().fit(X, y), X[:4] + 1.4
