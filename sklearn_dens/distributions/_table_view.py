@@ -175,8 +175,6 @@ def _encode_numbers(given: FloatArray, column: Column, mapping: NumberMap) -> _M
     low, high = column.extent[0] - half, column.extent[1] + half
     if column.period:
         x = into_turn(x, low, column.period)
-    if mapping.is_discrete:  # its map is for any new value
-        low, high = EVERYWHERE
     below, above = x < low, x > high
     if any_beyond := not column.period and np.any(below | above):
         x = np.select([below, above], column.extremes, x)
@@ -197,7 +195,7 @@ def _encode_numbers(given: FloatArray, column: Column, mapping: NumberMap) -> _M
         edges[~has_cell], offset[has_cell] = np.nan, -log_cell
     if mapping.is_discrete:  # the masses give up what the other values get
         offset -= math.log1p(math.exp(column.log_novelty))
-    elif column.extent != EVERYWHERE and not column.period:
+    if column.extent != EVERYWHERE and not column.period:
         offset += _loans(given, x, column, mapping.cell)
     if column.bounds != EVERYWHERE:
         offset[(given < column.bounds[0]) | (given > column.bounds[1])] = -np.inf

@@ -337,6 +337,14 @@ def test_a_value_beyond_an_end_borrows_from_the_extreme(rng):
     assert abs(joint.conditional([0], [-0.1]).ppf([0.5])) < 0.1  # as at the least value
 
 
+@pytest.mark.parametrize("n_values", [3, 6, 15])
+def test_beyond_a_short_scale_the_conditional_is_that_of_its_end(n_values, rng):
+    x = rng.integers(n_values, size=300)
+    joint = fitted(np.column_stack([x, rng.normal(x / n_values, 0.05)])).distribution_
+    means = joint.conditional_mean([0], [[-2], [n_values + 1]])
+    assert_allclose(means.ravel(), [0, 1 - 1 / n_values], atol=0.05)
+
+
 def test_skewed_and_dependent_columns_with_gaps(rng):
     covariance = 0.8 + 0.2 * np.eye(3)
     X, fresh = np.exp(rng.multivariate_normal([0] * 3, covariance, (2, 2000)))
