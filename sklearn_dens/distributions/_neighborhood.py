@@ -65,7 +65,8 @@ class Neighborhood:
 
     def _place_points(self, workers: Workers) -> None:
         self.points = self.metric.embed(self.kept_rows, workers)
-        check_range(self.points, workers)
+        if not self.metric.on_sphere:
+            check_range(self.points, workers)
         if mean_multiplicity(self.points) > _MOST_MULTIPLICITY:
             self._merge(workers)
 

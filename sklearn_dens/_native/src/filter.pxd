@@ -16,7 +16,7 @@
 #
 # A leaf's points are in order of |p|, so each panel of them lies in a thin shell. As
 # |u - p| is at least the gap between |u| and |p|, a query skips the shells out of its
-# reach. On real rows, which crowd round a centre, that is about a third of them.
+# reach. On real rows, which crowd round a centre, that is a third to a half of them.
 
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t

@@ -1,18 +1,22 @@
 """Pack the leaves of a tree into the float32 panels that filter.pxd multiplies."""
 
 from filter cimport PANEL, margin
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 cdef enum:
-    MAX_LEAF = 1536
-    # The mean of so many points is a leaf's centre. With heavy tails the middle of its
-    # box is far from most of them, and float32 would lose their distances.
-    N_AVERAGED = 32
+    MAX_LEAF = 3072
+    # So many points choose a leaf's centre. It belongs where they crowd: shells then
+    # rule out the most, and float32 keeps their distances however heavy the tails are.
+    N_SAMPLED = 32
+    N_STEPS = 4  # to their mean, and then toward the crowd
     # Squared norms are ordered by their first bits: to 3%, over a factor of 2^16.
     IGNORED_BITS = 47
     N_BUCKETS = 512
+
+cdef double SMALLEST_RADIUS = 1e-140  # so that its inverse has a square
 
 PANEL_SIZE, LARGEST_LEAF = PANEL, MAX_LEAF
 
@@ -25,15 +29,31 @@ cdef struct Leaf:
 
 
 cdef void choose_frame(Leaf* leaf, const double* box) noexcept nogil:
+    """Average some points, again and again, weighing those near the last mean most."""
     cdef Py_ssize_t i, j, d = leaf.n_features
     cdef const double* column
-    cdef double total, radius = 1e-140
-    for j in range(d):
-        column, total = leaf.columns + j * leaf.stride, 0
-        for i in range(N_AVERAGED):
-            total += column[i * leaf.size // N_AVERAGED] - box[j]
-        leaf.frame[j] = box[j] + total / N_AVERAGED
-        radius = max(radius, box[d + j] - leaf.frame[j], leaf.frame[j] - box[j])
+    cdef double* center = leaf.frame
+    cdef double gap, shift, total, radius
+    cdef double weights[N_SAMPLED]
+    cdef double squares[N_SAMPLED]
+    for i in range(N_SAMPLED):
+        weights[i] = 1
+    memcpy(center, box, d * sizeof(double))
+    for _ in range(N_STEPS):
+        total, radius = 0, SMALLEST_RADIUS
+        for i in range(N_SAMPLED):
+            total, squares[i] = total + weights[i], 0
+        for j in range(d):
+            column, shift = leaf.columns + j * leaf.stride, 0
+            for i in range(N_SAMPLED):
+                shift += weights[i] * (column[i * leaf.size // N_SAMPLED] - center[j])
+            center[j] += shift / total
+            radius = max(radius, box[d + j] - center[j], center[j] - box[j])
+            for i in range(N_SAMPLED):
+                gap = column[i * leaf.size // N_SAMPLED] - center[j]
+                squares[i] += gap * gap
+        for i in range(N_SAMPLED):
+            weights[i] = 1 / (squares[i] / radius / radius + DBL_EPSILON)
     leaf.frame[d] = 1 / radius
 
 
