@@ -16,10 +16,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - Peak MB
    * - S1/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 3.03 ms
+     - 4.79 ms
      - blocked NumPy
-     - 1.04 s
-     - 342x
+     - 1.17 s
+     - 244x
      - 10x
      - met
      - 1.9e-12
@@ -27,10 +27,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 151
    * - S1/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 12.2 ms
+     - 16.4 ms
      - mlpack
-     - 437 ms
-     - 35.9x
+     - 410 ms
+     - 24.9x
      - 10x
      - met
      - 3.3e-12
@@ -38,10 +38,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 152
    * - S1/d3
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 12.2 ms
+     - 29.8 ms
      - mlpack
-     - 254 ms
-     - 20.8x
+     - 534 ms
+     - 17.9x
      - 10x
      - met
      - 9.9e-13
@@ -49,10 +49,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 152
    * - S1/d8
      - KDE, gaussian kernel, fit and score; 20,000 x 8, 5,000 queries
-     - 24.3 ms
+     - 40.1 ms
      - blocked NumPy
-     - 669 ms
-     - 27.6x
+     - 1.22 s
+     - 30.4x
      - 10x
      - met
      - 1.9e-12
@@ -60,10 +60,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 156
    * - S1/d32
      - KDE, gaussian kernel, fit and score; 20,000 x 32, 5,000 queries
-     - 47.2 ms
+     - 76 ms
      - blocked NumPy
-     - 1.37 s
-     - 29.1x
+     - 1.57 s
+     - 20.7x
      - 10x
      - met
      - 1.8e-12
@@ -71,10 +71,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 11 of 176
    * - S2/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 1,000,000 queries
-     - 390 ms
+     - 380 ms
      - mlpack, 2,000 queries
-     - 9.28 s
-     - 23.8x
+     - 4.9 s
+     - 12.9x
      - 2x
      - met
      - 1.3e-12
@@ -82,10 +82,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 57 of 278
    * - S3/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 4,096 queries on a grid, rtol=1e-06
-     - 31.8 ms
+     - 34.7 ms
      - KDEpy FFT
-     - 24.1 ms
-     - 0.757x
+     - 22.1 ms
+     - 0.638x
      - 0.5x
      - met
      - 1.0e-07
@@ -93,10 +93,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 9 of 182
    * - S3/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 65,536 queries on a grid
-     - 251 ms
+     - 297 ms
      - KDEpy FFT
-     - 188 ms
-     - 0.747x
+     - 214 ms
+     - 0.72x
      - 1x
      - MISSED
      - 2.0e-12
@@ -104,10 +104,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 50 of 218
    * - S4/grid
      - GridSearchCV, 20 bandwidths, 5 folds; 4,000 x 2
-     - 754 ms
+     - 962 ms
      - KernelDensity search
-     - 8.3 s
-     - 11x
+     - 9.81 s
+     - 10.2x
      - 10x
      - met
      - 5.3e-15
@@ -115,10 +115,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S4/loo
      - KDE, fit with a leave-one-out search; 4,000 x 2
-     - 50.2 ms
+     - 60.2 ms
      - KernelDensity search
-     - 8.3 s
-     - 165x
+     - 9.81 s
+     - 163x
      - 100x
      - met
      - 3.4e-13
@@ -126,10 +126,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S5/d2
      - KDE, fit with a leave-one-out search; 1,000,000 x 2
-     - 974 ms
+     - 833 ms
      - 5 x scoring those rows
-     - 2.02 s
-     - 2.07x
+     - 1.81 s
+     - 2.17x
      - 1x
      - met
      - 7.1e-14
@@ -137,10 +137,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 96 of 214
    * - S6/d1
      - 10 nearest neighbours, build and query; 1,000,000 x 1, 200,000 queries
-     - 143 ms
-     - pykdtree
-     - 937 ms
-     - 6.57x
+     - 129 ms
+     - cKDTree
+     - 1.17 s
+     - 9.05x
      - 2x
      - met
      - 0.0e+00
@@ -148,10 +148,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 34 of 188
    * - S6/d2
      - 10 nearest neighbours, build and query; 1,000,000 x 2, 200,000 queries
-     - 189 ms
-     - cKDTree
-     - 1.74 s
-     - 9.21x
+     - 238 ms
+     - pykdtree
+     - 1.93 s
+     - 8.13x
      - 2x
      - met
      - 0.0e+00
@@ -159,10 +159,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 54 of 227
    * - S6/d3
      - 10 nearest neighbours, build and query; 1,000,000 x 3, 200,000 queries
-     - 244 ms
-     - pykdtree
-     - 2.38 s
-     - 9.73x
+     - 415 ms
+     - cKDTree
+     - 3.12 s
+     - 7.51x
      - 2x
      - met
      - 0.0e+00
@@ -170,10 +170,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 74 of 265
    * - S6/d8
      - 10 nearest neighbours, build and query; 100,000 x 8, 10,000 queries
-     - 73.1 ms
+     - 109 ms
      - sklearnex
-     - 373 ms
-     - 5.11x
+     - 1.53 s
+     - 14x
      - 2x
      - met
      - 4.4e-16
@@ -181,10 +181,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 18 of 178
    * - S6/d32
      - 10 nearest neighbours, build and query; 100,000 x 32, 5,000 queries
-     - 165 ms
+     - 282 ms
      - faiss
-     - 902 ms
-     - 5.48x
+     - 1.5 s
+     - 5.32x
      - 2x
      - met
      - 1.8e-15
@@ -192,21 +192,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 66 of 258
    * - S6/d128
      - 10 nearest neighbours, build and query; 100,000 x 128, 5,000 queries
-     - 732 ms
+     - 966 ms
      - faiss
-     - 2.89 s
-     - 3.95x
+     - 3.69 s
+     - 3.82x
      - 2x
      - met
      - 7.1e-15
      - 7.2e-05
-     - 260 of 580
+     - 258 of 580
    * - S7/fit/d32
      - Mixture of 8 Gaussians, 5 default fits; 50,000 x 32
-     - 3.1 s
+     - 4.33 s
      - GaussianMixture
-     - 11.3 s
-     - 3.63x
+     - 16.4 s
+     - 3.79x
      - 3x
      - met
      - -1.1e-06
@@ -216,19 +216,19 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 30.7 s
-     - 9.88x
+     - 47.7 s
+     - 11x
      - 10x
-     - MISSED
+     - met
      -
      - 0.0e+00
      -
    * - S7/score_samples/d2
      - Mixture of 8 Gaussians, log densities; 100,000 x 2
-     - 3.01 ms
+     - 4.2 ms
      - GaussianMixture
-     - 124 ms
-     - 41.3x
+     - 155 ms
+     - 37x
      - 8x
      - met
      - 3.6e-15
@@ -236,10 +236,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 156
    * - S7/score_samples/d10
      - Mixture of 8 Gaussians, log densities; 100,000 x 10
-     - 9.29 ms
+     - 8.83 ms
      - GaussianMixture
-     - 201 ms
-     - 21.6x
+     - 292 ms
+     - 33.1x
      - 8x
      - met
      - 4.3e-14
@@ -247,10 +247,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S7/score_samples/d32
      - Mixture of 8 Gaussians, log densities; 50,000 x 32
-     - 20.9 ms
+     - 19.6 ms
      - GaussianMixture
-     - 247 ms
-     - 11.8x
+     - 314 ms
+     - 16.1x
      - 8x
      - met
      - 2.8e-13
@@ -258,10 +258,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 201
    * - S8/gaussian/fit
      - One Gaussian, fit; 1,000,000 x 10
-     - 25.4 ms
+     - 21.8 ms
      - np.cov
-     - 202 ms
-     - 7.96x
+     - 163 ms
+     - 7.48x
      - 2x
      - met
      - 2.4e-15
@@ -269,10 +269,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/gaussian/logpdf
      - One Gaussian, log densities; 1,000,000 x 10
-     - 26.3 ms
+     - 28.8 ms
      - SciPy
-     - 404 ms
-     - 15.4x
+     - 453 ms
+     - 15.7x
      - 4x
      - met
      - 1.7e-12
@@ -280,10 +280,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/von_mises/fit
      - One von Mises, fit; 1,000,000 x 1
-     - 7.03 ms
+     - 8.15 ms
      - SciPy
-     - 101 ms
-     - 14.3x
+     - 102 ms
+     - 12.5x
      - 2x
      - met
      - 3.4e-16
@@ -291,10 +291,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S8/von_mises/logpdf
      - One von Mises, log densities; 1,000,000 x 1
-     - 5.83 ms
+     - 5.64 ms
      - SciPy
-     - 153 ms
-     - 26.3x
+     - 165 ms
+     - 29.2x
      - 4x
      - met
      - 1.8e-15
@@ -302,10 +302,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S9/kde
      - KDE, score_samples of one row; fitted to 4,000 x 2
-     - 132 µs
+     - 144 µs
      - KernelDensity
-     - 787 µs
-     - 5.95x
+     - 643 µs
+     - 4.47x
      - 1.5x
      - met
      - 5.7e-14
@@ -313,10 +313,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/classifier
      - 5-neighbour classifier, predict of one row; fitted to 4,000 x 2
-     - 87.8 µs
+     - 88.9 µs
      - KNeighborsClassifier
-     - 4.24 ms
-     - 48.3x
+     - 5.47 ms
+     - 61.5x
      - 1.5x
      - met
      - 0.0e+00
@@ -324,10 +324,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/mixture
      - Mixture of 8 Gaussians, log densities; 1 x 2
-     - 37.5 µs
+     - 32.5 µs
      - GaussianMixture
-     - 709 µs
-     - 18.9x
+     - 748 µs
+     - 23x
      - 1.5x
      - met
      - 0.0e+00
@@ -335,10 +335,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - limit/d2
      - Direct sum, n_threads=1; 20,000 x 2, 10,000 queries
-     - 462 ms
+     - 456 ms
      - 1.5 billion pairs/s
      - 133 ms
-     - 0.288x
+     - 0.292x
      - 0.7x
      - MISSED
      - 1.8e-15
@@ -346,10 +346,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 152
    * - limit/d8
      - Direct sum, n_threads=1; 20,000 x 8, 10,000 queries
-     - 480 ms
+     - 588 ms
      - 1.1 billion pairs/s
      - 182 ms
-     - 0.379x
+     - 0.309x
      - 0.7x
      - MISSED
      - 7.1e-15
@@ -357,10 +357,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 158
    * - limit/d32
      - Direct sum, n_threads=1; 20,000 x 32, 10,000 queries
-     - 1.16 s
+     - 1.56 s
      - 0.6 billion pairs/s
      - 333 ms
-     - 0.289x
+     - 0.214x
      - 0.7x
      - MISSED
      - 2.8e-14
@@ -368,21 +368,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 11 of 181
    * - limit/threads
      - Direct sum, n_threads=2; 20,000 x 8, 10,000 queries
-     - 281 ms
+     - 305 ms
      - ours, one thread
-     - 561 ms
-     - 2x
+     - 537 ms
+     - 1.76x
      - 1.8x
-     - met
+     - MISSED
      - 7.1e-15
      - 7.1e-15
      - 3 of 158
    * - R1/diamonds
      - 10 nearest neighbours, build and query; 44,950 x 7, 8,990 queries
-     - 20.7 ms
+     - 24.7 ms
      - pykdtree
-     - 177 ms
-     - 8.56x
+     - 191 ms
+     - 7.74x
      - 4x
      - met
      - 0.0e+00
@@ -390,10 +390,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 7 of 162
    * - R1/flights
      - 10 nearest neighbours, build and query; 50,000 x 4, 10,000 queries
-     - 18.7 ms
+     - 22 ms
      - pykdtree
-     - 114 ms
-     - 6.08x
+     - 268 ms
+     - 12.2x
      - 4x
      - met
      - 0.0e+00
@@ -401,12 +401,12 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 158
    * - R1/pixels
      - 10 nearest neighbours, build and query; 50,000 x 3, 10,000 queries
-     - 13.7 ms
+     - 23.6 ms
      - pykdtree
-     - 32 ms
-     - 2.34x
+     - 167 ms
+     - 7.11x
      - 4x
-     - MISSED
+     - met
      - 0.0e+00
      - 0.0e+00
      - 5 of 156
@@ -415,18 +415,18 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 602 ms
      - faiss
      - 2.12 s
-     - 3.53x
+     - 3.52x
      - 4x
      - MISSED
      - 1.3e-15
      - 5.5e-03
-     - 66 of 273
+     - 65 of 273
    * - R1/penguins
      - 10 nearest neighbours, build and query; 285 x 4, 57 queries
-     - 401 µs
+     - 247 µs
      - pykdtree
-     - 102 µs
-     - 0.254x
+     - 56.8 µs
+     - 0.23x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -434,10 +434,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - R1/quakes
      - 10 nearest neighbours, build and query; 833 x 5, 167 queries
-     - 588 µs
+     - 368 µs
      - pykdtree
-     - 344 µs
-     - 0.584x
+     - 287 µs
+     - 0.782x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -445,10 +445,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - R1/digits
      - 10 nearest neighbours, build and query; 1,497 x 64, 300 queries
-     - 6.46 ms
+     - 4.38 ms
      - faiss
-     - 4.45 ms
-     - 0.689x
+     - 4.18 ms
+     - 0.955x
      - 1.2x
      - MISSED
      - 7.1e-15
@@ -456,21 +456,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 154
    * - R2/S1/diamonds
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 71.1 ms
+     - 60.4 ms
      - blocked NumPy
-     - 884 ms
-     - 12.4x
+     - 1.09 s
+     - 18.1x
      - 15x
-     - MISSED
+     - met
      - 9.1e-13
      - 9.4e-14
      - 2 of 152
    * - R2/S1/rounded/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 1.79 ms
+     - 1.8 ms
      - mlpack
-     - 3.77 ms
-     - 2.1x
+     - 4.53 ms
+     - 2.52x
      - 10x
      - MISSED
      - 8.1e-13
@@ -478,10 +478,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 151
    * - R2/S1/rounded/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 7.03 ms
+     - 10.2 ms
      - mlpack
-     - 63.1 ms
-     - 8.97x
+     - 82.8 ms
+     - 8.08x
      - 10x
      - MISSED
      - 1.0e-12
@@ -489,10 +489,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 152
    * - R2/S1/photograph/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 2.45 ms
+     - 2.29 ms
      - mlpack
-     - 12.7 ms
-     - 5.18x
+     - 12.3 ms
+     - 5.37x
      - 10x
      - MISSED
      - 5.4e-13
@@ -500,10 +500,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 151
    * - R2/S1/photograph/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 10.1 ms
+     - 9.89 ms
      - mlpack
-     - 529 ms
-     - 52.3x
+     - 277 ms
+     - 28x
      - 10x
      - met
      - 4.6e-12
@@ -511,21 +511,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 152
    * - R2/default/diamonds
      - ParzenKDE(), search, fit and score; 44,950 x 7, 8,990 queries
-     - 796 ms
+     - 565 ms
      - gaussian_kde, estimated
-     - 11.7 s
-     - 14.6x
+     - 6.64 s
+     - 11.8x
      - 20x
      - MISSED
-     - -4.1e+00
+     - -4.2e+00
      -
      - 13 of 162
    * - R2/default/flights
      - ParzenKDE(), search, fit and score; 50,000 x 4, 10,000 queries
-     - 498 ms
+     - 389 ms
      - gaussian_kde, estimated
-     - 11.6 s
-     - 23.2x
+     - 10.4 s
+     - 26.8x
      - 20x
      - met
      - -1.9e+00
@@ -533,21 +533,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 158
    * - R3/diamonds
      - GradientGMM("auto"), fit; 44,950 x 7
-     - 3.42 s
+     - 3.72 s
      - one GaussianMixture(8)
-     - 3.34 s
-     - 0.977x
+     - 4.25 s
+     - 1.14x
      - 0.5x
      - met
-     - -7.9e-02
+     - -1.5e-01
      -
      - 6 of 160
    * - R3/flights
      - GradientGMM("auto"), fit; 50,000 x 4
-     - 1.57 s
+     - 1.87 s
      - one GaussianMixture(8)
-     - 2.71 s
-     - 1.72x
+     - 3.53 s
+     - 1.89x
      - 0.5x
      - met
      - -1.1e+00
@@ -555,21 +555,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 156
    * - R4/diamonds
      - DensityOutlierDetector(), fit and predict; 44,950 x 7, 8,990 queries
-     - 1.24 s
+     - 1.17 s
      - LocalOutlierFactor
-     - 2.44 s
-     - 1.96x
+     - 3.49 s
+     - 2.99x
      - 1x
      - met
-     - 7.2e-04
+     - 9.5e-04
      -
      - 24 of 162
    * - R4/flights
      - DensityOutlierDetector(), fit and predict; 50,000 x 4, 10,000 queries
-     - 467 ms
+     - 782 ms
      - LocalOutlierFactor
-     - 1.96 s
-     - 4.21x
+     - 1.5 s
+     - 1.92x
      - 1x
      - met
      - 7.0e-03
@@ -577,65 +577,65 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 19 of 158
    * - R5/complete/diamonds
      - TableDensity(), fit; 44,950 x 7
-     - 10.3 s
+     - 16.3 s
      - one GaussianMixture(8)
-     - 3.58 s
-     - 0.347x
+     - 4.62 s
+     - 0.284x
      - 0.2x
      - met
      - -7.1e+00
      -
-     - 70 of 160
+     - 84 of 160
    * - R5/gaps/diamonds
      - TableDensity(), fit; 44,950 x 7, a tenth missing
-     - 13.9 s
+     - 21.7 s
      - 3 x without gaps
-     - 32.1 s
-     - 2.31x
+     - 41.4 s
+     - 1.91x
      - 1x
      - met
      - -6.9e+00
      -
-     - 70 of 160
+     - 84 of 160
    * - R5/complete/flights
      - TableDensity(), fit; 50,000 x 4
-     - 7.96 s
+     - 11.9 s
      - one GaussianMixture(8)
-     - 3.27 s
-     - 0.411x
+     - 3.88 s
+     - 0.325x
      - 0.2x
      - met
      - -3.2e+00
      -
-     - 48 of 156
+     - 58 of 156
    * - R5/gaps/flights
      - TableDensity(), fit; 50,000 x 4, a tenth missing
-     - 9.92 s
+     - 13.2 s
      - 3 x without gaps
-     - 27 s
-     - 2.72x
+     - 29.7 s
+     - 2.25x
      - 1x
      - met
      - -3.2e+00
      -
-     - 48 of 156
+     - 57 of 156
    * - R6
      - ParzenKDE(bounds=(0, 1)), fit; 10,000 x 5, uniform
-     - 776 ms
+     - 883 ms
      - ours, without bounds
-     - 222 ms
-     - 0.286x
+     - 340 ms
+     - 0.385x
      - 0.33x
-     - MISSED
+     - met
      - 2.1e-04
      -
      - 3 of 152
    * - R7/cdf
      - KDE, fit and cdf; 100,000 x 1, 1,000 queries
-     - 12 ms
+     - 19.1 ms
      - integrate_box_1d, estimated
-     - 7.41 s
-     - 619x
+     - 8.55 s
+     - 447x
      - 100x
      - met
      - 2.6e-14
@@ -643,10 +643,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 10 of 153
    * - R7/ppf
      - KDE, fit and ppf; 100,000 x 1, 1,000 queries
-     - 34.2 ms
+     - 49.3 ms
      - brentq, estimated
-     - 90.4 s
-     - 2,645x
+     - 99.5 s
+     - 2,020x
      - 100x
      - met
      - 1.2e-12
@@ -654,10 +654,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 153
    * - R8/impute/diamonds
      - DensityImputer(), fit and transform; 3,000 x 7, 1,000 queries
-     - 1.1 s
+     - 1.48 s
      - IterativeImputer, forests
-     - 2.62 s
-     - 2.38x
+     - 3.22 s
+     - 2.17x
      - 2x
      - met
      - -6.4e-01
@@ -665,43 +665,43 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 151
    * - R8/quantiles/diamonds
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 7, 1,000 queries
-     - 809 ms
+     - 1.56 s
      - 5 boosted models
-     - 3.4 s
-     - 4.2x
+     - 7.09 s
+     - 4.53x
      - 2x
      - met
      - -9.9e-01
      - 0.0e+00
-     - 30 of 151
+     - 31 of 151
    * - R8/impute/flights
      - DensityImputer(), fit and transform; 3,000 x 4, 1,000 queries
-     - 748 ms
+     - 1.35 s
      - IterativeImputer, forests
-     - 1.03 s
-     - 1.38x
+     - 1.2 s
+     - 0.889x
      - 2x
      - MISSED
      - -6.2e-02
      - 0.0e+00
-     - 21 of 151
+     - 22 of 151
    * - R8/quantiles/flights
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 4, 1,000 queries
-     - 1.41 s
+     - 1.37 s
      - 5 boosted models
-     - 3.6 s
-     - 2.54x
+     - 5.28 s
+     - 3.87x
      - 2x
      - met
      - -1.2e-01
      - 0.0e+00
-     - 26 of 151
+     - 27 of 151
    * - R9/haversine
      - 10 neighbours, haversine, build and query; 45,000 x 2, 8,000 queries
-     - 10.9 ms
+     - 12.1 ms
      - cKDTree
-     - 44.1 ms
-     - 4.04x
+     - 42.3 ms
+     - 3.5x
      - 3x
      - met
      - 2.5e-16
@@ -709,10 +709,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 4 of 153
    * - R9/manhattan/d3
      - 10 neighbours, manhattan, build and query; 45,000 x 3, 8,000 queries
-     - 11.1 ms
+     - 11.8 ms
      - cKDTree
-     - 43.4 ms
-     - 3.9x
+     - 42.4 ms
+     - 3.58x
      - 3x
      - met
      - 0.0e+00
@@ -720,10 +720,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/chebyshev/d3
      - 10 neighbours, chebyshev, build and query; 45,000 x 3, 8,000 queries
-     - 13.7 ms
+     - 8.76 ms
      - cKDTree
-     - 59.4 ms
-     - 4.35x
+     - 38.7 ms
+     - 4.42x
      - 3x
      - met
      - 0.0e+00
@@ -731,10 +731,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/minkowski/d3
      - 10 neighbours, minkowski, build and query; 45,000 x 3, 8,000 queries
-     - 23.4 ms
+     - 19.8 ms
      - cKDTree
-     - 77.6 ms
-     - 3.32x
+     - 76.1 ms
+     - 3.84x
      - 3x
      - met
      - 2.8e-17
@@ -742,10 +742,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/seuclidean/d3
      - 10 neighbours, seuclidean, build and query; 45,000 x 3, 8,000 queries
-     - 11.5 ms
+     - 12.9 ms
      - cKDTree
-     - 42.4 ms
-     - 3.67x
+     - 43.3 ms
+     - 3.35x
      - 3x
      - met
      - 3.3e-15
@@ -753,10 +753,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/mahalanobis/d3
      - 10 neighbours, mahalanobis, build and query; 45,000 x 3, 8,000 queries
-     - 13.4 ms
+     - 12.7 ms
      - cKDTree
-     - 42.7 ms
-     - 3.19x
+     - 47.3 ms
+     - 3.73x
      - 3x
      - met
      - 9.4e-16
@@ -764,10 +764,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/cosine/d3
      - 10 neighbours, cosine, build and query; 45,000 x 3, 8,000 queries
-     - 11 ms
+     - 13.5 ms
      - cKDTree
-     - 36.5 ms
-     - 3.31x
+     - 40.9 ms
+     - 3.02x
      - 3x
      - met
      - 3.7e-16
@@ -775,21 +775,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/radius_neighbors/d3
      - radius_neighbors, build and query; 45,000 x 3, 8,000 queries
-     - 24.9 ms
+     - 25 ms
      - cKDTree
-     - 73.7 ms
-     - 2.96x
+     - 82 ms
+     - 3.28x
      - 3x
-     - MISSED
+     - met
      - 0.0e+00
      -
      - 3 of 155
    * - R9/radius_neighbors_graph/d3
      - radius_neighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 16.7 ms
+     - 17.7 ms
      - cKDTree
-     - 74.6 ms
-     - 4.46x
+     - 74.3 ms
+     - 4.19x
      - 3x
      - met
      - 0.0e+00
@@ -797,21 +797,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 9 of 155
    * - R9/kneighbors_graph/d3
      - kneighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 13.9 ms
+     - 13.5 ms
      - cKDTree
-     - 68.3 ms
-     - 4.92x
+     - 38 ms
+     - 2.81x
      - 3x
-     - met
+     - MISSED
      - 0.0e+00
      -
      - 4 of 155
    * - R9/manhattan/d32
      - 10 neighbours, manhattan, build and query; 20,000 x 32, 2,000 queries
-     - 78.3 ms
+     - 95.2 ms
      - faiss
-     - 281 ms
-     - 3.59x
+     - 325 ms
+     - 3.42x
      - 3x
      - met
      - 0.0e+00
@@ -819,10 +819,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/chebyshev/d32
      - 10 neighbours, chebyshev, build and query; 20,000 x 32, 2,000 queries
-     - 42.7 ms
+     - 56.2 ms
      - cKDTree
-     - 240 ms
-     - 5.61x
+     - 543 ms
+     - 9.65x
      - 3x
      - met
      - 0.0e+00
@@ -830,10 +830,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/minkowski/d32
      - 10 neighbours, minkowski, build and query; 20,000 x 32, 2,000 queries
-     - 274 ms
+     - 255 ms
      - cKDTree
-     - 2.75 s
-     - 10x
+     - 3.26 s
+     - 12.8x
      - 3x
      - met
      - 1.1e-16
@@ -841,10 +841,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/seuclidean/d32
      - 10 neighbours, seuclidean, build and query; 20,000 x 32, 2,000 queries
-     - 37.1 ms
+     - 46.1 ms
      - faiss
-     - 119 ms
-     - 3.21x
+     - 142 ms
+     - 3.09x
      - 3x
      - met
      - 1.1e-14
@@ -852,10 +852,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 19 of 173
    * - R9/mahalanobis/d32
      - 10 neighbours, mahalanobis, build and query; 20,000 x 32, 2,000 queries
-     - 51.8 ms
+     - 47.7 ms
      - faiss
-     - 187 ms
-     - 3.61x
+     - 149 ms
+     - 3.13x
      - 3x
      - met
      - 9.0e-14
@@ -863,21 +863,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 19 of 173
    * - R9/cosine/d32
      - 10 neighbours, cosine, build and query; 20,000 x 32, 2,000 queries
-     - 48.5 ms
+     - 42.7 ms
      - faiss
-     - 120 ms
-     - 2.47x
+     - 138 ms
+     - 3.22x
      - 3x
-     - MISSED
+     - met
      - 3.7e-16
      -
      - 19 of 173
    * - R9/radius_neighbors/d32
      - radius_neighbors, build and query; 20,000 x 32, 2,000 queries
-     - 26 ms
+     - 36.4 ms
      - scikit-learn
-     - 162 ms
-     - 6.22x
+     - 179 ms
+     - 4.91x
      - 3x
      - met
      - 0.0e+00
@@ -885,32 +885,32 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/radius_neighbors_graph/d32
      - radius_neighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 28 ms
+     - 31.4 ms
      - scikit-learn
-     - 165 ms
-     - 5.89x
+     - 187 ms
+     - 5.96x
      - 3x
      - met
      - 0.0e+00
      - 2.1e-07
-     - 13 of 173
+     - 12 of 173
    * - R9/kneighbors_graph/d32
      - kneighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 30.3 ms
+     - 43.4 ms
      - faiss
-     - 112 ms
-     - 3.71x
+     - 127 ms
+     - 2.92x
      - 3x
-     - met
+     - MISSED
      - 0.0e+00
      -
      - 13 of 173
    * - growth/kde
      - ParzenKDE(), fit; 100,000 x 4
-     - 452 ms
+     - 618 ms
      - 15 x a tenth of the rows
-     - 2.3 s
-     - 5.08x
+     - 3.24 s
+     - 5.24x
      - 1x
      - met
      - -1.7e+00
@@ -918,32 +918,32 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 163
    * - growth/mixture
      - GradientGMM("auto"), fit; 100,000 x 4
-     - 2.27 s
+     - 3.02 s
      - 15 x a tenth of the rows
-     - 20.4 s
-     - 8.98x
+     - 28.4 s
+     - 9.39x
      - 1x
      - met
      - -1.2e+00
      -
-     - 11 of 163
+     - 12 of 163
    * - growth/table
      - TableDensity(), fit; 100,000 x 4
-     - 11 s
+     - 14.1 s
      - 15 x a tenth of the rows
-     - 57 s
-     - 5.18x
+     - 56.5 s
+     - 4x
      - 1x
      - met
      - -3.1e+00
      -
-     - 53 of 163
+     - 67 of 163
    * - growth/detector
      - DensityOutlierDetector(), fit and predict; 100,000 x 4, 500 queries
-     - 1.04 s
+     - 1.35 s
      - 15 x a tenth of the rows
-     - 4.41 s
-     - 4.25x
+     - 5.21 s
+     - 3.85x
      - 1x
      - met
      - 8.0e-03
@@ -951,12 +951,12 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 36 of 163
    * - growth/classifier
      - DensityClassifier(), fit and predict; 100,000 x 4, 500 queries
-     - 2.53 s
+     - 3.78 s
      - 15 x a tenth of the rows
-     - 17.1 s
-     - 6.74x
+     - 31.2 s
+     - 8.25x
      - 1x
      - met
-     - 1.0e-02
+     - 1.2e-02
      -
      - 37 of 163

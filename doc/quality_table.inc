@@ -1,4 +1,4 @@
-AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
+AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy 1.1.12, mlpack 4.8.0, numpy 2.4.6, pykdtree 1.4.3, pynanoflann 0.10.0, scikit-learn 1.9.1, scikit-learn-intelex 2026.2.0, scipy 1.17.1, sklearn-dens 0.2.0.
 
 .. list-table::
    :header-rows: 1
@@ -104,7 +104,7 @@ AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
    * -
      -
      - mean log loss
-     - 0.198
+     - 0.199
      - a forest of 300 trees 0.314
      - ≤ 0.3
      - met
@@ -160,28 +160,28 @@ AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
    * - Q8
      - TableDensity().sample: draws told from real rows by boosted trees
      - mean AUC
-     - 0.606
+     - 0.599
      - arfpy 0.84; real rows 0.49
      - ≤ 0.65
      - met
    * -
      -
      - largest share nearer to the fitted half
-     - 0.558
+     - 0.557
      -
      - ≤ 0.65
      - met
    * - Q9
      - DensityOutlierDetector(): the rarest class as outliers
      - mean AUC
-     - 0.915
+     - 0.918
      - distance to the 5th neighbour 0.890
      - ≥ 0.905
      - met
    * -
      -
      - share of fresh usual rows flagged
-     - 0.0466
+     - 0.0446
      -
      - 0.03 to 0.07
      - met
@@ -209,14 +209,14 @@ AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
    * - unseen/Q3
      - DensityClassifier(): 5 stratified folds
      - mean accuracy
-     - 0.856
+     - 0.855
      - a forest of 300 trees 0.842
      - ≥ 0.842
      - met
    * -
      -
      - mean log loss
-     - 0.335
+     - 0.334
      - a forest of 300 trees 0.382
      - ≤ 0.382
      - met
@@ -251,28 +251,28 @@ AMD EPYC, 1 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
    * - unseen/Q8
      - TableDensity().sample: draws told from real rows by boosted trees
      - mean AUC
-     - 0.597
+     - 0.596
      - real rows 0.49
      - ≤ 0.65
      - met
    * -
      -
      - largest share nearer to the fitted half
-     - 0.585
+     - 0.65
      -
      - ≤ 0.65
      - met
    * - unseen/Q9
      - DensityOutlierDetector(): the rarest class as outliers
      - mean AUC
-     - 0.777
+     - 0.776
      - distance to the 5th neighbour 0.777
      - ≥ 0.777
      - MISSED
    * -
      -
      - share of fresh usual rows flagged
-     - 0.0822
+     - 0.0712
      -
      - 0.03 to 0.07
      - MISSED
