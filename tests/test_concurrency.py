@@ -167,19 +167,18 @@ def test_ctrl_c_at_any_step_of_a_fit_leaves_the_earlier_model(model, monkeypatch
 
 
 def test_ctrl_c_stops_the_other_threads_too():
-    started = []
+    started, ended = [], []
 
     def task(rows):
         started.append(rows)
-        if threading.current_thread() is threading.main_thread():
+        if threading.get_ident() == threading.main_thread().ident:
             signal.raise_signal(signal.SIGINT)
         threading.Event().wait(0.05)
+        ended.append(rows)
 
-    before = threading.active_count()
     with pytest.raises(KeyboardInterrupt):
         Workers(2).map(task, 1000, 1e9)
-    assert len(started) < 500
-    assert threading.active_count() == before
+    assert len(ended) + 1 == len(started) < 500
 
 
 def test_ctrl_c_does_not_wait_for_a_large_factorisation(monkeypatch):

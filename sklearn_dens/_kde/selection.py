@@ -115,7 +115,7 @@ class Selection:
             LeaveOneOut, log_tail=lambda i: log_tail(self.rows[i], quiet), workers=quiet
         )
         bar = self._workers.progress("Choosing the bandwidth", len(spaces) + 1)
-        with bar, quiet.held():
+        with bar:
             found, n_held_out = [], self._budget.held_out_of_sample
             for space in spaces:
                 sampled = criterion(space, self.sample, n_held_out=n_held_out)

@@ -155,7 +155,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
         """Fit from the start, and set the fitted attributes."""
         settings, workers, weights = self._settings(), self._workers(), source.weights
         self.__dict__.pop("bic_path_", None)
-        with workers.held(), workers.progress("Fitting passes") as bar:
+        with workers.progress("Fitting passes") as bar:
             sample = source.sample()
             rows = rows_of(source, sample, workers)
             schema = self._schema(sample.X, sample.weights.frequencies)

@@ -88,17 +88,16 @@ class RadiusQuery(NamedTuple):
     def as_lists(self) -> RowLists:
         """Return the lists one after another."""
         parts: list[Neighbors] = []
-        with self.workers.held():
-            counts = self._count_all(parts.append)
-            lists = self._room_for(counts)
-            if len(lists.rows) > _MAX_KEPT:
-                parts.clear()
-                self.search(slice(None), lists.add)
-            elif parts:
-                cost = _ENTRY_COST * len(lists.rows) / len(parts) + 1
-                self.workers.map(
-                    lambda some: [*map(lists.add, parts[some])], len(parts), cost
-                )
+        counts = self._count_all(parts.append)
+        lists = self._room_for(counts)
+        if len(lists.rows) > _MAX_KEPT:
+            parts.clear()
+            self.search(slice(None), lists.add)
+        elif parts:
+            cost = _ENTRY_COST * len(lists.rows) / len(parts) + 1
+            self.workers.map(
+                lambda some: [*map(lists.add, parts[some])], len(parts), cost
+            )
         return lists
 
     def as_arrays(self, with_distances: bool) -> np.ndarray:

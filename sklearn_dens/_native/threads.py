@@ -1,6 +1,6 @@
 """Run compiled loops over chunks of rows, on threads that belong to one call.
 
-OpenMP and persistent pools hang in a forked child, so no thread outlives the
+OpenMP and persistent pools hang in a forked child, so each thread ends with the
 call that started it. The calling thread takes chunks too, and sees Ctrl-C
 between them. Chunks depend on the size of the job alone, so a sum over them is
 the same for any number of threads.
@@ -8,10 +8,10 @@ the same for any number of threads.
 
 from __future__ import annotations
 
+import _thread
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
@@ -81,8 +81,6 @@ class Workers:
     def __init__(self, n_threads: int | None = None, verbose: bool = False) -> None:
         self._n_threads = n_threads
         self.verbose = verbose and not _NESTED_THREADS.get()
-        self._n_holders = 0
-        self._pool: ThreadPoolExecutor | None = None
 
     @property
     def n_threads(self) -> int:
@@ -90,19 +88,6 @@ class Workers:
         if self._n_threads is None:
             self._n_threads = default_thread_count()
         return self._n_threads
-
-    def held(self) -> Workers:
-        """Keep any threads that a `map` in the ``with`` block starts, for the next."""
-        return self
-
-    def __enter__(self) -> None:
-        self._n_holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        self._n_holders -= 1
-        if not self._n_holders and self._pool is not None:
-            pool, self._pool = self._pool, None
-            pool.shutdown()
 
     def as_default(self) -> AbstractContextManager[None]:
         """Hold calls that are given no workers to the same number of threads."""
@@ -147,6 +132,8 @@ class Workers:
         chunks = _split(n_items, item_cost, multiple)
         waiting = deque(enumerate(chunks))
         results: list[Any] = [None] * len(chunks)
+        helpers: list[_thread.LockType] = []  # each is locked until its thread ends
+        errors: list[BaseException] = []
         bar = self.progress(label, n_items) if label and self.verbose else None
 
         def next_chunk() -> tuple[int, slice] | None:
@@ -163,20 +150,31 @@ class Workers:
             finally:
                 waiting.clear()  # after an error, the other threads stop too
 
-        with self.held():
-            helpers = []
+        def assist(running: _thread.LockType) -> None:
             try:
-                for _ in range(min(self.n_threads, len(chunks)) - 1):
-                    self._pool = self._pool or ThreadPoolExecutor(self.n_threads - 1)
-                    helpers.append(self._pool.submit(drain))
                 drain()
+            except BaseException as error:
+                errors.append(error)
             finally:
-                waiting.clear()
-                wait(helpers)
-                if bar is not None:
-                    bar.close()
-        for helper in helpers:
-            helper.result()
+                running.release()
+
+        try:
+            for _ in range(min(self.n_threads, len(chunks)) - 1):
+                running = _thread.allocate_lock()
+                running.acquire()
+                # A threading.Thread would keep the caller waiting until it has woken,
+                # which on a virtual machine takes as long as a short job.
+                _thread.start_new_thread(assist, (running,))
+                helpers.append(running)
+            drain()
+        finally:
+            waiting.clear()
+            for running in helpers:
+                running.acquire()
+            if bar is not None:
+                bar.close()
+        if errors:
+            raise errors[0]
         return results
 
 

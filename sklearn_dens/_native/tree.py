@@ -83,13 +83,12 @@ def build_tree(
         boxes = np.array([[corners.min(axis=0), corners.max(axis=0)]] * 3)
         parts = [(nodes, boxes), *halves]
         return Tree(columns, order, *_join([0, 1, 2], parts))
-    with workers.held():
-        workers.map(
-            lambda rows: transpose(rows.start, rows.stop),
-            n_points,
-            _VALUE_COST * n_features,
-        )
-        return Tree(columns, order, *_grow_by_levels(grow, X.shape, leaf_size, workers))
+    workers.map(
+        lambda rows: transpose(rows.start, rows.stop),
+        n_points,
+        _VALUE_COST * n_features,
+    )
+    return Tree(columns, order, *_grow_by_levels(grow, X.shape, leaf_size, workers))
 
 
 def _grow_by_levels(

@@ -198,7 +198,7 @@ def search(
     def weigh(scores: list[FloatArray]) -> FloatArray:
         return stack(np.array(scores), floor, folds.held[folds.entries])
 
-    with workers.progress("Fitting mixtures") as bar, quiet.held():
+    with workers.progress("Fitting mixtures") as bar:
         active = ladders = [_Ladder(view, resolution, folds, quiet) for view in views]
         bar.update(len(ladders))
         for size in _SIZES:

@@ -115,8 +115,7 @@ class Neighborhood:
 
     def search(self, X: Any, goal: Goal, consume: Consumer, workers: Workers) -> None:
         """Hand the neighbours of the queries to `consume`, a part at a time."""
-        with workers.held():
-            self.index(workers).search(X, goal, consume, workers)
+        self.index(workers).search(X, goal, consume, workers)
 
     def _with_distances(self, consume: Consumer) -> Consumer:
         """Return a consumer that turns lengths into distances first."""

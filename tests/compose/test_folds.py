@@ -62,6 +62,6 @@ def test_a_density_of_one_thread_starts_no_other(monkeypatch, wrapper):
         raise AssertionError("A thread was started.")
 
     monkeypatch.setattr("sklearn_dens._native.threads.default_thread_count", lambda: 4)
-    monkeypatch.setattr("sklearn_dens._native.threads.ThreadPoolExecutor", refuse)
+    monkeypatch.setattr("_thread.start_new_thread", refuse)
     X = np.random.default_rng(0).normal(size=(1200, 8))
     wrapper(ParzenKDE(1.0, n_threads=1)).fit(X, X[:, 0] > 0)

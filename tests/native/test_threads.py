@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -24,24 +25,15 @@ def test_chunks_cover_the_items_in_order_for_any_thread_count(n_items, cost, mul
 
 
 def test_threads_run_together_and_end_with_the_call():
-    before = threading.active_count()
     meeting = threading.Barrier(3, timeout=30)
-    arrivals = Workers(3).map(lambda rows: meeting.wait(), 3, 1e9)
-    assert sorted(arrivals) == [0, 1, 2]
-    assert threading.active_count() == before
-
-
-def test_held_threads_serve_each_map_and_end_with_the_block():
-    before, workers = threading.active_count(), Workers(2)
-    meeting = threading.Barrier(2, timeout=30)
-
-    def task(rows):
-        meeting.wait()
-        return threading.current_thread()
-
-    with workers.held():
-        assert {*workers.map(task, 2, 1e9)} == {*workers.map(task, 2, 1e9)}
-    assert threading.active_count() == before
+    arrivals = dict(
+        Workers(3).map(lambda rows: (threading.get_ident(), meeting.wait()), 3, 1e9)
+    )
+    assert sorted(arrivals.values()) == [0, 1, 2]
+    for _ in range(1000):  # a thread may still have to return from its last line
+        if len(alive := sys._current_frames().keys() & arrivals) > 1:
+            threading.Event().wait(0.01)
+    assert alive == {threading.get_ident()}
 
 
 def test_an_error_in_another_thread_reaches_the_caller():
@@ -49,7 +41,7 @@ def test_an_error_in_another_thread_reaches_the_caller():
 
     def task(rows):
         meeting.wait()
-        if threading.current_thread() is not threading.main_thread():
+        if threading.get_ident() != threading.main_thread().ident:
             raise MemoryError
 
     with pytest.raises(MemoryError):
