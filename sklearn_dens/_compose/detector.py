@@ -12,13 +12,14 @@ from typing_extensions import Self
 from .._base.estimator import atomic
 from .._checks import check_number
 from .._data.frames import Table, columns_of
-from .._data.hashing import hash_rows
 from .._data.robust import sort_column, sorted_quantiles
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
+from ..distributions import Distribution
 from .any_density import fit_density
 from .gaps import GapScale, missing_cells
-from .held_out import HeldOutRows, held_out_scores, leave_out
+from .held_out import HeldOutRows, find_rows, held_out_scores, leave_out, unseen_by
+from .units import conditionable
 from .wrapper import DensityWrapper
 
 _TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
@@ -50,8 +51,9 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
         The density, fitted to all training rows.
     offset_ : float
         The threshold on `score_samples`, for a row without gaps.
-    held_out_ : dict of ndarray
-        A 64-bit hash of each distinct training row, and what scores it without itself.
+    held_out_ : dict
+        A 64-bit hash of each distinct training row, and what scores and explains it
+        without itself.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : ndarray of shape (n_features,)
@@ -156,16 +158,14 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
         known = self.held_out_
         if known is None:
             return self._log_likelihoods(self.estimator_, table)
-        hashes = hash_rows(table.values)
-        places = known["hashes"][:-1].searchsorted(hashes)
-        is_new = known["hashes"][places] != hashes
-        if is_new.all():
+        places, is_known = find_rows(known, table)
+        if not is_known.any():
             return self._log_likelihoods(self.estimator_, table)
         scores = known["scores"][places]
-        if (rows := np.flatnonzero(np.isnan(scores) & ~is_new)).size:
+        if (rows := np.flatnonzero(np.isnan(scores) & is_known)).size:
             removed = known["removed"][places[rows]]
             scores[rows] = leave_out(self.estimator_, table.take(rows), removed)
-        if (rows := np.flatnonzero(is_new)).size:
+        if (rows := np.flatnonzero(~is_known)).size:
             scores[rows] = self._log_likelihoods(self.estimator_, table.take(rows))
         return scores
 
@@ -230,8 +230,9 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
     def explain(self, X: ArrayLike) -> FloatArray:
         """Measure how surprising each cell is, given the rest of its row.
 
-        It needs a density of this package that has conditionals. A training row vouches
-        for itself here, so its cells look less surprising than those of a fresh one.
+        It needs a density of this package that has conditionals. A training row is
+        judged by a fit to two thirds of the rows, which has not seen it. `ParzenKDE`
+        makes its three such fits at the first call that needs them.
 
         Parameters
         ----------
@@ -244,13 +245,36 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
             Minus the log of each cell's two-sided tail probability, and 0 for a gap.
             The largest in a row is the cell to blame.
         """
-        rows = self._queries(X).values
-        tails = [
-            self._joint.conditionals(rows, j).tail_probability(cells)
-            for j, cells in enumerate(columns_of(rows))
-        ]
-        least = np.finfo(np.float64).tiny
-        return 0.0 - np.log(np.nan_to_num(np.column_stack(tails), nan=1.0).clip(least))
+        table = self._queries(X)
+        joints, judges = [self._joint], np.zeros(len(table.values), np.intp)
+        if self.held_out_ is not None:
+            places, is_known = find_rows(self.held_out_, table)
+            if is_known.any():
+                others, folds = self._fold_joints
+                joints += others
+                judges[is_known] = 1 + folds[places[is_known]]
+        surprise = np.empty(table.values.shape)
+        for judge in np.unique(judges):
+            rows = np.flatnonzero(judges == judge)
+            surprise[rows] = _surprise(joints[judge], table.take(rows).values)
+        return surprise
+
+    @derived
+    def _fold_joints(self) -> tuple[list[Distribution], IndexArray]:
+        """A few distributions, and for each training row one that has not seen it."""
+        assert self.held_out_ is not None
+        fits, folds = unseen_by(self.held_out_, self.estimator_, self._feature_names())
+        return list(map(conditionable, fits)), folds
+
+
+def _surprise(joint: Distribution, rows: Any) -> FloatArray:
+    """Return minus the log of each cell's tail probability, given its row."""
+    tails = [
+        joint.conditionals(rows, j).tail_probability(cells)
+        for j, cells in enumerate(columns_of(rows))
+    ]
+    least = np.finfo(np.float64).tiny
+    return 0.0 - np.log(np.nan_to_num(np.column_stack(tails), nan=1.0).clip(least))
 
 
 def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import clone
 
 from .._data.frames import Table
 from .._data.hashing import Digests, hash_rows
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 from .any_density import (
     Scorer,
     Training,
@@ -20,6 +21,7 @@ from .any_density import (
 )
 from .chain import Chain
 from .folds import N_FOLDS, Folds
+from .units import own_distribution
 
 # With fewer rows a column, bandwidths tuned on them flatter leave-one-out scores.
 _LEAVE_ONE_OUT_ROWS = 100
@@ -29,13 +31,20 @@ _FEWEST_FOLDS, _MOST_FOLDS = 3, 100
 # From here on, a fit to two thirds of the rows is nearly as good as one to all.
 _MANY_ROWS = 50_000
 
+# A density that was fitted to a fold, and the weight of each row that it has not seen.
+FoldFit = tuple[Any, FloatArray]
 
-class HeldOutRows(TypedDict):
+
+class HeldOutRows(TypedDict, total=False):
     """What is kept of the distinct training rows, in the order of their hashes."""
 
     hashes: Digests
     scores: FloatArray  # NaN where `leave_out` finds them on demand
     removed: FloatArray  # the weight that it takes away
+    # What `unseen_by` returns. A density that holds its rows anyway can wait for that
+    # until it is wanted, and keeps the rows, in any order, with their weights.
+    fits: tuple[list[Any], IndexArray]
+    rows: tuple[FloatArray, FloatArray]
 
 
 def held_out_scores(
@@ -52,20 +61,57 @@ def held_out_scores(
     distinct, removed = data.table.take(folds.rows), folds.part_weights
     if chain.is_frozen:
         return None, distinct, score(fitted, distinct), folds.weights
+    hashes, kept = hash_rows(distinct.values), HeldOutRows()
+    order, few = hashes.argsort(), []
+    if _holds_rows(chain):
+        kept["rows"] = distinct.values, folds.weights
+    elif own_distribution(chain.model) and not _counts_labels(chain):
+        few = list(_fit_folds(density, data, folds, _FEWEST_FOLDS))
+        kept["fits"] = _by_row(few, order)
     tested, weights = np.arange(len(removed)), folds.weights
-    # A row's near copies would stay in the fit, and vouch for it.
-    if folds.leaders.all() and _can_leave_out(chain, *distinct.values.shape):
+    n_rows, n_features = distinct.values.shape
+    is_long = _holds_rows(chain) and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
+    # A row's near copies would stay in the fit, and vouch for it. Fits to folds would
+    # each put a new label at a level of their own.
+    if folds.leaders.all() and (is_long or _counts_labels(chain)):
         tested, weights = folds.sample(int(_ENOUGH_FLAGGED / rate))
         scores = np.full(len(removed), np.nan)
         scores[tested] = leave_out(fitted, distinct.take(tested), removed[tested])
     else:
-        scores = _cross_validate(density, data, folds, score)
-    hashes = hash_rows(distinct.values)
-    order = hashes.argsort()
-    kept = HeldOutRows(
-        hashes=hashes[order], scores=scores[order], removed=removed[order]
-    )
+        n_folds = _n_folds(density, n_rows, n_features)
+        fits = few if len(few) == n_folds else _fit_folds(density, data, folds, n_folds)
+        scores = _cross_validate(fits, distinct, folds.weights, score)
+    kept |= {
+        "hashes": hashes[order],
+        "scores": scores[order],
+        "removed": removed[order],
+    }
     return kept, distinct.take(tested), scores[tested], weights
+
+
+def find_rows(kept: HeldOutRows, table: Table) -> tuple[IndexArray, np.ndarray]:
+    """Return the place of each row among those kept, and whether it is there."""
+    hashes = hash_rows(table.values)
+    places = kept["hashes"][:-1].searchsorted(hashes)
+    return places, kept["hashes"][places] == hashes
+
+
+def unseen_by(
+    kept: HeldOutRows, fitted: Any, names: tuple[str, ...] | None
+) -> tuple[list[Any], IndexArray]:
+    """Return a few fits, and for each kept row the one that has not seen it."""
+    if "fits" in kept:
+        return kept["fits"]
+    rows, weights = kept["rows"]
+    data = Training(Table(rows, names), weights, {})
+    folds = Folds(rows, weights, density=fitted)
+    few = list(_fit_folds(fitted, data, folds, _FEWEST_FOLDS))
+    return _by_row(few, hash_rows(rows)[folds.rows].argsort())
+
+
+def _by_row(fits: list[FoldFit], order: IndexArray) -> tuple[list[Any], IndexArray]:
+    densities, held_out = zip(*fits, strict=True)
+    return list(densities), np.argmax(held_out, axis=0)[order]
 
 
 def leave_out(fitted: Any, table: Table, removed: FloatArray) -> FloatArray:
@@ -75,14 +121,16 @@ def leave_out(fitted: Any, table: Table, removed: FloatArray) -> FloatArray:
     return chain.model.held_out_log_likelihood(rows, removed)
 
 
-def _can_leave_out(chain: Chain, n_rows: int, n_features: int) -> bool:
-    """Return whether a row that is taken out of the fit is as good as a fresh one."""
-    if not hasattr(chain.model, "held_out_log_likelihood"):
+def _counts_labels(chain: Chain) -> bool:
+    """Return whether the density is one of labels, which can leave a row out."""
+    return hasattr(chain.model, "held_out_log_likelihood") and takes_labels(chain.model)
+
+
+def _holds_rows(chain: Chain) -> bool:
+    """Return whether the density is made of the rows as they were given."""
+    if chain.transformers or chain.searches or _counts_labels(chain):
         return False
-    if takes_labels(chain.model):
-        return True  # fits to folds would each put a new label at a level of their own
-    is_bare = not (chain.transformers or chain.searches)
-    return is_bare and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
+    return hasattr(chain.model, "held_out_log_likelihood")
 
 
 def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
@@ -98,16 +146,22 @@ def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
     return min(max(wanted, N_FOLDS), _MOST_FOLDS)
 
 
+def _fit_folds(
+    density: Any, data: Training, folds: Folds, n_folds: int
+) -> Iterator[FoldFit]:
+    density = clone(density)
+    share_params(density, data.table, data.weights)
+    for training, held_out in folds.deal(n_folds):
+        yield fit_density(density, folds.training(data, training)[0]), held_out
+
+
 def _cross_validate(
-    density: Any, data: Training, folds: Folds, score: Scorer
+    fits: Iterable[FoldFit], distinct: Table, weights: FloatArray, score: Scorer
 ) -> FloatArray:
     """Return each distinct row's score: the mean over the folds that hold it."""
-    scores, density = np.zeros(len(folds.rows)), clone(density)
-    share_params(density, data.table, data.weights)
-    n_folds = _n_folds(density, len(scores), data.table.values.shape[1])
-    for training, held_out in folds.deal(n_folds):
-        part = folds.training(data, training)[0]
+    scores = np.zeros(len(weights))
+    for density, held_out in fits:
         tested = np.flatnonzero(held_out)
-        found = score(fit_density(density, part), data.table.take(folds.rows[tested]))
-        scores[tested] += found * (held_out[tested] / folds.weights[tested])
+        found = score(density, distinct.take(tested))
+        scores[tested] += found * (held_out[tested] / weights[tested])
     return scores

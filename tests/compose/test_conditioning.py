@@ -1,5 +1,7 @@
 """The imputer, the regressor and explanations, and the wrappers on mixed frames."""
 
+import pickle
+
 import narwhals as nw
 import numpy as np
 import pandas as pd
@@ -179,6 +181,26 @@ def test_explain_blames_the_cell_that_was_doubled(density):
     fresh[np.arange(len(fresh)), column] *= 2
     surprise = DensityOutlierDetector(density).fit(SIZES[:240]).explain(fresh)
     assert np.mean(surprise.argmax(axis=1) == column) > 0.9
+
+
+@pytest.mark.parametrize("density", [None, TableDensity(random_state=0)], ids=str)
+def test_a_training_row_does_not_vouch_for_its_wrong_cell(density):
+    typo = SIZES[:1] * [1, 1, 2, 1]
+    rows = np.vstack([SIZES[1:90], typo, typo])
+    surprise = DensityOutlierDetector(density).fit(rows).explain(rows)
+    assert surprise[-1].argmax() == 2
+    assert surprise[-1, 2] > 10
+    # Tail probabilities are uniform, so minus their logarithms average 1.
+    assert 0.7 < surprise[:-2].mean() < 1.3
+
+
+def test_explain_keeps_to_weights_order_and_pickles():
+    counts = np.random.default_rng(0).integers(1, 3, len(X))
+    weighted = DensityOutlierDetector().fit(X[:, :2], sample_weight=counts)
+    repeated = DensityOutlierDetector().fit(X[:, :2].repeat(counts, axis=0)[::-1])
+    rows = np.vstack([X[:9, :2], X[:9, :2] + 0.1])
+    expected = pickle.loads(pickle.dumps(weighted)).explain(rows)
+    assert_allclose(repeated.explain(rows[::-1])[::-1], expected, rtol=1e-6)
 
 
 def test_explain_is_minus_the_log_of_a_two_sided_tail():
