@@ -4,7 +4,10 @@ import numpy as np
 
 from .._typing import FloatArray
 from .dispatch import compiled
+from .finite import all_finite
 from .threads import Workers
+
+_FARTHEST = 1e300  # whitened values stop here, so that no distance is NaN
 
 
 def whiten(
@@ -18,7 +21,13 @@ def whiten(
         loop, cost = kernel.whiten, d + d * d / 20
         factors = np.zeros((d, d + -d % kernel.N_LANES))
         factors[:, :d] = whitening.T
-    workers.map(lambda rows: loop(X[rows], origin, factors, result[rows]), len(X), cost)
+
+    def fill(rows: slice) -> None:
+        loop(X[rows], origin, factors, result[rows])
+        if not all_finite(result[rows], Workers(1)):
+            np.nan_to_num(result[rows], False, _FARTHEST, _FARTHEST, -_FARTHEST)
+
+    workers.map(fill, len(X), cost)
     return result
 
 

@@ -14,7 +14,6 @@ from scipy.special import betainc, betaln, hyp2f1
 
 from .._checks import check_number, check_option
 from .._data import sphere
-from .._native.finite import all_finite
 from .._native.threads import Workers
 from .._native.whiten import whiten
 from .._typing import FloatArray
@@ -31,8 +30,6 @@ _POWERS = {
 }
 LEARNED = ("seuclidean", "mahalanobis")
 METRICS = (*_POWERS, "minkowski", *LEARNED, "haversine", "cosine")
-
-_FARTHEST = 1e300  # whitened values stop here, so that no distance is NaN
 
 
 def check_metric(name: Any, p: Any, options: tuple[str, ...] = METRICS) -> float:
@@ -145,10 +142,7 @@ class Whitened(Metric):
         self.log_jacobian = -covariance.log_determinant / 2
 
     def embed(self, X: FloatArray, workers: Workers) -> FloatArray:
-        points = whiten(X, self._origin, self._covariance.whitening, workers)
-        if not all_finite(points, workers):
-            np.nan_to_num(points, False, _FARTHEST, _FARTHEST, -_FARTHEST)
-        return points
+        return whiten(X, self._origin, self._covariance.whitening, workers)
 
     def restore(self, points: FloatArray) -> FloatArray:
         return self._origin + self._covariance.color(points)

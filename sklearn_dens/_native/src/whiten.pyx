@@ -11,7 +11,7 @@ from simd cimport LANES, lane_max, lane_sum, load, splat, store, vabs, vec, vmax
 from trig cimport Circle, circle_of, cosine_and_sine, load_some, reduced, store_some
 
 cdef enum:
-    ROWS = 4  # at once, to hide the latency of their sums
+    ROWS = 8  # at once, to hide the latency of their sums
 
 N_LANES = LANES
 
@@ -39,12 +39,17 @@ def whiten(
     """Write ``(X - origin) @ upper``; `upper` is triangular, and padded to LANES."""
     cdef Py_ssize_t i = 0, j, k, r, last = X.shape[0] - 1, d = X.shape[1]
     cdef double[:, ::1] offsets = np.empty((ROWS, d))
+    cdef const double* row
     cdef vec sums[ROWS]
     with nogil:
         while i <= last:
-            for j in range(d):
-                for r in range(ROWS):
-                    offsets[r, j] = X[min(i + r, last), j] - origin[j]
+            for r in range(ROWS):
+                row = &X[min(i + r, last), 0]
+                for k in range(d // LANES):
+                    j = k * LANES
+                    store(&offsets[r, j], load(row + j) - load(&origin[j]))
+                for j in range(d - d % LANES, d):
+                    offsets[r, j] = row[j] - origin[j]
             for k in range(n_groups(d)):
                 for r in range(ROWS):
                     sums[r] = splat(0)
