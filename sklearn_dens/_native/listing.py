@@ -109,14 +109,15 @@ class RadiusQuery(NamedTuple):
             lists = self._room_for(self._count(found, self.own_points))
             lists.add(found, np.arange(len(found.rows)))
             arrays = (lists.distances, lists.rows)[-len(result) :]
-            result[:, found.rows] = compiled("listing").split(arrays, lists.starts)
+            compiled("listing").split(arrays, lists.starts, found.rows, result)
 
         if self._count_all(add).sum() > _MAX_KEPT:
             self.search(slice(None), add)
         return result
 
     def _room_for(self, counts: IndexArray) -> RowLists:
-        starts = np.append(0, counts.cumsum())
+        starts = np.zeros(len(counts) + 1, np.intp)
+        counts.cumsum(out=starts[1:])
         return RowLists(starts, self.members, self.own_points is not None)
 
     def _count(self, found: Neighbors, own_points: IndexArray | None) -> IndexArray:

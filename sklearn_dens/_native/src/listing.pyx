@@ -9,6 +9,7 @@ import numpy as np
 
 cimport cython
 from libc.stdlib cimport qsort
+from libc.string cimport memmove
 from simd cimport prefetch
 
 cdef enum:
@@ -91,22 +92,22 @@ cdef inline bint copy_one(
     double* listed_distances,
 ) noexcept nogil:
     """Do the same where each point is its row; give up if many ties are disordered."""
-    cdef Py_ssize_t e, last, place, patience = MAX_INSERTED * n_points
-    listed[0], listed_distances[0] = points[0], distances[0]
+    cdef Py_ssize_t e, row, place, patience = MAX_INSERTED * n_points
+    memmove(listed, points, k * sizeof(Py_ssize_t))
+    memmove(listed_distances, distances, k * sizeof(double))
     for e in range(1, n_points):
-        place = last = min(e, k)
+        row, place = points[e], min(e, k)
         # One branch, which is seldom taken, and not one for each condition.
-        while (distances[place - 1] == distances[e]) & (listed[place - 1] > points[e]):
+        while (distances[place - 1] == distances[e]) & (listed[place - 1] > row):
             if place < k:
                 listed[place] = listed[place - 1]
             place -= 1
+            listed[place] = row
+            patience -= 1
+            if patience < 0:
+                return False
             if not place:
                 break
-        if place < k:
-            listed[place], listed_distances[min(e, k - 1)] = points[e], distances[e]
-        patience -= last - place
-        if patience < 0:
-            return False
     return True
 
 
@@ -182,16 +183,21 @@ def count_rows(
     return counts.base
 
 
-def split(tuple arrays, const Py_ssize_t[::1] starts):
-    """Return an array of objects, with a view of part i of array j at [j, i]."""
-    cdef Py_ssize_t i, j, n = starts.shape[0] - 1
-    cdef object[:, ::1] views = np.empty((len(arrays), n), object)
+def split(
+    tuple arrays,
+    const Py_ssize_t[::1] starts,
+    const Py_ssize_t[::1] places,
+    object[:, ::1] views,
+):
+    """Put a view of part i of array j at `views[j, places[i]]`."""
+    cdef Py_ssize_t i, j
     cdef object start, stop = starts[0]
     cdef list empty = [array[:0] for array in arrays]
-    for i in range(n):
+    for i in range(places.shape[0]):
         # Making a slice costs nearly as much as using it, so the arrays share one.
         start, stop = stop, starts[i + 1]
         piece = slice(start, stop)
         for j in range(views.shape[0]):
-            views[j, i] = arrays[j][piece] if starts[i] < starts[i + 1] else empty[j]
-    return views.base
+            views[j, places[i]] = (
+                arrays[j][piece] if starts[i] < starts[i + 1] else empty[j]
+            )
