@@ -41,6 +41,9 @@ cdef enum:
     PANEL = PANEL_VECTORS * FLOATS  # the points of one product
     GROUP = 4  # the queries of one product: its 12 sums stay in registers
     BATCH = 64  # a bit of a word each
+    # A query's first leaf is swept in steps of so many shells. Taken in turn, each
+    # would be nearer than the last, and most of its points candidates for a while.
+    FIRST_STEP = 8
 
 cdef struct Filter:
     # A panel is PANEL halved squared norms, then PANEL values of each column.
@@ -204,10 +207,10 @@ cdef inline int filter_leaf(
     uint64_t active,
 ) except -1 nogil:
     cdef Py_ssize_t g, size, m = 0, n_members = 0, d = space.n_features
-    cdef Py_ssize_t first = space.nodes[leaf].start, skipped = filter.first_panels[leaf]
+    cdef Py_ssize_t k = 0, step = 1, first, place, start = space.nodes[leaf].start
+    cdef Py_ssize_t n_panels = (space.nodes[leaf].stop - start + PANEL - 1) // PANEL
     cdef const double* frame = filter.frames + leaf * (d + 1)
-    cdef const double* shell = filter.shells + 2 * skipped
-    cdef const float* panel = filter.panels + skipped * (d + 1) * PANEL
+    cdef const float* panel
     cdef double radius = 1 / frame[d]
     cdef Product products[GROUP]
     cdef Member* group[GROUP]
@@ -219,9 +222,13 @@ cdef inline int filter_leaf(
         member.framed = batch.framed + n_members * d
         member.norm = enter_frame(member.query, frame, d, member.framed)
         set_limits(batch, n_members, d, frame[d])
+        if member.nearest.bound == INFINITY:
+            step = FIRST_STEP
         active, n_members = active & (active - 1), n_members + 1
-    while first < space.nodes[leaf].stop:
-        active = reaching(batch, n_members, shell)
+    for _ in range(n_panels):
+        first, place = start + k * PANEL, filter.first_panels[leaf] + k
+        panel = filter.panels + place * (d + 1) * PANEL
+        active = reaching(batch, n_members, filter.shells + 2 * place)
         while active:
             size = 0
             for g in range(GROUP):  # a short group repeats its last member
@@ -235,7 +242,7 @@ cdef inline int filter_leaf(
                         offer(space, group[g], &products[g], panel, first, radius)
                         prune(group[g].nearest, goal)
                         set_limits(batch, group[g] - &batch.members[0], d, frame[d])
-        first, shell, panel = first + PANEL, shell + 2, panel + (d + 1) * PANEL
+        k = k + step if k + step < n_panels else k % step + 1
     return 0
 
 
