@@ -14,7 +14,7 @@ from .._typing import FloatArray, IndexArray
 from .dispatch import compiled
 from .finite import all_finite
 from .threads import Workers
-from .tree import Tree, build_tree
+from .tree import build_tree, group_rows
 
 MAX_VALUE = 1e290  # distances, and long-tailed multiples of them, stay finite
 FILTER_FROM = 8  # columns; with fewer, the walk in packets is faster
@@ -26,9 +26,9 @@ _FEWEST_POINTS = 512  # with fewer, any order of the queries will do
 _QUERY_LEAF = 16  # a finer order of the queries costs more than it saves
 _PACKET_LEAF = 64  # MAX_LEAF of src/packet.pxd
 _FILTER_LEAF = 96  # points a column
-_CACHE_LINE = 64  # bytes
 _N_WEIGHED = 64  # points, which give a good enough idea of what one weighs
 _USUAL_IN_RADIUS: int = compiled("neighbors").N_USUAL_IN_RADIUS
+_CACHE_LINE: int = compiled("neighbors").CACHE_LINE
 
 
 class Neighbors(NamedTuple):
@@ -113,22 +113,16 @@ class NeighborIndex:
         self, points: FloatArray, workers: Workers, p: float = 2, magnitude: float = 0
     ) -> None:
         self.points, self._p = points, p
-        n_features = points.shape[1]
-        self._filtered = p == 2 and n_features >= FILTER_FROM
-        leaf_size = _PACKET_LEAF
-        if self._filtered:
-            leaf_size = min(_FILTER_LEAF * n_features, compiled("panels").LARGEST_LEAF)
-        tree = build_tree(points, leaf_size, workers)
-        unit, scaled = _choose_unit(*tree.boxes[0].tolist()), points
+        self._filtered = p == 2 and points.shape[1] >= FILTER_FROM
+        arrange = _in_panels if self._filtered else _in_columns
+        tree = arrange(points, workers)
+        unit, scaled = _choose_unit(*tree["boxes"][0].tolist()), points
         if p != 2:  # only squares can leave the range
             unit = 1.0
         elif unit != 1:
-            scaled = points * unit
-            np.multiply(tree.columns, unit, out=tree.columns)
-            np.multiply(tree.boxes, unit, out=tree.boxes)
-        leaves = _pack(tree, workers) if self._filtered else {"columns": tree.columns}
+            tree = arrange(scaled := points * unit, workers)
         self._searcher = compiled("neighbors").Searcher(
-            points, p, magnitude, unit, scaled, *tree[1:], **leaves
+            points, p, magnitude, unit, scaled, **tree
         )
 
     def search(
@@ -144,11 +138,13 @@ class NeighborIndex:
         if len(queries) <= _BATCH and not workers.verbose:
             _search_rows(search, np.arange(len(queries)), wanted, consume, slice(None))
             return
-        if len(queries) > _BATCH and size >= _FEWEST_POINTS:
-            # Queries that follow one another then visit the same leaves.
-            order = build_tree(queries, _QUERY_LEAF, workers).order
-        else:
+        # Queries that follow one another should visit the same leaves.
+        if len(queries) <= _BATCH or size < _FEWEST_POINTS:
             order = np.arange(len(queries))
+        elif self._filtered:
+            order = group_rows(queries, _BATCH // 2, workers)[0]
+        else:
+            order = build_tree(queries, _QUERY_LEAF, workers).order
         task = partial(_search_rows, search, order, wanted, consume)
         # Nanoseconds a query, as timed: for its list, and for a scan of all points.
         cost = (50 + 15 * (wanted.expected or _USUAL_IN_RADIUS)) * min(n_features, 8)
@@ -249,28 +245,35 @@ def _choose_unit(lower: list[float], upper: list[float]) -> float:
     return math.ldexp(1, min(480 - width, 1000 - math.frexp(largest)[1]))
 
 
-def _pack(tree: Tree, workers: Workers) -> dict[str, np.ndarray]:
-    """Return the leaves in the form that the float32 filter reads.
+def _in_columns(points: FloatArray, workers: Workers) -> dict[str, np.ndarray]:
+    """Return a tree in the form that the walk in packets reads."""
+    return build_tree(points, _PACKET_LEAF, workers)._asdict()
 
-    This sorts each leaf's part of ``tree.order``, which then does not fit the columns.
-    """
-    kernel = compiled("panels")
-    n_features = len(tree.columns)
-    starts, stops, children = tree.nodes.T
+
+def _in_panels(points: FloatArray, workers: Workers) -> dict[str, np.ndarray]:
+    """Return a tree in the form that the float32 filter reads."""
+    kernel, n_features = compiled("panels"), points.shape[1]
+    leaf_size = min(_FILTER_LEAF * n_features, kernel.LARGEST_LEAF)
+    order, nodes = group_rows(points, leaf_size, workers)
+    starts, stops, children = nodes.T
     leaves = np.flatnonzero(children == 0)
     counts = np.where(children == 0, -((starts - stops) // kernel.PANEL_SIZE), 0)
     shape = int(counts.sum()), n_features + 1, kernel.PANEL_SIZE
     # A vector that straddles two cache lines takes twice as long to load.
     room = np.empty(4 * math.prod(shape) + _CACHE_LINE, np.uint8)
-    packed = {
+    tree = {
+        "order": order,
+        "nodes": nodes,
+        "boxes": np.empty((len(nodes), 2, n_features)),
         "panels": np.ndarray(shape, np.float32, room, -room.ctypes.data % _CACHE_LINE),
         "shells": np.empty((shape[0], 2)),
         "first_panels": counts.cumsum() - counts,
-        "frames": np.empty((len(tree.nodes), n_features + 1)),
+        "frames": np.empty((len(nodes), n_features + 1)),
     }
     workers.map(
-        lambda part: kernel.pack(*tree, leaves[part], **packed),
+        lambda part: kernel.pack(points, leaves[part], **tree),
         len(leaves),
-        1.5 * math.prod(shape) / len(leaves),
+        2 * math.prod(shape) / len(leaves),
     )
-    return packed
+    kernel.enclose(nodes, tree["boxes"])
+    return tree

@@ -18,6 +18,7 @@ MAX_DEPTH: int = compiled("tree").MAX_DEPTH
 _SUBTREE_VALUES = 2**19
 _FEWEST_HALVED = 2**16  # values; fewer are not worth a second thread
 _VALUE_COST = 1.0  # nanoseconds to move or split a value
+_FETCHED = 8  # values in the cache line that comes with one that is fetched
 
 _Subtree: TypeAlias = tuple[IndexArray, FloatArray]  # nodes and boxes
 
@@ -63,7 +64,7 @@ def build_tree(
     order = np.arange(n_points, dtype=np.intp)
     scale = np.ones(n_features) if scale is None else np.ascontiguousarray(scale)
     transpose = partial(kernel.transpose, X, columns, order)
-    grow = partial(kernel.grow, columns, order, scale)
+    grow = partial(kernel.grow, None, columns, order, scale)
     n_values = n_points * (n_features + 1)
 
     def subtree(start: int, stop: int, depth: int) -> _Subtree:
@@ -89,6 +90,19 @@ def build_tree(
         _VALUE_COST * n_features,
     )
     return Tree(columns, order, *_grow_by_levels(grow, X.shape, leaf_size, workers))
+
+
+def group_rows(
+    X: FloatArray, leaf_size: int, workers: Workers
+) -> tuple[IndexArray, IndexArray]:
+    """Return the `order` and `nodes` of a tree, without moving or measuring the rows.
+
+    With many columns, that is far quicker than `build_tree`.
+    """
+    n_points, n_features = X.shape
+    order, column = np.arange(n_points, dtype=np.intp), np.zeros((1, n_points))
+    grow = partial(compiled("tree").grow, X, column, order, np.ones(n_features))
+    return order, _grow_by_levels(grow, (n_points, _FETCHED), leaf_size, workers)[0]
 
 
 def _grow_by_levels(

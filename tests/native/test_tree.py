@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from sklearn_dens._native import tree as module
 from sklearn_dens._native.threads import Workers
-from sklearn_dens._native.tree import MAX_DEPTH, build_tree
+from sklearn_dens._native.tree import MAX_DEPTH, build_tree, group_rows
 
 DATA = {
     "normal": lambda rng, shape: rng.normal(size=shape),
@@ -75,3 +75,30 @@ def test_scale_chooses_the_column_to_cut(column):
     X = np.random.default_rng(0).random((100, 2))
     tree = build_tree(X, 99, Workers(1), scale=np.where(np.arange(2) == column, 9.0, 1))
     assert tree.boxes[1, 1, column] < tree.boxes[2, 0, column]
+
+
+@pytest.mark.parametrize("kind", DATA)
+@pytest.mark.parametrize("n", [1, 33, 5000])
+def test_grouped_rows_form_a_tree_that_is_the_same_on_any_threads(
+    cpu_target, monkeypatch, kind, n
+):
+    monkeypatch.setattr(module, "_SUBTREE_VALUES", 2**13)
+    X = DATA[kind](np.random.default_rng(0), (n, 11))
+    order, nodes = group_rows(X, 32, Workers(3))
+    assert_array_equal(np.sort(order), np.arange(n))
+    assert tuple(nodes[0, :2]) == (0, n)
+    for start, stop, child in nodes:
+        assert (child == 0) == (stop - start <= 32)
+        if child:
+            left, right = nodes[child : child + 2]
+            assert (left[0], left[1], right[1]) == (start, right[0], stop)
+            below, above = X[order[start : left[1]]], X[order[left[1] : stop]]
+            assert kind == "identical" or (below.max(0) < above.min(0)).any()
+    assert_array_equal(order, group_rows(X, 32, Workers(1))[0])
+
+
+def test_rows_are_grouped_by_their_widest_column():
+    X = np.random.default_rng(0).random((500, 9)) * np.where(np.arange(9) == 6, 9, 1)
+    order, nodes = group_rows(X, 499, Workers(1))
+    below, above = np.split(X[order, 6], [nodes[1, 1]])
+    assert below.max() < above.min()

@@ -47,10 +47,10 @@ cdef enum:
     # A call returns early after about this many nanoseconds or neighbours.
     MAX_WORK = 50_000_000
     MAX_FOUND = 1 << 17
-    CACHE_LINE = 64
+    ALIGNMENT = 64  # bytes: a cache line
     USUAL_IN_RADIUS = 30  # points; a first guess
 
-N_USUAL_IN_RADIUS = USUAL_IN_RADIUS
+N_USUAL_IN_RADIUS, CACHE_LINE = USUAL_IN_RADIUS, ALIGNMENT
 
 cdef double SMALLEST_SQUARE = 1e-290  # a smaller sum may have lost terms to underflow
 cdef double SMALL_VALUE = 1e-125  # the square of its last digit is more than that
@@ -81,22 +81,25 @@ cdef Py_ssize_t gather_batch(
     const Space* space, const Filter* filter, const Goal* goal, Batch* batch
 ) except -1 nogil:
     """Collect the candidates of a batch; return the rough nanoseconds taken."""
-    cdef Py_ssize_t q, home, d = space.n_features
-    cdef uint64_t sharing, everyone = ~0ULL >> (BATCH - batch.size), waiting = everyone
+    cdef Py_ssize_t q, home, n_pairs = 0, d = space.n_features
+    cdef uint64_t sharing, everyone = ~0ULL >> (BATCH - batch.size), waiting = 0
     # Each query gets a tight bound from its own part of the tree, and then all walk
     # the rest together.
     for q in range(batch.size):
         batch.homes[q] = 0
         if goal.expected:
             batch.homes[q] = find_home(space, batch.queries + q * d, 2 * goal.expected)
-    while waiting:
-        home, sharing = batch.homes[lowest_bit(waiting)], 0
-        for q in range(batch.size):
-            sharing |= <uint64_t>(batch.homes[q] == home) << q
-        if home:
-            walk_together(space, filter, goal, batch, home, sharing)
+        waiting |= <uint64_t>(batch.homes[q] != 0) << q
+    while True:
+        home, sharing = 0, everyone
+        if waiting:
+            home, sharing = batch.homes[lowest_bit(waiting)], 0
+            for q in range(batch.size):
+                sharing |= <uint64_t>(batch.homes[q] == home) << q
+        n_pairs += walk_together(space, filter, goal, batch, home, sharing)
+        if not waiting:
+            return n_pairs * d // 32
         waiting &= ~sharing
-    return walk_together(space, filter, goal, batch, 0, everyone) * d // 32
 
 
 cdef class Searcher:
@@ -241,7 +244,7 @@ cdef class Searcher:
         cdef Batch batch
         memset(&batch, 0, sizeof(Batch))
         cdef Py_ssize_t n_values = (LANES + 2 * BATCH) * d
-        cdef void* room = malloc(sizeof(Packet) + 8 * n_values + 2 * CACHE_LINE)
+        cdef void* room = malloc(sizeof(Packet) + 8 * n_values + 2 * ALIGNMENT)
         if room == NULL:
             raise MemoryError("Cannot allocate a search.")
         cdef Packet* packet = <Packet*>align(room)
@@ -340,7 +343,7 @@ cdef Goal read_goal(wanted, double slack):
 
 
 cdef inline void* align(void* address) noexcept nogil:
-    return <void*>((<uintptr_t>address + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE)
+    return <void*>((<uintptr_t>address + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT)
 
 
 @cython.final

@@ -7,6 +7,7 @@ branch, and then swaps only those, one column after another.
 
 import numpy as np
 
+from boxes cimport make_empty, widen
 from libc.math cimport INFINITY, nextafter
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
@@ -64,22 +65,37 @@ def transpose(
             start = end
 
 
+cdef Py_ssize_t widest_column(
+    const double[:, ::1] X,
+    const double* scale,
+    const Py_ssize_t* rows,
+    Py_ssize_t n,
+    double* box,
+) noexcept nogil:
+    """Return the column in which a sample of `rows` is widest; `box` is room."""
+    cdef Py_ssize_t j, widest = 0, d = X.shape[1]
+    cdef double width, greatest = -1
+    cdef uint64_t state = n
+    make_empty(box, d)
+    for _ in range(min(n // 4 + 2, <Py_ssize_t>N_SAMPLED)):
+        widen(box, &X[rows[draw_index(&state, n)], 0], d)
+    for j in range(d):
+        width = (box[d + j] - box[j]) * scale[j]
+        if width > greatest:
+            widest, greatest = j, width
+    return widest
+
+
 def halve(const double[:, ::1] X, const double[::1] scale, Py_ssize_t[::1] order):
     """List the rows below a cut near the median, then the others; count the former."""
-    cdef Py_ssize_t i, j, row, widest = 0, first = 0, n = X.shape[0], last = n - 1
-    cdef double[:, ::1] sample = np.empty((X.shape[1], N_SAMPLED))
-    cdef double cut, lower, upper, greatest = -1
+    cdef Py_ssize_t i, first = 0, n = X.shape[0], last = n - 1
+    cdef double[::1] box = np.empty(2 * X.shape[1]), sample = np.empty(N_SAMPLED)
+    cdef Py_ssize_t widest = widest_column(X, &scale[0], &order[0], n, &box[0])
     cdef uint64_t state = n
     cdef bint is_below
     for i in range(N_SAMPLED):
-        row = draw_index(&state, n)
-        for j in range(X.shape[1]):
-            sample[j, i] = X[row, j]
-    for j in range(X.shape[1]):
-        find_range(&sample[j, 0], N_SAMPLED, &lower, &upper)
-        if (upper - lower) * scale[j] > greatest:
-            widest, greatest = j, (upper - lower) * scale[j]
-    cut = np.sort(sample.base[widest])[N_SAMPLED // 2]
+        sample[i] = X[draw_index(&state, n), widest]
+    cdef double cut = np.sort(sample)[N_SAMPLED // 2]
     with nogil:
         for i in range(n):
             is_below = X[i, widest] < cut
@@ -240,6 +256,7 @@ cdef Py_ssize_t split(
 
 
 def grow(
+    const double[:, ::1] X,
     double[:, ::1] columns,
     Py_ssize_t[::1] order,
     const double[::1] scale,
@@ -251,9 +268,10 @@ def grow(
 ):
     """Return the nodes and boxes of the subtree over points `start` to `stop`.
 
-    If `once`, only its root is split and measured.
+    If `once`, only its root is split and measured. If `X` is given, its rows stay where
+    they are, and each node fetches the one column that it cuts into `columns`.
     """
-    cdef Py_ssize_t j, node, middle, d = columns.shape[0]
+    cdef Py_ssize_t i, j, node, middle, d = columns.shape[0]
     cdef Py_ssize_t n_nodes = 1, n_waiting = 1
     cdef Py_ssize_t capacity = 3 if once else 4 * ((stop - start) // leaf_size) + 3
     cdef Py_ssize_t waiting[DEPTH_LIMIT + 2]
@@ -261,6 +279,7 @@ def grow(
     all_nodes, all_boxes = np.empty((capacity, 3), np.intp), np.empty((capacity, 2, d))
     cdef Py_ssize_t[:, ::1] nodes = all_nodes
     cdef double[:, :, ::1] boxes = all_boxes
+    cdef double[::1] box = np.empty(2 * scale.shape[0])
     nodes[0, 0], nodes[0, 1], nodes[0, 2] = start, stop, 0
     waiting[0], depths[0] = 0, depth
     with nogil:
@@ -268,6 +287,10 @@ def grow(
             n_waiting -= 1
             node, depth = waiting[n_waiting], depths[n_waiting]
             start, stop = nodes[node, 0], nodes[node, 1]
+            if X is not None and stop - start > leaf_size:
+                j = widest_column(X, &scale[0], &order[start], stop - start, &box[0])
+                for i in range(start, stop):
+                    columns[0, i] = X[order[i], j]
             for j in range(d):
                 find_range(
                     &columns[j, start],
