@@ -115,17 +115,24 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             self.stream_["early_rows"] = batch.X.copy(), batch.weights.each
 
     def _update(self, batch: Batch) -> None:
-        earlier = self.stream_
-        if (early := earlier["early_rows"]) is not None:
+        stream = self.stream_
+        if (early := stream["early_rows"]) is not None:
             self._start(_joined(*early, batch))
             return
-        if (pool := earlier["pool"]) is not None:
-            batch, earlier = _joined(*pool[:2], batch), pool[2]
-        seen = Weights(earlier["n_rows"], earlier["weight"]).plus(batch.weights)
-        self.stream_ = {**earlier, "n_rows": seen.n_rows, "weight": seen.total}
+        pooled, unpooled = batch, stream
+        if (pool := stream["pool"]) is not None:
+            X, weights, unpooled = pool
+            pooled = _joined(X, weights, batch)
+            # Taking the pool again may cost a search, so it waits for a power of two.
+            if len(pooled.X) >= min(2 ** len(X).bit_length(), _POOLED_ROWS):
+                batch, stream = pooled, unpooled
+        seen = Weights(stream["n_rows"], stream["weight"]).plus(batch.weights)
+        self.stream_ = {**stream, "n_rows": seen.n_rows, "weight": seen.total}
         self._step(batch, seen)
-        if len(batch.X) < _POOLED_ROWS and self.n_components != 1:
-            self.stream_["pool"] = batch.X.copy(), batch.weights.each.copy(), earlier
+        is_open = len(pooled.X) < _POOLED_ROWS and self.n_components != 1
+        self.stream_["pool"] = (
+            (pooled.X.copy(), pooled.weights.each.copy(), unpooled) if is_open else None
+        )
 
     def _step(self, batch: Batch, seen: Weights) -> None:
         """Take a batch into the fitted parameters; `seen` counts it too."""
@@ -145,9 +152,9 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             whole = Objective(family, whole.rows, max(n_observations, 1))
             return select([whole], settings, rng())[0]
 
-        self._adopt(
-            take_batch(objective, self.stream_["parameters"], share, search, rng)
-        )
+        # Rows that wait in the pool may be sorted, and are too few to show it.
+        parameters, forgets = self.stream_["parameters"], self.stream_["pool"] is None
+        self._adopt(take_batch(objective, parameters, share, search, rng, forgets))
         self.n_parameters_ = n_parameters(objective, self.n_components_)
         self.n_iter_ += 1
 

@@ -29,13 +29,15 @@ def take_batch(
     share: float,
     search: Callable[[Objective], Ascent],
     rng: Callable[[], np.random.Generator],
+    forgets: bool,
 ) -> Parameters:
     """Return the parameters after a batch that has `share` of all weight so far."""
     with np.errstate(all="ignore"):  # the gradient at a far row may overflow
         point = batch.at(parameters)
         expected = _is_chance(batch, point)
     if expected:
-        return batch.em_step(parameters, point.sums, share**_STEP_DECAY)
+        rate = share**_STEP_DECAY if forgets else share
+        return batch.em_step(parameters, point.sums, rate)
     whole = _with_the_past(batch, parameters, share, rng())
     fresh = search(whole).point
     with np.errstate(all="ignore"):

@@ -1,4 +1,6 @@
 import pickle
+from copy import deepcopy
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
 from sklearn_dens import GaussianDensity, GradientGMM
+from sklearn_dens._mixture.search import MixtureSearch
 
 TYPES = ["full", "tied", "diag", "spherical"]
 each_type = pytest.mark.parametrize("kind", TYPES)
@@ -365,6 +368,17 @@ def test_small_sorted_batches_are_not_forgotten():
     small, large = stream(small, X[400:], 20), stream(large, X[400:], 400)
     assert_allclose(small.means_, large.means_)
     assert small.score(X) > fit(X, 3).score(X) - 0.03
+
+
+def test_a_pool_of_sorted_rows_counts_at_once_but_seldom_searches(monkeypatch):
+    X = blobs(1600)
+    X = X[X[:, 0].argsort()][:1110]
+    model = GradientGMM(3, random_state=0).partial_fit(X[:800])
+    at_once = deepcopy(model).partial_fit(X[800:])
+    searches = Mock(wraps=MixtureSearch)
+    monkeypatch.setattr("sklearn_dens._mixture.estimator.MixtureSearch", searches)
+    assert stream(model, X[800:], 10).score(X) > at_once.score(X) - 0.02
+    assert 0 < searches.call_count < 10
 
 
 @pytest.mark.parametrize("n_components", [4, "auto"])
