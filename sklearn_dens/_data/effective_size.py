@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import FloatArray
+from .._typing import FloatArray, IndexArray
 
 _CROWDED = 0.05  # the share of a grid's points that distinct rows must take up
 _MASS_GAP = 10  # times the usual weight of the lighter rows
@@ -46,7 +46,9 @@ def weigh_evidence(
             telling = counts[rare]
         unit, heaviest = kish_unit(telling)
         return Evidence(max(unit, 1.0), counts > heaviest)
-    isolated = _isolated(rows, sizes.argmax(), resolution)
+    order, steps = lines_of(rows, resolution)
+    touches = steps < 1.5
+    isolated = order[~(np.append(touches, False) | np.append(False, touches))]
     # Chance seldom repeats a row that has no neighbour, so such rows show the unit.
     # If many of them weigh the least, that is one observation and the rest are heaps.
     weights, unit = counts[isolated], 1.0
@@ -79,13 +81,15 @@ def _chances(rows: FloatArray, counts: FloatArray) -> FloatArray:
     return chances
 
 
-def _isolated(rows: FloatArray, finest: np.intp, resolution: FloatArray) -> np.ndarray:
-    """Return the rows with no neighbour a step away along the `finest` column."""
+def lines_of(rows: FloatArray, resolution: FloatArray) -> tuple[IndexArray, FloatArray]:
+    """Order distinct rows in lines along the column that has the most values.
+
+    Also return the steps from each row to the next; infinite at the end of a line.
+    """
+    finest = np.argmax([len(np.unique(column)) for column in rows.T])
     others = np.delete(rows, finest, axis=1)
     order = np.lexsort([rows[:, finest], *others.T])
-    with np.errstate(over="ignore", invalid="ignore"):
-        touches = np.diff(rows[order, finest]) < 1.5 * resolution[finest]
-    touches &= (others[order[1:]] == others[order[:-1]]).all(axis=1)
-    isolated = np.empty(len(rows), dtype=bool)
-    isolated[order] = ~(np.append(touches, False) | np.append(False, touches))
-    return isolated
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        steps = np.diff(rows[order, finest]) / resolution[finest]
+    steps[(others[order[1:]] != others[order[:-1]]).any(axis=1)] = np.inf
+    return order, steps

@@ -98,6 +98,14 @@ def find_labels(column: np.ndarray, places: dict[Hashable, int]) -> IndexArray:
     return np.array(found, dtype=np.intp).take(codes)
 
 
+def encode_labels(cells: np.ndarray, places: dict[Hashable, int]) -> FloatArray:
+    """Return `find_labels` of a column of `cells_of`, with NaN for its gaps."""
+    codes = np.full(len(cells), np.nan)
+    if len(cells) and (seen := ~missing_labels(cells)).any():
+        codes[seen] = find_labels(cells[seen], places)
+    return codes
+
+
 def _factorize(column: np.ndarray) -> tuple[np.ndarray, IndexArray]:
     """Return distinct labels, maybe with unused ones, and each row's index in them."""
     if column.dtype.kind in "OSUT":

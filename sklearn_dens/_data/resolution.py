@@ -33,6 +33,15 @@ def distinct_values(
     return values[firsts], np.add.reduceat(weights, firsts)
 
 
+def usual_gap(values: FloatArray) -> float:
+    """Return the median gap between ascending values, or 0 if there is no gap.
+
+    It is the lower median, and so whole steps if the values are rounded.
+    """
+    gaps = np.sort(np.diff(values))
+    return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else 0.0
+
+
 def without_strays(
     values: FloatArray, counts: FloatArray
 ) -> tuple[FloatArray, FloatArray]:

@@ -26,7 +26,7 @@ from .._data.labels import (
 )
 from .._data.source import Batch
 from .._data.weights import Weights
-from .._native.discrete import table_log_mass
+from .._native.discrete import draw_from_tables, table_log_mass
 from .._native.finite import in_row_order
 from .._native.threads import blocks
 from .._persistence import derived
@@ -329,16 +329,11 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         columns = list(map(find_labels, X.T, self._places))
         return np.column_stack(columns) if len(columns) > 1 else columns[0][:, None]
 
-    @derived
-    def _encoded(self) -> Any:
-        """The distribution of what `_encode` returns."""
-        is_categorical = self.stream_["family"] == "categorical"
-        return (
-            Categorical(self.distribution_.p) if is_categorical else self.distribution_
-        )
-
     def _log_density(self, X: np.ndarray) -> FloatArray:
-        return self._encoded._log_density(self._encode(X), self._workers())
+        rows, workers = self._encode(X), self._workers()
+        if self.stream_["family"] == "categorical":
+            return self.distribution_._log_mass_at(rows, workers)
+        return self.distribution_._log_density(rows, workers)
 
     def _log_likelihood(self, X: np.ndarray) -> FloatArray:
         rows, workers = self._encode(X), self._workers()
@@ -353,7 +348,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         rows = np.empty((n_samples, len(categories)), dtype=categories[0].dtype)
         for part in blocks(*rows.shape):
             block = rows[part]
-            draws = self._encoded._draw(len(block), rng)
+            draws = draw_from_tables(*self.distribution_._tables, len(block), rng)
             for column, labels, places in zip(
                 block.T, categories, draws.T, strict=True
             ):

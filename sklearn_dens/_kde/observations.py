@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._data.effective_size import weigh_evidence
+from .._data.effective_size import lines_of, weigh_evidence
 from .._data.heaps import find_point_masses
 from .._typing import FloatArray, IndexArray
 
@@ -92,13 +92,9 @@ def _weights_beside(
     rows: FloatArray, weights: FloatArray, resolution: FloatArray
 ) -> FloatArray:
     """Return the weight within a step, on a row's heavier side in the finest column."""
-    finest = np.argmax([len(np.unique(column)) for column in rows.T])
-    others = np.delete(rows, finest, axis=1)
-    order = np.lexsort([rows[:, finest], *others.T])
+    order, steps = lines_of(rows, resolution)
     # Lay the lines of rows end to end, with every gap that is out of reach cut short.
-    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
-        gaps = np.fmin(np.diff(rows[order, finest]) / resolution[finest], 2)
-    gaps[(others[order[1:]] != others[order[:-1]]).any(axis=1)] = 2
+    gaps = np.fmin(steps, 2)
     places, totals = np.append(0, gaps.cumsum()), np.append(0, weights[order].cumsum())
     first, last = places.searchsorted([places - _STEP_SLACK, places + _STEP_SLACK])
     beside = np.empty(len(rows))

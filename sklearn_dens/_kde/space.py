@@ -10,11 +10,7 @@ import numpy as np
 
 from .._data.domain import Domain
 from .._data.heaps import find_point_masses, heap_spacing
-from .._data.resolution import (
-    CELL_DEVIATION,
-    STEP_FLOOR,
-    distinct_values,
-)
+from .._data.resolution import CELL_DEVIATION, STEP_FLOOR, distinct_values, usual_gap
 from .._data.robust import median_and_scale, robust_scale, standard_deviation
 from .._data.schema import Schema
 from .._native.grid_plan import bounding_box
@@ -268,12 +264,6 @@ def _relief(rows: FloatArray, counts: FloatArray, cells: FloatArray) -> FloatArr
     return relief
 
 
-def _usual_gap(values: FloatArray) -> float:
-    """Return the lower median of the gaps between sorted values; 0 if there is none."""
-    gaps = np.sort(np.diff(values))
-    return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else 0.0
-
-
 def _floor_for_ties(column: FloatArray, sample: Observations) -> float:
     """Return the least width for a column, whose ties reward a collapse without limit.
 
@@ -286,7 +276,7 @@ def _floor_for_ties(column: FloatArray, sample: Observations) -> float:
     tied = values[distinct_values(column, None)[1] > 1]
     tied_share = np.average(np.isin(column, tied), weights=sample.weights)
     # Exact values between the tied ones must not hide their gaps, if most rows tie.
-    gap = max(_usual_gap(values), tied_share**2 * _usual_gap(tied))
+    gap = max(usual_gap(values), tied_share**2 * usual_gap(tied))
     floor = CELL_DEVIATION * gap
     if len(masses := find_point_masses(values, totals)):
         is_other = ~np.isin(values, masses)

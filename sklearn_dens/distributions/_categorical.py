@@ -12,8 +12,6 @@ from scipy.linalg import block_diag
 from typing_extensions import Self
 
 from .._checks import check_integer
-from .._data.frames import split_rows
-from .._data.labels import with_common_dtype
 from .._native.discrete import (
     count_categories,
     draw_from_tables,
@@ -37,7 +35,7 @@ from ._discrete import (
 )
 from ._draws import cumulative_tables
 from ._independent import Independent
-from ._labels import Labels, LikeliestBatch
+from ._labels import Labelled, Labels, LikeliestBatch
 from ._quadrature import Nodes
 from ._region import LevelSet, highest_pieces
 
@@ -122,7 +120,7 @@ class Choices(DiscreteFamily):
         return self._logits
 
 
-class Categorical(Independent, Choices):
+class Categorical(Labelled, Independent, Choices):
     r"""Independent columns that each hold a category: its index, or else its label.
 
     .. math:: p(x = k) = p_k, \qquad k = 0, \dots, K - 1
@@ -179,36 +177,22 @@ class Categorical(Independent, Choices):
             vars(self)["categories"] = columns  # in place of the default
 
     @derived
-    def _labels(self) -> list[Labels]:
+    def _described(self) -> list[Labels]:
         return list(
             map(Labels, self.categories or map(np.arange, np.diff(self._edges)))
         )
 
-    def _has_text(self, columns: IndexArray) -> bool:
-        """Return whether any of these columns has labels that are not numbers."""
-        return bool(self.categories) and not all(
-            self._labels[j].is_numeric for j in columns
-        )
-
-    def _encode(self, X: Any, columns: IndexArray) -> Any:
-        if not self._has_text(columns):
-            return X
-        pairs = zip(columns, split_rows(X, len(columns)), strict=True)
-        return np.column_stack([self._labels[j].encode(cells) for j, cells in pairs])
-
-    def _decode(self, rows: np.ndarray, columns: IndexArray) -> Any:
-        if not self._has_text(columns):
-            return rows
-        cells = [
-            self._labels[j].decode(x) for j, x in zip(columns, rows.T, strict=True)
-        ]
-        return np.column_stack(with_common_dtype(cells))
+    @derived
+    def _is_label(self) -> np.ndarray:
+        if self.categories is None:
+            return np.zeros(self.n_features, dtype=bool)
+        return np.array([not labels.is_numeric for labels in self._described])
 
     def _indices(self, X: FloatArray) -> Any:
         """Return the index of each cell's category."""
         if self.categories is None:
             return X
-        return np.column_stack(list(map(Labels.positions, self._labels, X.T)))
+        return np.column_stack(list(map(Labels.positions, self._described, X.T)))
 
     def _set_edges(self, name: str, length: int, sizes: Any) -> None:
         super()._set_edges(name, length, sizes)
@@ -309,13 +293,13 @@ class Categorical(Independent, Choices):
     @property
     def mean(self) -> FloatArray:
         """The mean of each column, of shape (n_features,)."""
-        columns = zip(self._split(self._p), self._labels, strict=True)
+        columns = zip(self._split(self._p), self._described, strict=True)
         return np.array([p @ x.values if x.is_numeric else np.nan for p, x in columns])
 
     @property
     def variance(self) -> FloatArray:
         """The variance of each column, of shape (n_features,)."""
-        columns = zip(self._split(self._p), self._labels, self.mean, strict=True)
+        columns = zip(self._split(self._p), self._described, self.mean, strict=True)
         return np.array([p @ (x.values - mean) ** 2 for p, x, mean in columns])
 
     def log_normalizer(self) -> float:
@@ -350,22 +334,27 @@ class Categorical(Independent, Choices):
         return table_log_mass(self._indices(X), zeros, self._edges, Workers())
 
     def _log_density(self, X: FloatArray, workers: Workers) -> FloatArray:
-        return table_log_mass(self._indices(X), self._log_p, self._edges, workers)
+        return self._log_mass_at(self._indices(X), workers)
+
+    def _log_mass_at(self, indices: np.ndarray, workers: Workers) -> FloatArray:
+        return table_log_mass(indices, self._log_p, self._edges, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         draws = draw_from_tables(*self._tables, n_samples, rng)
         if self.categories is None:
             return draws
-        pairs = zip(self._labels, draws.T, strict=True)
+        pairs = zip(self._described, draws.T, strict=True)
         return np.column_stack([labels.values[indices] for labels, indices in pairs])
 
     @property
     def _largest(self) -> FloatArray:
-        return np.array([labels.values[-1] for labels in self._labels], np.float64)
+        return np.array([labels.values[-1] for labels in self._described], np.float64)
 
     @derived
     def _support(self) -> FloatArray:
-        return np.array([[labels.values[0] for labels in self._labels], self._largest])
+        return np.array(
+            [[labels.values[0] for labels in self._described], self._largest]
+        )
 
     def _marginal(self, kept: IndexArray) -> Categorical:
         name, values = ("logits", self._logits) if self._has_logits else ("p", self._p)
@@ -376,12 +365,12 @@ class Categorical(Independent, Choices):
         )
 
     def _batch(self, X: FloatArray, column: int, workers: Workers) -> Batch:
-        if self.n_features > 1 or self._labels[0].is_numeric:
+        if self.n_features > 1 or self._described[0].is_numeric:
             return super()._batch(X, column, workers)
         return LikeliestBatch(np.zeros(len(X)), [self], np.zeros(len(X), np.intp))
 
     def _knots(self) -> FloatArray:
-        return self._labels[0].values.astype(np.float64)
+        return self._described[0].values.astype(np.float64)
 
     def _guess(self) -> tuple[float, float]:
         values = self._knots()

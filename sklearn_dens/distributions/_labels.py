@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 
-from .._data.labels import find_labels, is_exact, label_places, missing_labels
+from .._data.frames import Table, split_rows
+from .._data.labels import encode_labels, is_exact, label_places, with_common_dtype
 from .._typing import FloatArray, IndexArray
+from ._base import Distribution
 from ._batches import ListedBatch
 
 
@@ -44,18 +47,38 @@ class Labels:
     def _places(self) -> dict[Hashable, int]:
         return label_places(self._labels)
 
-    def encode(self, cells: np.ndarray) -> np.ndarray:
+    def read(self, cells: np.ndarray, name: str) -> np.ndarray:
         """Return the numbers for a caller's cells, with NaN for a gap."""
-        if self.is_numeric or not len(cells):
-            return cells
-        x, known = np.full(len(cells), np.nan), ~missing_labels(cells)
-        if known.any():
-            x[known] = find_labels(cells[known], self._places)
-        return x
+        return cells if self.is_numeric else encode_labels(cells, self._places)
 
-    def decode(self, x: np.ndarray) -> np.ndarray:
-        """Undo `encode`."""
+    def write(self, x: np.ndarray) -> np.ndarray:
+        """Undo `read`."""
         return x if self.is_numeric else self._labels[x.astype(np.intp)]
+
+
+class Labelled(Distribution):
+    """A distribution that takes and gives labels, and works with numbers for them."""
+
+    _described: Any  # for each column, something with the methods of `Labels`
+    _is_label: Any  # for each column, whether its cells are other than their numbers
+
+    def _name_of(self, j: int) -> str:
+        return Table(None, self.feature_names).name_of(j)
+
+    def _encode(self, X: Any, columns: IndexArray) -> Any:
+        if not self._is_label[columns].any():
+            return X
+        pairs = zip(columns, split_rows(X, len(columns)), strict=True)
+        return np.column_stack(
+            [self._described[j].read(x, self._name_of(j)) for j, x in pairs]
+        )
+
+    def _decode(self, rows: np.ndarray, columns: IndexArray) -> Any:
+        if not self._is_label[columns].any():
+            return rows
+        pairs = zip(columns, rows.T, strict=True)
+        cells = [self._described[j].write(x) for j, x in pairs]
+        return np.column_stack(with_common_dtype(cells))
 
 
 class LikeliestBatch(ListedBatch):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._data.resolution import usual_gap
 from .._data.sphere import TURN
 from .._typing import FloatArray
 from ..distributions import circular_mean
@@ -131,7 +132,7 @@ class Axis(NamedTuple):
         low, high = near.min(initial=low), near.max(initial=high)
         margin = _MARGIN * (high - low or max(1, abs(low)))
         if not self.is_log:  # a draw of a count stands for half a step on each side
-            margin = max(margin, 0.6 * typical_step(np.unique(bulk)))
+            margin = max(margin, 0.6 * usual_gap(np.unique(bulk)))
         # A bound that is almost in sight is shown.
         first, last = axis.ends
         low = first if low - first < 2 * margin else low - margin
@@ -212,12 +213,6 @@ class Axis(NamedTuple):
             return f"{angle:.8g}".replace("-", _MINUS)
         sides = "SN" if self.kind == "latitude" else "WE"
         return f"{abs(angle):.8g}°{sides[int(angle > 0)] if angle % 180 else ''}"
-
-
-def typical_step(distinct: FloatArray) -> float:
-    """Return the median gap of increasing values: whole steps, if they are rounded."""
-    gaps = np.diff(distinct)
-    return float(np.quantile(gaps, 0.5, method="lower")) if len(gaps) else 0.0
 
 
 def offsets_and_scales(axes: Sequence[Axis]) -> FloatArray:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._data.resolution import STEP_FLOOR
+from .._data.resolution import STEP_FLOOR, usual_gap
 from .._data.robust import robust_scale
 from .._typing import FloatArray
 from ..distributions import KernelMixture
-from ._axis import Axis, typical_step
+from ._axis import Axis
 
 _HEAP = 0.001  # of the draws, at one value
 _MOST_HEAPS = 8  # in a column, that are drawn as they are
@@ -32,7 +32,7 @@ def kernels_over_heaps(
         heaps.append(values[counts > _HEAP * n_draws])
         if len(axes) == 1:
             scales[counts[which] > _POINT_MASS * n_draws] = _SPIKE
-    widths = [STEP_FLOOR * typical_step(x) * (len(x) > _MOST_HEAPS) for x in heaps]
+    widths = [STEP_FLOOR * usual_gap(x) * (len(x) > _MOST_HEAPS) for x in heaps]
     if not any(widths):
         return None
     spread = robust_scale(shown, None)

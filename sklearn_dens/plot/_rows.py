@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._data.resolution import usual_gap
 from .._data.robust import quantiles
 from .._typing import FloatArray
 from . import _style
-from ._axis import positions_of, typical_step, values_at
+from ._axis import positions_of, values_at
 from ._panel import Panel
 from ._view import Rows
 
@@ -115,7 +116,7 @@ def histogram(
     """Return heights and edges. Bars are whole rounding steps wide, or they alias."""
     distinct = np.unique(values)
     span = period or distinct[-1] - distinct[0] or max(1.0, 1e-9 * abs(distinct[0]))
-    step = max(typical_step(distinct) or span, 1e-9 * span)
+    step = max(usual_gap(distinct) or span, 1e-9 * span)
     lower, upper = quantiles(values[:, None], weights, (0.25, 0.75))[:, 0]
     # Half Freedman and Diaconis's width, so that the bars show what the curve hides.
     fewest = np.clip(np.sqrt(len(values)), 8, _MAX_BARS / 2)
