@@ -26,7 +26,7 @@ from .._data.labels import (
 )
 from .._data.source import Batch
 from .._data.weights import Weights
-from .._native.discrete import draw_from_tables, table_log_mass
+from .._native.discrete import table_log_mass
 from .._native.finite import in_row_order
 from .._native.threads import blocks
 from .._persistence import derived
@@ -348,7 +348,7 @@ class DiscreteDensity(SummaryDensity, ParametricDensity, HeldOutDensity):
         rows = np.empty((n_samples, len(categories)), dtype=categories[0].dtype)
         for part in blocks(*rows.shape):
             block = rows[part]
-            draws = draw_from_tables(*self.distribution_._tables, len(block), rng)
+            draws = self.distribution_._draw_indices(len(block), rng)
             for column, labels, places in zip(
                 block.T, categories, draws.T, strict=True
             ):

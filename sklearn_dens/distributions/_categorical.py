@@ -114,6 +114,10 @@ class Choices(DiscreteFamily):
     def _tables(self) -> tuple[FloatArray, IndexArray]:
         return cumulative_tables(self._split(self._p))
 
+    def _draw_indices(self, n_trials: int, rng: np.random.Generator) -> np.ndarray:
+        """Return the outcome of each trial, as an index within each group."""
+        return draw_from_tables(*self._tables, n_trials, rng)
+
     @property
     def natural_parameters(self) -> FloatArray:
         """The logits of every outcome: ``log(p)``, unless others were given."""
@@ -340,7 +344,7 @@ class Categorical(Labelled, Independent, Choices):
         return table_log_mass(indices, self._log_p, self._edges, workers)
 
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
-        draws = draw_from_tables(*self._tables, n_samples, rng)
+        draws = self._draw_indices(n_samples, rng)
         if self.categories is None:
             return draws
         pairs = zip(self._described, draws.T, strict=True)

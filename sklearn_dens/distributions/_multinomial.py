@@ -10,12 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import Self
 
-from .._native.discrete import (
-    draw_from_tables,
-    make_cells,
-    poisson_log_mass,
-    stirling_remainders,
-)
+from .._native.discrete import make_cells, poisson_log_mass, stirling_remainders
 from .._native.threads import Workers
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
@@ -189,8 +184,7 @@ class Multinomial(Choices):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> np.ndarray:
         n, size = self.n, self.n_features
         if n <= 3 * size:  # drawing the trials is faster than drawing the counts
-            places = draw_from_tables(*self._tables, n_samples * n, rng)
-            places = places.reshape(n_samples, n)
+            places = self._draw_indices(n_samples * n, rng).reshape(n_samples, n)
             places += np.arange(0, n_samples * size, size)[:, None]
             counts = np.bincount(places.ravel(), minlength=n_samples * size)
             return counts.reshape(n_samples, size)
