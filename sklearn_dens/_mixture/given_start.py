@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._typing import FloatArray
 from ..distributions._arrays import check_array, check_weights
-from ..distributions._covariance import cholesky
+from ..distributions._covariance import Covariance, check_covariance
 from .gaussian_components import GaussianComponents
 from .gaussian_forms import DIAGONAL_TYPES, SPHERICAL_TYPES
 from .objective import Objective, Parameters, log_shares
@@ -42,34 +42,23 @@ def given_start(
         start["log_weights"] = log_shares(shares + objective.prior)
     if precisions is None:
         return start
-    whitening = _whitening(precisions, family.covariance_type, *start["means"].shape)
-    root = 1 / whitening if whitening.ndim == 2 else np.tril(np.linalg.inv(whitening))
-    return family.conform({**start, "root": root, "whitening": whitening})
+    shapes = _covariances(precisions, family.covariance_type, *start["means"].shape)
+    start["root"] = np.array([shape.root for shape in shapes])
+    start["whitening"] = np.array([shape.whitening for shape in shapes])
+    return family.conform(start)
 
 
-def _whitening(given: ArrayLike, kind: str, n_components: int, d: int) -> FloatArray:
-    """Return each lower triangular, or diagonal, W for which W'W is the precision."""
+def _covariances(
+    precisions: ArrayLike, kind: str, n_components: int, d: int
+) -> list[Covariance]:
+    """Return the inverse of each component's precision."""
     name = "precisions_init"
-    if kind in DIAGONAL_TYPES:
-        shape = (n_components,) if kind in SPHERICAL_TYPES else (n_components, d)
-        values = _check_shape(name, given, shape).reshape(n_components, -1)
-        if values.min() <= 0:
-            raise ValueError(f"{name} must be positive, got {values.min()}.")
-        return np.sqrt(values) * np.ones(d)
-    values = _check_shape(
-        name, given, (d, d) if kind == "tied" else (n_components, d, d)
-    )
-    factors = []
-    for matrix in np.broadcast_to(values, (n_components, d, d)):
-        factor = cholesky(matrix[::-1, ::-1].copy())
-        scales = np.sqrt(np.abs(matrix.diagonal()))
-        if (
-            factor is None
-            or (abs(matrix - matrix.T) > 1e-6 * np.outer(scales, scales)).any()
-        ):
-            raise ValueError(f"{name} must hold symmetric, positive-definite matrices.")
-        factors.append(factor.T[::-1, ::-1])
-    return np.array(factors)
+    if kind == "tied":
+        values = np.array([_check_shape(name, precisions, (d, d))] * n_components)
+    else:
+        ndim = 0 if kind in SPHERICAL_TYPES else 1 if kind in DIAGONAL_TYPES else 2
+        values = _check_shape(name, precisions, (n_components, *[d] * ndim))
+    return [check_covariance(name, each, d).inverse() for each in values]
 
 
 def _check_shape(name: str, given: ArrayLike, shape: tuple[int, ...]) -> FloatArray:
