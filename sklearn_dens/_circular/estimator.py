@@ -233,7 +233,7 @@ class VonMisesFit(MixtureDensity):
     ) -> list[dict[str, Any]]:
         resultant = self._resultant(source)
         caps = concentration_caps(schema, resultant)
-        return [{"resultant": resultant, "caps": caps}]
+        return [{"family": {"resultant": resultant, "caps": caps}}]
 
     def _family(self, **arguments: Any) -> VonMisesComponents:
         return VonMisesComponents(**arguments)

@@ -36,6 +36,7 @@ from .moments import (
 _MOST_KEPT = 2**18  # values; every pattern of ten columns fits
 _TOLERANCE = 1e-9  # of a step, in the fit's own standard deviations
 _MOST_CYCLES = 300
+_COUNTS = "n_rows", "weight", "duration"  # which both kinds of summary have
 
 Pass = Callable[[FloatArray, FloatArray], tuple[float, FloatArray]]
 
@@ -75,14 +76,18 @@ def summarize_any(
 def _compress(
     X: FloatArray, shares: FloatArray, counts: Any, diagonal: bool, workers: Workers
 ) -> GappySummary:
-    """Summarise rows; `counts` holds their "n_rows", "weight" and "duration"."""
+    """Summarise rows; `counts` holds their `_COUNTS`."""
     rows, shares = (
         _by_column(X, shares) if diagonal else _by_pattern(X, shares, workers)
     )
-    return {
-        "n_rows": counts["n_rows"],
-        "weight": counts["weight"],
-        "duration": counts["duration"],
+    return _exact_summary(rows, shares, counts, diagonal)
+
+
+def _exact_summary(
+    rows: FloatArray, shares: FloatArray, counts: Any, diagonal: bool
+) -> GappySummary:
+    kept: Any = {name: counts[name] for name in _COUNTS}
+    return kept | {
         "diagonal": diagonal,
         "rows": rows,
         "shares": shares,
@@ -99,10 +104,7 @@ def merge_any(earlier: Any, later: Any, workers: Workers, decay: float = 0.0) ->
     merged = _compress(
         np.vstack([part["rows"] for part in parts]),
         np.vstack([w * p["shares"] for w, p in zip(weights, parts, strict=True)]),
-        {
-            name: earlier[name] + later[name]
-            for name in ("n_rows", "weight", "duration")
-        },
+        {name: earlier[name] + later[name] for name in _COUNTS},
         parts[0]["diagonal"],
         workers,
     )
@@ -303,12 +305,5 @@ def _as_rows(summary: Any) -> GappySummary:
         return summary
     rows = _sigma_points(summary["mean"], summary["covariance"])
     diagonal = has_only_variances(summary)
-    return {
-        "n_rows": summary["n_rows"],
-        "weight": summary["weight"],
-        "duration": summary["duration"],
-        "diagonal": diagonal,
-        "rows": rows,
-        "shares": np.full(rows.shape if diagonal else (len(rows), 1), 1 / len(rows)),
-        "is_exact": True,
-    }
+    shares = np.full(rows.shape if diagonal else (len(rows), 1), 1 / len(rows))
+    return _exact_summary(rows, shares, summary, diagonal)

@@ -10,6 +10,7 @@ from typing import Any, TypedDict
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
+from typing_extensions import NotRequired
 
 from .._base.criteria import ParametricDensity
 from .._base.streaming import StreamingDensity
@@ -41,6 +42,7 @@ class Stream(TypedDict):
     """What a mixture needs to go on learning."""
 
     family: dict[str, Any]  # the family's arguments
+    summary: NotRequired[Any]  # of the rows, if those arguments cannot merge
     parameters: Parameters
     n_rows: int
     weight: float
@@ -65,8 +67,8 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
     @abstractmethod
     def _describe_families(
         self, source: Source, rows: Rows, schema: Schema
-    ) -> list[dict[str, Any]]:
-        """Return the arguments of each `_family` that a new fit may choose."""
+    ) -> list[Any]:
+        """Return the "family" and any "summary" of each `Stream` that may be chosen."""
 
     @abstractmethod
     def _family(self, **arguments: Any) -> Family:
@@ -167,7 +169,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
             rows = rows_of(source, sample, workers)
             schema = self._schema(sample.X, sample.weights.frequencies)
             choices = self._describe_families(source, rows, schema)
-            families = [self._family(**arguments) for arguments in choices]
+            families = [self._family(**each["family"]) for each in choices]
             n = weights.n_observations
             if self.n_components == "auto" or len(families) > 1:
                 n = schema.observations_among(weights)
@@ -176,14 +178,13 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 rows = rows_of(source, sample, workers)
             ascent = self._search([Objective(f, rows, n, bar.update) for f in families])
         self.resolution_: FloatArray | None = schema.resolution
-        self.stream_ = Stream(
-            family=choices[families.index(ascent.objective.family)],
-            parameters={},
-            n_rows=weights.n_rows,
-            weight=weights.total,
-            early_rows=None,
-            pool=None,
-        )
+        self.stream_ = choices[families.index(ascent.objective.family)] | {
+            "parameters": {},
+            "n_rows": weights.n_rows,
+            "weight": weights.total,
+            "early_rows": None,
+            "pool": None,
+        }
         self._adopt(ascent.point.parameters)
         self.n_parameters_ = n_parameters(ascent.objective, self.n_components_)
         self.converged_ = ascent.converged

@@ -37,10 +37,11 @@ def describe_families(
     names: tuple[str, ...] | None,
     is_lone: bool,
 ) -> list[dict[str, Any]]:
-    """Return the arguments of `gaussian_components` for each type, widest first.
+    """Return what a stream keeps for each type, widest first.
 
-    A stream of one component, which `is_lone`, is as exact as its moments are. So
-    with gaps it also keeps the "summary" that those were fitted to.
+    Its "family" is the arguments of `gaussian_components`. A stream of one component,
+    which `is_lone`, is as exact as its moments are. So with gaps it also keeps the
+    "summary" that those were fitted to.
     """
     first, *others = covariance_types
     n_features = rows.X.shape[1]
@@ -54,7 +55,7 @@ def describe_families(
         if gaps.is_gappy(summary):
             gaps.check_columns(summary, names)
         summary = {**summary, "weight": source.weights.total}
-        fitted = _fit_summary(summary, first, is_lone)
+        fitted, kept = _fit_summary(summary, first, is_lone)
     constant_floor = resolution * (schema.n_values == 1) * CELL_DEVIATION
     arguments: dict[str, Any] = {
         "covariance_type": first,
@@ -67,41 +68,38 @@ def describe_families(
     family = gaussian_components(**arguments)
     if isinstance(family, FullComponents) and family.collinear:
         arguments["widths"] = np.array([_width(x, rows.weights) for x in rows.X.T])
-    choices = [arguments]
+    choices = [{"family": arguments, **kept}]
     for kind in others:
-        choices.append({**arguments, "covariance_type": kind})
+        own = {**arguments, "covariance_type": kind}
         if kind in DIAGONAL_TYPES:
-            moments = arguments["moments"]
-            variances = diagonal_of(moments["covariance"]).copy()
-            choices[-1]["moments"] = {**moments, "covariance": variances}
-            choices[-1].pop("summary", None)
+            variances = diagonal_of(own["moments"]["covariance"]).copy()
+            own["moments"] = {**own["moments"], "covariance": variances}
+        choices.append({"family": own, **({} if kind in DIAGONAL_TYPES else kept)})
     return choices
 
 
-def with_batch(
-    arguments: dict[str, Any], batch: Batch, is_lone: bool
-) -> dict[str, Any]:
-    """Return the arguments for the earlier rows and these together."""
-    arguments, workers = dict(arguments), Workers()
-    past = arguments.pop("summary", arguments["moments"])
+def with_batch(stream: Any, batch: Batch, is_lone: bool) -> Any:
+    """Return a stream whose family describes the earlier rows and these together."""
+    stream, arguments, workers = dict(stream), stream["family"], Workers()
+    past = stream.pop("summary", arguments["moments"])
     new = gaps.summarize_any(batch, gaps.has_only_variances(past), workers)
     summary = gaps.merge_any(past, new, workers)
-    return arguments | _fit_summary(summary, arguments["covariance_type"], is_lone)
+    fitted, kept = _fit_summary(summary, arguments["covariance_type"], is_lone)
+    return {**stream, "family": arguments | fitted, **kept}
 
 
-def _fit_summary(summary: Any, covariance_type: str, is_lone: bool) -> dict[str, Any]:
-    """Return the arguments that follow from a summary of either kind."""
+def _fit_summary(
+    summary: Any, covariance_type: str, is_lone: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the arguments that follow from any summary, and what else to keep."""
     if not gaps.is_gappy(summary):
-        return {"moments": summary}
-    fitted: dict[str, Any] = {
-        "moments": gaps.maximize(summary, Workers())[0],
-        "has_gaps": True,
-    }
-    if is_lone and not gaps.is_large(summary):
-        fitted["summary"] = summary
-        if covariance_type in SPHERICAL_TYPES:
-            fitted["moments"] = gaps.weigh_by_cells(fitted["moments"], summary)
-    return fitted
+        return {"moments": summary}, {}
+    moments = gaps.maximize(summary, Workers())[0]
+    is_kept = is_lone and not gaps.is_large(summary)
+    if is_kept and covariance_type in SPHERICAL_TYPES:
+        moments = gaps.weigh_by_cells(moments, summary)
+    kept = {"summary": summary} if is_kept else {}
+    return {"moments": moments, "has_gaps": True}, kept
 
 
 def _width(column: FloatArray, weights: FloatArray) -> float:

@@ -36,9 +36,8 @@ def gaussian_components(
     widths: FloatArray | None,
     resolution: FloatArray,
     has_gaps: bool = False,
-    summary: object = None,
 ) -> GaussianComponents:
-    """Return the family for data with these moments; a stream keeps the `summary`."""
+    """Return the family for data with these moments."""
     shared = covariance_type in ("tied", *SPHERICAL_TYPES)
     if covariance_type in DIAGONAL_TYPES:
         diagonal = SharingDiagonals if covariance_type.isupper() else DiagonalComponents

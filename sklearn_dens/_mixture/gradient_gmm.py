@@ -325,8 +325,8 @@ class GradientGMM(MixtureDensity):
         known = self.stream_["family"]
         before = self._family(**known)
         with self._workers().as_default():
-            arguments = with_batch(known, batch, self.n_components == 1)
-        self.stream_["family"] = arguments
+            self.stream_ = with_batch(self.stream_, batch, self.n_components == 1)
+        arguments = self.stream_["family"]
         if (woken := before.constant & (arguments["moments"]["extent"] > 0)).any():
             steps = self._floor(self._schema(batch.X, batch.weights.frequencies))
             arguments["resolution"] = np.where(woken, steps, known["resolution"])
