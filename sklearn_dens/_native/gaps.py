@@ -162,16 +162,17 @@ class MixtureLoops:
     ) -> FloatArray:
         X, log_density = self._check(X), np.empty(len(X))
         columns, edges = cells or (np.empty(0, np.intp), np.empty((len(X), 0, 2)))
+        means, variances = (None, None) if moments is None else moments
+        order = np.arange(len(X))
+        if columns.size:  # rows with the same gaps and cells then share much work
+            unknown = np.isnan(X[:, : self._shape[1]]), np.isnan(edges[..., 0])
+            order = np.lexsort(np.packbits(np.hstack(unknown), axis=1).T)
+            X, edges = X[order], edges[order]
 
         def fill(rows: slice) -> None:
+            given = X[rows], columns, edges[rows], order[rows]
             self._components.evaluate(
-                X[rows],
-                columns,
-                edges[rows],
-                log_density[rows],
-                None if shares is None else shares[rows],
-                column,
-                *((None, None) if moments is None else moments[:, rows]),
+                *given, log_density, shares, column, means, variances
             )
 
         cost = self._row_cost(X, len(columns))

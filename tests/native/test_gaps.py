@@ -177,3 +177,19 @@ def test_boxes_add_up_to_the_density_of_the_other_values(cpu_target):
     assert_allclose(logsumexp(logs), logsumexp(joint), atol=1e-9)
     mean = softmax(logs) @ (shares * means).sum(axis=1)
     assert_allclose(mean, softmax(joint[0]) @ filled[0, :, 2], atol=1e-7)
+
+
+def test_rows_with_cells_do_not_depend_on_their_company(cpu_target):
+    X, model = problem(60, 11, 3, 0.2)
+    rng = np.random.default_rng(0)
+    edges = EDGES[rng.integers(5, size=(60, 2, 1)) + np.arange(2)]
+    edges[np.isnan(X[:, 1:]) | (rng.random((60, 2)) < 0.2)] = np.nan
+    loops, columns = gaps.MixtureLoops(*model), np.array([1, 2])
+    together = loops.conditional(X, 0, Workers(1), gaps.Cells(columns, edges))
+    for i in range(len(X)):
+        alone = loops.conditional(
+            X[[i]], 0, Workers(1), gaps.Cells(columns, edges[[i]])
+        )
+        assert_allclose(alone[0], together[0][i], atol=1e-10)
+        for each, all_rows in zip(alone[2:], together[2:], strict=True):
+            assert_allclose(alone[1] * each, together[1][[i]] * all_rows[i], atol=1e-9)

@@ -96,7 +96,9 @@ cdef inline void observe(
 ) noexcept nogil:
     """Add the log mass of variable `a` between its `ends`, and update `known`."""
     cdef Py_ssize_t b, v
-    cdef vec gain
+    cdef vec gain, slope
+    cdef vec pull[VECTORS]
+    cdef vec loss[VECTORS]
     cdef vec inverse[VECTORS]
     cdef Moments before[VECTORS]
     cdef Moments within[VECTORS]
@@ -110,8 +112,11 @@ cdef inline void observe(
         gain = before[v].variance * inverse[v]
         known[a * n + v].mean = before[v].mean + gain * within[v].mean
         known[a * n + v].variance = before[v].variance * within[v].variance
+        pull[v] = within[v].mean * inverse[v]
+        loss[v] = (1 - within[v].variance) * inverse[v] * inverse[v]
     for b in range(a + 1, m):
+        slope = lower[triangle(b) + a]
         for v in range(n):
-            gain = lower[triangle(b) + a] * known[b * n + v].variance * inverse[v]
-            known[b * n + v].mean -= gain * within[v].mean
-            known[b * n + v].variance -= gain * gain * (1 - within[v].variance)
+            gain = slope * known[b * n + v].variance
+            known[b * n + v].mean -= gain * pull[v]
+            known[b * n + v].variance -= gain * gain * loss[v]

@@ -17,7 +17,7 @@
 from gap_cells cimport Moments, observe, predict
 from libc.math cimport INFINITY, isnan
 from lane_algebra cimport BLOCK, factor, solve, triangle, whiten
-from simd cimport bits, less, splat, vec
+from simd cimport bits, less, prefetch, splat, vec
 from tile cimport VECTORS
 
 
@@ -192,7 +192,11 @@ cdef inline void condition(
     cdef Py_ssize_t j, v, m = block.n_gaps[r], a = m - block.n_cells[r] - 1
     cdef const int* gaps = block.gaps + r * layout.d
     cdef Moments found[VECTORS]
-    fill_gaps(layout, group, gaps, m, n, work.lower, work.shift, z + r)
+    if m < layout.d:
+        fill_gaps(layout, group, gaps, m, n, work.lower, work.shift, z + r)
+    else:  # no value is exact, so nothing moves them
+        for j in range(m * n):
+            work.shift[j] = splat(0)
     if block.n_cells[r]:  # which need the rest of the row's density now
         for j in range(layout.d):
             for v in range(n):
@@ -221,12 +225,15 @@ cdef inline void log_joint(
 
     The `workspace` in `room` is left with what it held for the last rows.
     """
-    cdef Py_ssize_t tile, first, r, v, j, a, m, n, d = layout.d
+    cdef Py_ssize_t tile, first, r, v, j, a, m, n, n_exact, d = layout.d
     cdef const int* gaps
     cdef Workspace work = workspace(room, d)
     cdef vec* own
     cdef vec total[VECTORS]
     cdef vec constant = splat(0)
+    # The processor cannot foresee the order in which `factor` reads so many entries.
+    for j in range(layout.n_entries if block.n_cells[0] > d // 2 else 0):
+        prefetch(group.precision + j)
     for tile in range((n_rows + VECTORS - 1) // VECTORS):
         first = tile * VECTORS
         for j in range(d):
@@ -234,10 +241,12 @@ cdef inline void log_joint(
                 z[j * BLOCK + first + v] = (
                     block.rows[first + v][j] - group.mean[j]
                 ) * group.scale[j]
+        n_exact = VECTORS * d
         for r in range(first, first + VECTORS):
+            n_exact -= block.n_gaps[r]
             for a in range(block.n_gaps[r]):
                 z[block.gaps[r * d + a] * BLOCK + r] = splat(0)
-        if not layout.diagonal:
+        if n_exact and not layout.diagonal:
             whiten(group.whitening, d, z + first)
         for v in range(VECTORS):
             total[v] = splat(0)

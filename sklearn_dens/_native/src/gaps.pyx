@@ -128,6 +128,7 @@ cdef class Components:
         const double[:, ::1] X,
         const Py_ssize_t[::1] slots,
         const double[:, :, ::1] edges,
+        const Py_ssize_t[::1] places,
         double[::1] log_density,
         double[:, ::1] shares,
         Py_ssize_t column,
@@ -137,12 +138,12 @@ cdef class Components:
         """Fill `log_density`, and the responsibilities `shares` unless None.
 
         Unless `column` is -1 it counts as a gap, and each component's conditional
-        `means` and `variances` of it are filled too.
+        `means` and `variances` of it are filled too. Row i goes to `places[i]`.
         """
         cdef const Layout* layout = &self.layout
         cdef Py_ssize_t n = X.shape[0], d = layout.d, G = layout.n_groups
         cdef Py_ssize_t n_indices = X.shape[1] - d - layout.n_features
-        cdef Py_ssize_t start = 0, n_rows, g, r, v, tile
+        cdef Py_ssize_t start = 0, n_rows, g, i, r, v, tile
         cdef double best
         cdef bint wants_shares = shares is not None
         cdef double[::1] scratch = np.empty(
@@ -175,16 +176,17 @@ cdef class Components:
                         best = lane_max(joint[(tile * G + g) * VECTORS + v])
                         block.floors[r] = max(block.floors[r], best + LOG_NEGLIGIBLE)
                     for r in range(n_rows if column >= 0 else 0):
-                        self.write(&means[start + r, 0], g, last_gap[r].mean)
-                        self.write(&variances[start + r, 0], g, last_gap[r].variance)
+                        i = places[start + r]
+                        self.write(&means[i, 0], g, last_gap[r].mean)
+                        self.write(&variances[i, 0], g, last_gap[r].variance)
                 for r in range(n_rows):
-                    tile, v = r // VECTORS, r % VECTORS
+                    i, tile, v = places[start + r], r // VECTORS, r % VECTORS
                     if v == 0:
                         normalize_tile(joint + tile * G * VECTORS, G, result, scale)
-                    log_density[start + r] = join_lanes(result[v], &scale[v])
+                    log_density[i] = join_lanes(result[v], &scale[v])
                     for g in range(G if wants_shares else 0):
                         self.write(
-                            &shares[start + r, 0], g,
+                            &shares[i, 0], g,
                             joint[(tile * G + g) * VECTORS + v] * scale[v],
                         )
                 start += BLOCK
