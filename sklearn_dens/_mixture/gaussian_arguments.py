@@ -16,12 +16,8 @@ from .._gaussian.moments import is_diagonal
 from .._native.threads import Workers
 from .._typing import FloatArray
 from ..distributions._covariance import diagonal_of
-from .gaussian_forms import (
-    DIAGONAL_TYPES,
-    SPHERICAL_TYPES,
-    FullComponents,
-    gaussian_components,
-)
+from .gaussian_components import SPHERICAL_TYPES
+from .gaussian_forms import DIAGONAL_TYPES, FullComponents, gaussian_components
 from .objective import Rows
 from .rows import PartitionedRows
 

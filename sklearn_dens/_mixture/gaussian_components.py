@@ -15,6 +15,7 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from types import ModuleType
 
 import numpy as np
@@ -29,40 +30,44 @@ from .batched_algebra import BatchedAlgebra
 from .objective import Parameters, Statistics
 from .splitting import SplittableFamily
 
+SPHERICAL_TYPES = ("spherical", "EII")
+
 
 class GaussianComponents(SplittableFamily):
     """What does not depend on whether a covariance is a matrix or a diagonal.
 
-    Parameters
-    ----------
-    algebra : BatchedAlgebra
-        The algebra of the covariances.
-    moments : Moments
-        Those of all the data.
-    constant_scale : ndarray of shape (n_features,)
-        The standard deviation of a constant column.
-    resolution : ndarray of shape (n_features,)
-        The step to which each column was rounded; 0 is exact.
+    The `moments` are those of all the data. For each column, `constant_scale` is its
+    deviation if it is constant, `widths` may cap the scale of its ridge, and
+    `resolution` is the step to which it was rounded, or 0.
     """
 
-    covariance_type: str
-    has_gaps: bool
+    _algebra_type: Callable[[int, bool], BatchedAlgebra]
     ridge: FloatArray
 
     def __init__(
         self,
-        algebra: BatchedAlgebra,
+        covariance_type: str,
         moments: Moments,
         constant_scale: FloatArray,
+        widths: FloatArray | None,
         resolution: FloatArray,
+        has_gaps: bool = False,
     ):
-        self.algebra = algebra
+        self.covariance_type, self.has_gaps = covariance_type, has_gaps
+        self.shares_volume = covariance_type == "tied" or covariance_type[0] == "E"
+        shared = covariance_type in ("tied", *SPHERICAL_TYPES)
+        self.algebra = self._algebra_type(len(resolution), shared)
         self.moments = moments
         self.n_features = len(moments["mean"])
         self.variances = column_variances(moments, constant_scale)
         self.constant = moments["extent"] == 0
         self.floor = np.where(self.constant, 0, CELL_DEVIATION * resolution)  # a root
         self._is_rounded = bool(self.floor.any())
+        self._adapt(widths)
+
+    @abstractmethod
+    def _adapt(self, widths: FloatArray | None) -> None:
+        """Set the `ridge`, and whatever else depends on the form."""
 
     @abstractmethod
     def _pooled_root(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from .._gaussian.floor import EIGENVALUE_FLOOR, floor_covariance
-from .._gaussian.moments import Moments
 from .._native.interrupts import interruptible
 from .._typing import FloatArray
 from ..distributions._covariance import cholesky, diagonal_of
@@ -24,53 +24,30 @@ COVARIANCE_TYPES = (
     *("VEE", "EVE", "VVE", "EEV", "VEV", "EVV", "EII", "EEI", "VEI", "EVI"),
 )
 DIAGONAL_TYPES = ("diag", "spherical", "EII", "EEI", "VEI", "EVI")
-SPHERICAL_TYPES = ("spherical", "EII")
 
 _SWEEPS, _SHRINKAGE = 3, 0.1  # of an imputation, which only guides the starts
 
 
 def gaussian_components(
-    covariance_type: str,
-    moments: Moments,
-    constant_scale: FloatArray,
-    widths: FloatArray | None,
-    resolution: FloatArray,
-    has_gaps: bool = False,
+    covariance_type: str, *args: Any, **kwargs: Any
 ) -> GaussianComponents:
-    """Return the family for data with these moments."""
-    shared = covariance_type in ("tied", *SPHERICAL_TYPES)
+    """Return the `GaussianComponents` of this type."""
     if covariance_type in DIAGONAL_TYPES:
-        diagonal = SharingDiagonals if covariance_type.isupper() else DiagonalComponents
-        family: GaussianComponents = diagonal(
-            shared, moments, constant_scale, resolution
+        form: Any = (
+            SharingDiagonals if covariance_type.isupper() else DiagonalComponents
         )
     else:
-        full = SharingMatrices if covariance_type.isupper() else FullComponents
-        family = full(shared, moments, constant_scale, widths, resolution)
-        if covariance_type not in ("tied", "VEE"):  # a component can turn or flatten
-            family.least_rows = family.n_features + 3
-    family.covariance_type, family.has_gaps = covariance_type, has_gaps
-    family.shares_volume = covariance_type == "tied" or covariance_type[0] == "E"
-    return family
+        form = SharingMatrices if covariance_type.isupper() else FullComponents
+    return form(covariance_type, *args, **kwargs)
 
 
 class DiagonalComponents(AnchoredComponents):
-    """Components with independent columns: "diag", or "spherical" if `shared`."""
+    """Components with independent columns: "diag" or "spherical"."""
 
-    def __init__(
-        self,
-        shared: bool,
-        moments: Moments,
-        constant_scale: FloatArray,
-        resolution: FloatArray,
-    ) -> None:
-        super().__init__(
-            DiagonalAlgebra(len(resolution), shared),
-            moments,
-            constant_scale,
-            resolution,
-        )
-        if shared and not self.constant.all():
+    _algebra_type = DiagonalAlgebra
+
+    def _adapt(self, widths: FloatArray | None) -> None:
+        if self.algebra.shared and not self.constant.all():
             self.variances[self.constant] = 0
             self.constant = np.zeros_like(self.constant)
         self.variances = self._average(self.variances)
@@ -100,25 +77,19 @@ class DiagonalComponents(AnchoredComponents):
 
 
 class FullComponents(AnchoredComponents):
-    """Components with correlated columns: "full", or "tied" if `shared`.
+    """Components with correlated columns: "full" or "tied".
 
     The ridge of collinear columns follows their standard deviations, or `widths`
     if less: far clusters on a line are not to be blurred as if they were flat.
     """
 
-    def __init__(
-        self,
-        shared: bool,
-        moments: Moments,
-        constant_scale: FloatArray,
-        widths: FloatArray | None,
-        resolution: FloatArray,
-    ) -> None:
-        super().__init__(
-            MatrixAlgebra(len(resolution), shared), moments, constant_scale, resolution
-        )
+    _algebra_type = MatrixAlgebra
+
+    def _adapt(self, widths: FloatArray | None) -> None:
+        if self.covariance_type not in ("tied", "VEE"):  # each can turn or flatten
+            self.least_rows = self.n_features + 3
         scales = np.sqrt(self.variances)
-        self._correlation = moments["covariance"] / scales / scales[:, None]
+        self._correlation = self.moments["covariance"] / scales / scales[:, None]
         np.fill_diagonal(self._correlation, 1)
         floor = EIGENVALUE_FLOOR * self.n_features
         collinear = _flat_axes(self._correlation, floor) * math.sqrt(floor)

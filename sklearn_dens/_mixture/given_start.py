@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from .._typing import FloatArray
 from ..distributions._arrays import check_array, check_weights
 from ..distributions._covariance import Covariance, check_covariance
-from .gaussian_components import GaussianComponents
-from .gaussian_forms import DIAGONAL_TYPES, SPHERICAL_TYPES
+from .gaussian_components import SPHERICAL_TYPES, GaussianComponents
+from .gaussian_forms import DIAGONAL_TYPES
 from .objective import Objective, Parameters, log_shares
 from .search import start_from
 from .seeding import nearest_labels, partitions

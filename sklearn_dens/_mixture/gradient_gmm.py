@@ -28,13 +28,8 @@ from ..distributions._gaussian import Gaussian
 from ..distributions._mixture import Mixture
 from .estimator import MixtureDensity
 from .gaussian_arguments import describe_families, with_batch
-from .gaussian_components import GaussianComponents
-from .gaussian_forms import (
-    COVARIANCE_TYPES,
-    DIAGONAL_TYPES,
-    SPHERICAL_TYPES,
-    gaussian_components,
-)
+from .gaussian_components import SPHERICAL_TYPES, GaussianComponents
+from .gaussian_forms import COVARIANCE_TYPES, DIAGONAL_TYPES, gaussian_components
 from .given_start import given_start
 from .objective import Objective, Parameters, Rows
 from .search import Settings
