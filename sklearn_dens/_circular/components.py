@@ -79,12 +79,7 @@ def _concentration_of(deviation: FloatArray, period: FloatArray) -> FloatArray:
 class VonMisesComponents(SplittableFamily):
     """Components with independent columns of angles.
 
-    Parameters
-    ----------
-    resultant : Resultant
-        That of all the data.
-    caps : ndarray of shape (n_features,)
-        The highest concentration of each column.
+    `resultant` is that of all the data, and `caps` each column's highest concentration.
     """
 
     def __init__(self, resultant: Resultant, caps: FloatArray) -> None:

@@ -47,7 +47,7 @@ def weigh_evidence(
         unit, heaviest = kish_unit(telling)
         return Evidence(max(unit, 1.0), counts > heaviest)
     order, steps = lines_of(rows, resolution)
-    touches = steps < 1.5
+    touches = steps < 1.5  # one step, with room for rounding
     isolated = order[~(np.append(touches, False) | np.append(False, touches))]
     # Chance seldom repeats a row that has no neighbour, so such rows show the unit.
     # If many of them weigh the least, that is one observation and the rest are heaps.

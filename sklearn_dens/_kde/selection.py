@@ -178,7 +178,7 @@ class _Budget(NamedTuple):
     held_out_of_all: int
 
     @classmethod
-    def of(cls, domain: Domain, on_sphere: bool = False) -> _Budget:
+    def of(cls, domain: Domain, on_sphere: bool) -> _Budget:
         """Return the budget for rows in this domain."""
         n_features, n_folded = len(domain.low), len(domain.folded)
         if on_sphere:

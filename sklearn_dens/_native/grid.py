@@ -108,16 +108,8 @@ class Grid:
 
     A wider kernel only has a smaller rho, for which the bounds are stronger.
 
-    Parameters
-    ----------
-    points : ndarray of shape (n_points, n_features)
-    weights : ndarray of shape (n_points,) or None
-    recipe : Recipe
-    bandwidth : ndarray of shape (n_features,)
-    box : ndarray of shape (2, n_features)
-        Low and high corners. It must hold the queries, and every point within
-        `recipe.cutoff` bandwidths of them.
-    workers : Workers
+    The `box` is a low and a high corner. It must hold the queries, and every point
+    within ``recipe.cutoff`` bandwidths of them.
     """
 
     def __init__(

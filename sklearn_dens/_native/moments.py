@@ -26,24 +26,11 @@ def mean_and_covariance(
 ) -> tuple[FloatArray, FloatArray, FloatArray]:
     """Return an origin, the mean's offset from it, and the covariance.
 
-    Parameters
-    ----------
-    X : ndarray of shape (n_samples, n_features)
-        Finite, C-ordered rows; at least one.
-    weights : ndarray of shape (n_samples,) or None
-        Non-negative, and not all zero.
-    diagonal : bool
-        Whether to return the variances alone.
-    workers : Workers
-        The threads to use.
+    `X` is one or more finite, C-ordered rows, whose weights are not all zero. Apart,
+    the origin and the offset hold more digits of the mean than one float.
 
-    Returns
-    -------
-    origin, offset : ndarray of shape (n_features,)
-        The mean is their sum. Apart, they hold more digits than one float.
-    covariance : ndarray of shape (n_features, n_features) or (n_features,)
-        Divided by the total weight. It is exactly 0 for a constant column, and
-        not finite if it overflows.
+    The covariance, or if `diagonal` the variances, is divided by the total weight. It
+    is exactly 0 for a constant column, and not finite if it overflows.
     """
     heaviest = 0 if weights is None else weights.argmax()
     # In this unit the sums stay within range, as they do without weights.

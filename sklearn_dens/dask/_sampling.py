@@ -34,11 +34,7 @@ class _Draw(NamedTuple):
     log_priorities: FloatArray
 
 
-def draw_sample(
-    data: Source,
-    size: int,
-    importance: Function | None = None,
-) -> Batch:
+def draw_sample(data: Source, size: int, importance: Function | None) -> Batch:
     """Return about `size` rows, as `Source.sample` describes."""
     draw = data.reduce(
         partial(_draw, size, importance), partial(_merge, size), ordered=True

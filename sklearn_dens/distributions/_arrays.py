@@ -79,7 +79,7 @@ def check_vector(name: str, value: ArrayLike, size: int | None = None) -> FloatA
     return vector
 
 
-def check_weights(name: str, value: ArrayLike, size: int | None = None) -> FloatArray:
+def check_weights(name: str, value: ArrayLike, size: int) -> FloatArray:
     """Return non-negative weights, not all zero, scaled to a sum of 1."""
     weights = check_vector(name, value, size)
     if weights.min() < 0 or weights.max() == 0:
@@ -119,7 +119,7 @@ def check_rows(
 
 
 def check_indices(
-    indices: Any, n_features: int, names: Sequence[str] | None = None
+    indices: Any, n_features: int, names: Sequence[str] | None
 ) -> IndexArray:
     """Return distinct column numbers, from names or from numbers of either sign."""
     given = list(indices) if np.ndim(indices) else [indices]
@@ -146,7 +146,7 @@ def check_indices(
 
 
 def split_columns(
-    indices: Any, n_features: int, names: Sequence[str] | None = None
+    indices: Any, n_features: int, names: Sequence[str] | None
 ) -> tuple[IndexArray, IndexArray]:
     """Return the columns to condition on, and the others in their own order."""
     given = check_indices(indices, n_features, names)

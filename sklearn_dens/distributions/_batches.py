@@ -40,12 +40,12 @@ class Batch(ABC):
         """Return the mass at or below each value in its row, or above it."""
 
     @abstractmethod
-    def mean(self) -> FloatArray:
-        """Return the mean of each row."""
-
-    @abstractmethod
     def guess(self) -> tuple[FloatArray, FloatArray]:
         """Return a rough centre and width of each row."""
+
+    def mean(self) -> FloatArray:
+        """Return the mean of each row."""
+        return self.expect(np.positive)
 
     def expect(self, function: Function) -> FloatArray:
         """Return each row's mean of a smooth function, as `mean` does of the values."""
@@ -163,9 +163,6 @@ class MappedBatch(Batch):
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
         return self._batch.tail(self._forward(y), upper, rows)
 
-    def mean(self) -> FloatArray:
-        return self._batch.expect(self._inverse)
-
     def expect(self, function: Function) -> FloatArray:
         return self._batch.expect(lambda z: function(self._inverse(z)))
 
@@ -195,12 +192,8 @@ class TruncatedBatch(Batch):
 
     def tail(self, y: FloatArray, upper: bool, rows: IndexArray) -> FloatArray:
         masses = self._batch.tail(y.clip(self._low, self._high), upper, rows)
-        return (masses - (self._above if upper else self._below)[rows]) / self._within[
-            rows
-        ]
-
-    def mean(self) -> FloatArray:
-        return self.expect(np.positive)
+        beyond = self._above if upper else self._below
+        return (masses - beyond[rows]) / self._within[rows]
 
     def expect(self, function: Function) -> FloatArray:
         def is_within(y: FloatArray) -> FloatArray:
@@ -221,7 +214,7 @@ class MixedBatch(Batch):
     """A mixture of batches; the mean leaves out the last, if it is a tail."""
 
     def __init__(
-        self, log_weights: FloatArray, batches: Sequence[Batch], has_tail: bool = False
+        self, log_weights: FloatArray, batches: Sequence[Batch], has_tail: bool
     ) -> None:
         self._batches, self._n_typical = batches, len(batches) - has_tail
         self.has_atoms = any(batch.has_atoms for batch in batches)

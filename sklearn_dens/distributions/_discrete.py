@@ -61,7 +61,7 @@ def check_given(name: str, value: Any, alternative: str) -> Any:
     return value
 
 
-def check_trials(name: str, value: Any, size: int | None = None) -> FloatArray:
+def check_trials(name: str, value: Any, size: int | None) -> FloatArray:
     """Return numbers of trials: one that all columns share, or `size` of them."""
     trials = check_parameters(name, value)
     if not all(0 <= n <= MAX_TRIALS and n.is_integer() for n in trials.tolist()):

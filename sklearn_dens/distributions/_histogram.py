@@ -256,9 +256,6 @@ class BinBatch(Batch):
         before = np.where(i > 0, shares.cumsum(axis=1)[rows, i - 1], 0)
         return before + shares[rows, i] * (y - edges[i]) / np.diff(edges)[i]
 
-    def mean(self) -> FloatArray:
-        return self.expect(np.positive)
-
     def expect(self, function: Function) -> FloatArray:
         nodes, weights = gauss_legendre(16)
         x = self._edges[:-1, None] + np.diff(self._edges)[:, None] * nodes

@@ -62,7 +62,7 @@ class KernelSums:
         bandwidth: FloatArray,
         domain: Domain,
         rtol: float,
-        scales: FloatArray | None = None,
+        scales: FloatArray | None,
     ) -> None:
         self.n_points, d = points.shape
         self._domain, self._rtol = domain, rtol

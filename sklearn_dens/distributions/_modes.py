@@ -36,7 +36,7 @@ def peak_places(logs: FloatArray) -> tuple[IndexArray, IndexArray]:
 
 
 def peaks(
-    log_density: Function, x: FloatArray, logs: FloatArray, period: float = 0.0
+    log_density: Function, x: FloatArray, logs: FloatArray, period: float
 ) -> FloatArray:
     """Return one column's local maxima, which the increasing x all show."""
     if period:  # cut the circle at its lowest point

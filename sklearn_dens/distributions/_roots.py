@@ -80,7 +80,7 @@ def find_roots(
     fa: FloatArray,
     fb: FloatArray,
     tolerance: float,
-    resolution: FloatArray | float = 0.0,
+    resolution: FloatArray | float,
 ) -> FloatArray:
     """Return where each function changes sign from a to b (Chandrupatla's method).
 

@@ -197,13 +197,7 @@ class VonMises(Independent, ExponentialFamily):
         return float(self.concentration.sum()) - self._log_peak
 
     def entropy(self) -> float:
-        r"""Compute the entropy, :math:`-E[\log p(x)]`.
-
-        Returns
-        -------
-        entropy : float
-            In nats, for the density per unit of the period.
-        """
+        """Return the entropy in nats, of the density per unit of the period."""
         return float(self.concentration @ self._bessel.dispersion) - self._log_peak
 
     def _kl_divergence(self, other: Self) -> float:

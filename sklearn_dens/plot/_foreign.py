@@ -46,7 +46,7 @@ class Scored(Distribution):
     """
 
     def __init__(
-        self, model: Any, rows: FloatArray, weights: FloatArray | None = None
+        self, model: Any, rows: FloatArray, weights: FloatArray | None
     ) -> None:
         self.model, self.n_features = model, rows.shape[1]
         widths = self._widths(rows, weights)

@@ -30,15 +30,8 @@ _KEY = 2**32  # above any vertex's number, so that two make one key
 class Mesh:
     """Triangles that cover a grid, and are fine near some levels of a log density.
 
-    Parameters
-    ----------
-    log_density : callable
-    grid : two increasing arrays
-    draws : ndarray of shape (n_draws, 2)
-    levels : ndarray
-        Increasing log densities.
-    least_areas : ndarray
-        For each level, the triangle that is too small to split, as at a jump.
+    The axes of the `grid` and the `levels` increase. For each level, `least_areas` has
+    the triangle that is too small to split, as at a jump.
     """
 
     def __init__(

@@ -85,7 +85,7 @@ def _draw_bars(ax: Axes, panel: Panel, rows: Rows) -> Any:
 def scatter_rows(
     ax: Axes,
     rows: FloatArray,
-    colors: Any = "0.2",
+    colors: Any,
     weights: FloatArray | None = None,
     size: float = 12.0,
 ) -> PathCollection:
