@@ -14,6 +14,7 @@ from .._checks import check_option
 from .._data.frames import Table
 from .._data.resolution import distinct_values
 from .._data.robust import sorted_quantiles, standard_deviation
+from .._data.schema import is_auto
 from .._data.source import Batch, Source
 from .._kde.estimator import ParzenKDE
 from .._persistence import derived
@@ -128,8 +129,14 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         rows = source.sample()
         X, weights = rows.X, rows.weights.frequencies
         is_named = not hasattr(self.transformer, "transform")
-        mapped = (self._fit_maps if is_named else self._fit_transformer)(X, weights)
+        if is_named:
+            steps = self._schema(X, weights).resolution
+            mapped = self._fit_maps(X, weights, steps)
+        else:
+            mapped = self._fit_transformer(X, weights)
         self._check_mapped(X, mapped)
+        if is_named and is_auto(getattr(density, "resolution", None)):
+            density.set_params(resolution=self._mapped_steps(X, weights, steps))
         table = Table(mapped, self._feature_names() if is_named else None)
         self.estimator_ = fit_density(density, Training(table, weights, {}))
         base = distribution_of(self.estimator_, mapped)
@@ -138,10 +145,29 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         else:
             self._store(through_transformers(base, invertible_steps(self._chain()), X))
 
-    def _fit_maps(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
-        self.transformer_ = self._choose_maps(X, weights)
+    def _fit_maps(
+        self, X: FloatArray, weights: FloatArray | None, steps: FloatArray
+    ) -> FloatArray:
+        self.transformer_ = self._choose_maps(X, weights, steps)
         pairs = zip(self.transformer_, X.T, strict=True)
         return np.column_stack([ColumnMap(*each).forward(x) for each, x in pairs])
+
+    def _mapped_steps(
+        self, X: FloatArray, weights: FloatArray | None, steps: FloatArray
+    ) -> FloatArray:
+        """Return the mean width of each column's cells, once they are mapped.
+
+        A bent grid is uneven. The density would take its finest step for the rounding,
+        and so each common value for copies of one observation.
+        """
+        widths = steps.copy()
+        for j in np.flatnonzero(steps):
+            values, counts = _seen_values(X[:, j], weights)
+            log_slopes = ColumnMap(*self.transformer_[j]).log_slope(values)
+            widths[j] = np.average(
+                np.exp(log_slopes + np.log(steps[j])), weights=counts
+            )
+        return widths
 
     def _fit_transformer(self, X: FloatArray, weights: FloatArray | None) -> FloatArray:
         self.transformer_ = clone(self.transformer)
@@ -164,7 +190,9 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
     def _chain(self) -> Chain:
         return Chain(Pipeline([("transformer", self.transformer_), ("end", None)]))
 
-    def _choose_maps(self, X: FloatArray, weights: FloatArray | None) -> list[Any]:
+    def _choose_maps(
+        self, X: FloatArray, weights: FloatArray | None, steps: FloatArray
+    ) -> list[Any]:
         given, d = self._by_position("transformer", "passthrough"), X.shape[1]
         names = (
             [given] * d
@@ -180,13 +208,9 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
             tuple(ColumnMap(_NAMES[check_option("transformer", name, _NAMES)]))
             for name in names
         ]
-        if automatic := [j for j, name in enumerate(names) if name == "auto"]:
-            steps = self._schema(X, weights).resolution
-            for j in automatic:
-                seen = ~np.isnan(X[:, j])
-                column = distinct_values(
-                    X[seen, j], None if weights is None else weights[seen]
-                )
+        for j, name in enumerate(names):
+            if name == "auto":
+                column = _seen_values(X[:, j], weights)
                 maps[j] = tuple(_straightened(best_map(*column, steps[j]), *column))
         return maps
 
@@ -197,6 +221,13 @@ class TransformedDensity(MetaEstimatorMixin, DensityEstimator):
         return type(self.distribution_)(
             **self.distribution_._arguments() | {"base": base}
         )
+
+
+def _seen_values(
+    x: FloatArray, weights: FloatArray | None
+) -> tuple[FloatArray, FloatArray]:
+    seen = ~np.isnan(x)
+    return distinct_values(x[seen], None if weights is None else weights[seen])
 
 
 def _straightened(bent: ColumnMap, values: FloatArray, counts: FloatArray) -> ColumnMap:
