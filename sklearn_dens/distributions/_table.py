@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data.domain import Domain, check_domain
-from .._data.frames import Table, split_rows
-from .._data.labels import with_common_dtype
+from .._data.frames import split_rows
 from .._native.threads import Workers, blocks
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray, RandomStateLike
-from ._base import Distribution
 from ._batches import Batch, choose, normalise
 from ._density import match_names
+from ._labels import Labelled
 from ._quadrature import Nodes, count_nodes
 from ._table_batches import AngleBatch, Atoms, LabelBatch, NumberBatch
 from ._table_columns import Column, NumberMap
@@ -25,7 +24,7 @@ from ._table_view import BLOCK_VALUES, View, ViewMixture
 _NO_MASS = 1e-12  # a tail so slight counts for no region or mode
 
 
-class TableMixture(Distribution):
+class TableMixture(Labelled):
     """A mixture over rows of numbers, angles and labels, as `TableDensity` fits it.
 
     Its methods take and return labels for a category, and take missing values. Rows
@@ -140,24 +139,6 @@ class TableMixture(Distribution):
     @property
     def _n_terms(self) -> int:
         return sum(part.n_components + part.view.n_levels for part in self._parts)
-
-    def _name_of(self, j: int) -> str:
-        return Table(None, self.feature_names).name_of(j)
-
-    def _encode(self, X: Any, columns: IndexArray) -> Any:
-        if not self._is_label[columns].any():
-            return X
-        pairs = zip(columns, split_rows(X, len(columns)), strict=True)
-        return np.column_stack(
-            [self._described[j].read(x, self._name_of(j)) for j, x in pairs]
-        )
-
-    def _decode(self, rows: np.ndarray, columns: IndexArray) -> Any:
-        if not self._is_label[columns].any():
-            return rows
-        pairs = zip(columns, rows.T, strict=True)
-        cells = [self._described[j].write(x) for j, x in pairs]
-        return np.array(with_common_dtype(cells)).T
 
     def impute(
         self, X: Any, strategy: str = "mean", random_state: RandomStateLike = None
