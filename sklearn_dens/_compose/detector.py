@@ -12,18 +12,21 @@ from typing_extensions import Self
 from .._base.estimator import atomic
 from .._checks import check_number
 from .._data.frames import Table, columns_of
-from .._data.robust import sort_column, sorted_quantiles
 from .._persistence import derived
 from .._typing import FloatArray, IndexArray
 from ..distributions import Distribution
 from .any_density import fit_density
 from .gaps import GapScale, missing_cells
-from .held_out import HeldOutRows, find_rows, held_out_scores, leave_out, unseen_by
+from .held_out import (
+    HeldOutRows,
+    find_rows,
+    held_out_scores,
+    leave_out,
+    threshold,
+    unseen_by,
+)
 from .units import conditionable
 from .wrapper import DensityWrapper
-
-_TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
-_LOWEST_SCORE = -1e300  # stands for -inf, between which no quantile can interpolate
 
 
 class DensityOutlierDetector(OutlierMixin, DensityWrapper):
@@ -64,8 +67,9 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
     The held-out scores are leave-one-out scores for labels, or if the density has them
     and there are at least 100 distinct rows a column. Otherwise they come from
     cross-validation: 3 to 10 more fits, or up to 100 if there are about as many rows
-    as columns. Copies and near copies of a row are held out together, unless the
-    columns take so few values that fresh rows will coincide too.
+    as columns. Leave-one-out scores can only flatter, so they are still used if they
+    give the lower threshold. Copies and near copies of a row are held out together,
+    unless the columns take so few values that fresh rows will coincide too.
 
     A row with gaps is scored by the density of its other cells, against a threshold
     for just those columns. So it is not an outlier for having gaps.
@@ -132,7 +136,7 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
             density, self.estimator_, data, rate, self._log_likelihoods
         )
         self.contamination_ = rate
-        self.offset_ = _threshold(self._on_one_scale(scores, rows), weights, rate)
+        self.offset_ = threshold(self._on_one_scale(scores, rows), weights, rate)
         return self
 
     def fit_predict(self, X: ArrayLike, y: None = None, **params: Any) -> IndexArray:
@@ -275,16 +279,3 @@ def _surprise(joint: Distribution, rows: Any) -> FloatArray:
     ]
     least = np.finfo(np.float64).tiny
     return 0.0 - np.log(np.nan_to_num(np.column_stack(tails), nan=1.0).clip(least))
-
-
-def _threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
-    """Return the score that a fresh one falls below at the given rate.
-
-    It falls below the k-th lowest of N with probability k / (N + 1).
-    """
-    says_something = scores < np.inf
-    scores, weights = scores[says_something], weights[says_something]
-    total = float(weights.sum())
-    level = max(rate * (total + 1) - 1, 0) / max(total - 1, 1)
-    ascending = sort_column(np.maximum(scores, _LOWEST_SCORE), weights)
-    return float(sorted_quantiles(*ascending, [level])[0]) - _TIE

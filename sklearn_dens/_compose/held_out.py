@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from .._data.frames import Table
 from .._data.hashing import Digests, hash_rows
+from .._data.robust import sort_column, sorted_quantiles
 from .._typing import FloatArray, IndexArray
 from .any_density import (
     Scorer,
@@ -30,6 +31,8 @@ _ENOUGH_FLAGGED = 400
 _FEWEST_FOLDS, _MOST_FOLDS = 3, 100
 # From here on, a fit to two thirds of the rows is nearly as good as one to all.
 _MANY_ROWS = 50_000
+_TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
+_LOWEST_SCORE = -1e300  # stands for -inf, between which no quantile can interpolate
 
 # A density that was fitted to a fold, and the weight of each row that it has not seen.
 FoldFit = tuple[Any, FloatArray]
@@ -68,25 +71,45 @@ def held_out_scores(
     elif own_distribution(chain.model) and not _counts_labels(chain):
         few = list(_fit_folds(density, data, folds, _FEWEST_FOLDS))
         kept["fits"] = _by_row(few, order)
-    tested, weights = np.arange(len(removed)), folds.weights
     n_rows, n_features = distinct.values.shape
+    # A row's near copies stay in the fit that it leaves, and vouch for it. But fits to
+    # folds would each put a new label at a level of their own.
     is_long = _holds_rows(chain) and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
-    # A row's near copies would stay in the fit, and vouch for it. Fits to folds would
-    # each put a new label at a level of their own.
-    if folds.leaders.all() and (is_long or _counts_labels(chain)):
-        tested, weights = folds.sample(int(_ENOUGH_FLAGGED / rate))
-        scores = np.full(len(removed), np.nan)
-        scores[tested] = leave_out(fitted, distinct.take(tested), removed[tested])
-    else:
+    needs_folds = not (folds.leaders.all() and (is_long or _counts_labels(chain)))
+    found: list[tuple[FloatArray, IndexArray, FloatArray]] = []
+    if needs_folds:
         n_folds = _n_folds(density, n_rows, n_features)
         fits = few if len(few) == n_folds else _fit_folds(density, data, folds, n_folds)
         scores = _cross_validate(fits, distinct, folds.weights, score)
+        found.append((scores, np.arange(n_rows), folds.weights))
+    if _holds_rows(chain) or not needs_folds:
+        tested, weights = folds.sample(int(_ENOUGH_FLAGGED / rate))
+        scores = np.full(n_rows, np.nan)
+        scores[tested] = leave_out(fitted, distinct.take(tested), removed[tested])
+        found.append((scores, tested, weights))
+    # Leaving one out can only flatter. So if it sets the lower threshold, the folds
+    # have chosen another kind of kernel than all the rows did, and tell nothing of it.
+    levels = [threshold(scores[rows], weights, rate) for scores, rows, weights in found]
+    scores, tested, weights = found[np.argmin(levels)]
     kept |= {
         "hashes": hashes[order],
         "scores": scores[order],
         "removed": removed[order],
     }
     return kept, distinct.take(tested), scores[tested], weights
+
+
+def threshold(scores: FloatArray, weights: FloatArray, rate: float) -> float:
+    """Return the score that a fresh one falls below at the given rate.
+
+    It falls below the k-th lowest of N with probability k / (N + 1).
+    """
+    says_something = scores < np.inf
+    scores, weights = scores[says_something], weights[says_something]
+    total = float(weights.sum())
+    level = max(rate * (total + 1) - 1, 0) / max(total - 1, 1)
+    ascending = sort_column(np.maximum(scores, _LOWEST_SCORE), weights)
+    return float(sorted_quantiles(*ascending, [level])[0]) - _TIE
 
 
 def find_rows(kept: HeldOutRows, table: Table) -> tuple[IndexArray, np.ndarray]:
