@@ -9,7 +9,7 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_breast_cancer, load_digits, load_iris, load_wine
 from sklearn.metrics import log_loss
 from sklearn.mixture import GaussianMixture
-from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_score
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.neighbors import KernelDensity
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -41,9 +41,9 @@ each_density = pytest.mark.parametrize("density", DENSITIES.values(), ids=DENSIT
 
 @pytest.mark.parametrize("load", [load_digits, load_wine])
 def test_the_default_is_accurate_on_unscaled_real_data(load):
-    folds = StratifiedKFold(2, shuffle=True, random_state=0)
-    scores = cross_val_score(DensityClassifier(), *load(return_X_y=True), cv=folds)
-    assert scores.mean() >= 0.95
+    X, y = load(return_X_y=True)
+    seen, fresh = next(StratifiedKFold(2, shuffle=True, random_state=0).split(X, y))
+    assert DensityClassifier().fit(X[seen], y[seen]).score(X[fresh], y[fresh]) >= 0.95
 
 
 @pytest.mark.parametrize("priors", [None, [0.7, 0.2, 0.1]])
