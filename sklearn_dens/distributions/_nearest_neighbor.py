@@ -11,6 +11,7 @@ from .._checks import check_flag, check_number
 from .._data.domain import Domain
 from .._data.effective_size import weigh_evidence
 from .._data.heaps import find_point_masses
+from .._data.resolution import usual_gap
 from .._data.schema import Schema, check_resolution, is_auto
 from .._data.sphere import TURN, globe
 from .._data.weights import (
@@ -170,12 +171,13 @@ class NearestNeighbor(Distribution):
         recorded = Schema(rows, counts).resolution
         steps = np.minimum(self.resolution, np.where(recorded > 0, recorded, np.inf))
         sides = [
-            step or _usual_gap(column) or self.lone_radius
+            step or usual_gap(np.unique(column)) or self.lone_radius
             for step, column in zip(steps, rows.T, strict=True)
         ]
         masses = counts[is_mass] - unit  # one observation stays among the neighbours
         counts[is_mass] = unit
-        cells = KernelMixture(rows[is_mass], sides, masses, kernel="box")
+        widths = np.maximum(sides, SMALLEST_BANDWIDTH)
+        cells = KernelMixture(rows[is_mass], widths, masses, kernel="box")
         k = min(self.n_neighbors, int(counts.sum()))
         rest = self._arguments()
         rest.update(points=rows, n_neighbors=k, weights=counts, point_masses=False)
@@ -218,9 +220,3 @@ class NearestNeighbor(Distribution):
 
 def _is_heavy(counts: FloatArray) -> np.ndarray:
     return np.isin(counts, find_point_masses(counts, counts))
-
-
-def _usual_gap(column: FloatArray) -> float:
-    """Return the median gap between a column's values, or 0 if it has one value."""
-    gaps = np.diff(np.unique(column))
-    return max(float(np.median(gaps)), SMALLEST_BANDWIDTH) if len(gaps) else 0.0
