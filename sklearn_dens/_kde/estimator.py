@@ -100,7 +100,7 @@ class ParzenKDE(HeldOutDensity):
 
     See Also
     --------
-    KNNDensity : An estimate whose width adapts to the data.
+    KNNDensity : An estimate from the distance to the K-th nearest row.
     HistogramDensity : An estimate that does not keep the training rows.
 
     Notes
