@@ -81,9 +81,9 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     Eigenvalues of the correlation matrix below ``1e-12 * n_features`` are raised
     to that, which leaves every other fit exact, in any units.
 
-    With missing values and a full covariance, a stream keeps a few rows for each
-    pattern of gaps, up to 262,144 numbers. Beyond that it keeps only their expected
-    moments, and `partial_fit` is close to `fit` but no longer equal to it.
+    With missing values and a full covariance, `partial_fit` keeps a few rows for each
+    pattern of gaps, up to 262,144 numbers. Beyond that, and after `fit`, only their
+    expected moments are kept, so later batches give nearly the model of one `fit`.
 
     References
     ----------
@@ -139,8 +139,11 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
     def _fit(self, source: Source) -> None:
         ordered = self.step_size is not None
         summary = source.reduce(self._summarize, self._merge, ordered=ordered)
-        is_rough = not summary.get("is_exact", True)
-        self._fit_summary(summary, source if is_rough and not ordered else None)
+        is_rough = not (summary.get("is_exact", True) or ordered)
+        self._fit_summary(summary, source if is_rough else None, is_stream=False)
+
+    def _start(self, batch: Batch) -> None:
+        self._fit_summary(self._summarize(batch))
 
     def _update(self, batch: Batch) -> None:
         batch.before = Weights(self.stream_["n_rows"], self.stream_["weight"])
@@ -170,14 +173,17 @@ class GaussianDensity(SummaryDensity, ParametricDensity):
             )
         if self.covariance_type == "spherical":
             moments = gaps.weigh_by_cells(moments, summary)
-        if source is not None or gaps.is_large(summary):
-            self.stream_ = gaps.fold(moments)
         return moments
 
-    def _fit_summary(self, summary: Any, source: Source | None = None) -> None:
+    def _fit_summary(
+        self, summary: Any, source: Source | None = None, is_stream: bool = True
+    ) -> None:
         self.stream_ = summary
         if gaps.is_gappy(summary):
+            is_kept = not gaps.is_large(summary) and (is_stream or summary["diagonal"])
             summary = self._fit_gaps(summary, source)
+            if not is_kept:  # it holds the very rows whose pattern of gaps is rare
+                self.stream_ = gaps.fold(summary)
         shape = self._covariance(summary)
         self._store(Gaussian._from_shape(summary["mean"], shape))
         self.mean_ = summary["mean"].copy()

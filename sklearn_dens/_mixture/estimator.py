@@ -109,6 +109,7 @@ class MixtureDensity(StreamingDensity, ParametricDensity):
                 f"got {self.n_components}."
             )
         self._optimize(source)
+        self.stream_.pop("summary", None)  # it may hold rows, which only a stream needs
 
     def _start(self, batch: Batch) -> None:
         self._optimize(batch)

@@ -122,7 +122,7 @@ class Density(Persistent, ABC):
     def _lacks(self, what: str) -> str:
         return (
             f"A {type(self).__name__} has no {what} in closed form. Fit the columns "
-            "that you need on their own, or use ParzenKDE or GradientGMM, which have."
+            "that you need on their own, or use GradientGMM or a default ParzenKDE."
         )
 
     def _encode(self, X: Any, columns: IndexArray) -> Any:

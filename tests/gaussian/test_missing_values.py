@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import multivariate_normal
 
 import sklearn_dens.dask
-from sklearn_dens import GaussianDensity
+from sklearn_dens import GaussianDensity, GradientGMM
 from sklearn_dens._gaussian import gaps
 
 KINDS = pytest.mark.parametrize("kind", ["full", "diag", "spherical"])
@@ -84,6 +84,15 @@ def test_streams_and_partitions_give_the_same_fit(kind, step_size):
     partitioned = GaussianDensity(kind, step_size=step_size)
     sklearn_dens.dask.fit(partitioned, da.from_array(X, (50, 4)), sample_weight=weights)
     assert_same(partitioned, whole)
+
+
+@pytest.mark.parametrize("model", [GaussianDensity(), GradientGMM(1, random_state=0)])
+def test_a_fit_stores_no_row_and_a_stream_goes_on_from_it(model):
+    X = gappy(600, 6)
+    stored = pickle.dumps(model.fit(X[:400]))
+    assert not any(value.tobytes() in stored for value in X[~np.isnan(X)])
+    resumed = pickle.loads(stored).partial_fit(X[400:])
+    assert resumed.score(X) > max(model.score(X), model.fit(X).score(X) - 0.01)
 
 
 def test_too_many_patterns_leave_a_stream_close_and_partitions_exact(monkeypatch):
