@@ -235,8 +235,8 @@ class DensityOutlierDetector(OutlierMixin, DensityWrapper):
         """Measure how surprising each cell is, given the rest of its row.
 
         It needs a density of this package that has conditionals. A training row is
-        judged by a fit to two thirds of the rows, which has not seen it. `ParzenKDE`
-        makes its three such fits at the first call that needs them.
+        judged by a fit to two thirds of the rows or more, which has not seen it.
+        `ParzenKDE` makes its three such fits at the first call that needs them.
 
         Parameters
         ----------

@@ -29,6 +29,8 @@ _LEAVE_ONE_OUT_ROWS = 100
 # This many held-out rows below the threshold fix its rate to 5% of itself.
 _ENOUGH_FLAGGED = 400
 _FEWEST_FOLDS, _MOST_FOLDS = 3, 100
+# Few enough to store. On long real tables they set the threshold that ten would.
+_KEPT_FOLDS = 5
 # From here on, a fit to two thirds of the rows is nearly as good as one to all.
 _MANY_ROWS = 50_000
 _TIE = 1e-8  # a score that equals the threshold but for rounding is not below it
@@ -66,19 +68,20 @@ def held_out_scores(
         return None, distinct, score(fitted, distinct), folds.weights
     hashes, kept = hash_rows(distinct.values), HeldOutRows()
     order, few = hashes.argsort(), []
+    n_rows, n_features = distinct.values.shape
+    n_folds = _n_folds(chain, n_rows, n_features)
     if _holds_rows(chain):
         kept["rows"] = distinct.values, folds.weights
-    elif own_distribution(chain.model) and not _counts_labels(chain):
-        few = list(_fit_folds(density, data, folds, _FEWEST_FOLDS))
+    elif _keeps_fits(chain):
+        n_kept = n_folds if n_folds <= _KEPT_FOLDS else _FEWEST_FOLDS
+        few = list(_fit_folds(density, data, folds, n_kept))
         kept["fits"] = _by_row(few, order)
-    n_rows, n_features = distinct.values.shape
     # A row's near copies stay in the fit that it leaves, and vouch for it. But fits to
     # folds would each put a new label at a level of their own.
     is_long = _holds_rows(chain) and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
     needs_folds = not (folds.leaders.all() and (is_long or _counts_labels(chain)))
     found: list[tuple[FloatArray, IndexArray, FloatArray]] = []
     if needs_folds:
-        n_folds = _n_folds(density, n_rows, n_features)
         fits = few if len(few) == n_folds else _fit_folds(density, data, folds, n_folds)
         scores = _cross_validate(fits, distinct, folds.weights, score)
         found.append((scores, np.arange(n_rows), folds.weights))
@@ -156,14 +159,23 @@ def _holds_rows(chain: Chain) -> bool:
     return hasattr(chain.model, "held_out_log_likelihood")
 
 
-def _n_folds(density: Any, n_rows: int, n_features: int) -> int:
+def _keeps_fits(chain: Chain) -> bool:
+    """Return whether fits to folds are stored, to explain the training rows by."""
+    leaves_out = _holds_rows(chain) or _counts_labels(chain)
+    return bool(own_distribution(chain.model)) and not leaves_out
+
+
+def _n_folds(chain: Chain, n_rows: int, n_features: int) -> int:
     """Return enough folds for each fit to be nearly as good as the one on all rows.
 
     Every row matters to a covariance when there are about as many as columns.
     """
-    if n_rows >= max(_MANY_ROWS, _LEAVE_ONE_OUT_ROWS * n_features):
+    is_long = n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
+    if is_long and n_rows >= _MANY_ROWS:
         return _FEWEST_FOLDS
-    if not hasattr(Chain(density).model, "bic"):
+    if is_long and _keeps_fits(chain):
+        return _KEPT_FOLDS
+    if not hasattr(chain.model, "bic"):
         return N_FOLDS
     wanted = _MOST_FOLDS * min(n_rows, n_features) // max(abs(n_rows - n_features), 1)
     return min(max(wanted, N_FOLDS), _MOST_FOLDS)
