@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -28,6 +29,10 @@ settings.register_profile(
     "thorough", settings.get_profile("seeded"), derandomize=False, max_examples=1000
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would spend a second on modules and tests
 
 
 @pytest.fixture(params=dispatch.USABLE_TARGETS)
