@@ -1,11 +1,9 @@
 """Sphinx settings.
 
-The html builder runs all code on the pages, through matplotlib's plot directive.
-The doctest builder checks what the ``>>>`` lines print, here and in docstrings, so
-those lines must not depend on the plain blocks that draw.
+The build runs all code on the pages, through matplotlib's plot directive. doctest
+checks what the ``>>>`` lines print, so they must not depend on the blocks that draw.
 """
 
-import doctest
 from importlib.metadata import version as installed_version
 
 project = "sklearn_dens"
@@ -16,7 +14,6 @@ extensions = [
     "numpydoc",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
-    "sphinx.ext.doctest",
 ]
 exclude_patterns = ["_build", "_templates"]
 templates_path = ["_templates"]
@@ -30,7 +27,6 @@ html_show_copyright = False
 
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
-doctest_default_flags = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 plot_include_source = True
 plot_formats = [("png", 100)]

@@ -1,19 +1,23 @@
 import gc
+import os
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 # `python -m pytest` puts the root first, where the package has no compiled code.
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != ROOT]
 
+# Idle OpenMP and BLAS threads spin, and so would take the core of another test process.
+os.environ["OMP_WAIT_POLICY"] = "passive"
+
+from sklearn.base import clone  # noqa: E402
+
 from sklearn_dens._native import dispatch  # noqa: E402
 
-# Idle BLAS threads spin, and so would take the core of another test process.
 threadpool_limits(1, "blas")
 
 settings.register_profile(

@@ -54,15 +54,17 @@ def test_integrates_to_one_and_samples_follow_it(model, n_features):
     is_estimated = isinstance(model, KNNDensity)  # its integral is by Monte Carlo
     assert_allclose(masses.sum(), 1, atol=0.02 if is_estimated else 0.008)
 
+    logs = model.score_samples(points)
     if not is_estimated:
-        masses = np.exp(model.score_samples(points)) * volumes
+        masses = np.exp(logs) * volumes
         assert_allclose(masses.sum(), 1, atol=0.008)
     draws = model.sample(30000, random_state=0)
-    assert np.isfinite(model.score_samples(draws)).all()
+    drawn_logs = model.score_samples(draws)
+    assert np.isfinite(drawn_logs).all()
     # Compare shares below thresholds, of each coordinate and of the density itself.
     for of_draws, of_points in [
         *zip(draws.T, points.T, strict=True),
-        (model.score_samples(draws), model.score_samples(points)),
+        (drawn_logs, logs),
     ]:
         for threshold in np.quantile(of_draws, [0.05, 0.3, 0.6, 0.95]) + 1e-6:
             expected = masses[of_points < threshold].sum()

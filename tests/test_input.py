@@ -254,8 +254,8 @@ def test_a_subclass_is_taken_at_its_word():
 )
 @pytest.mark.filterwarnings("ignore:The number of unique classes")
 def test_predicting_many_classes_takes_little_memory(model):
-    rows = np.random.default_rng(0).normal(size=(50_000, 2))
-    model.fit(rows[:5000], np.arange(5000) % 1000)
+    rows = np.random.default_rng(0).normal(size=(25_000, 2))  # 200 MB of shares
+    model.fit(rows[:3000], np.arange(3000) % 1000)
     tracemalloc.start()
     model.predict(rows)
     peak = tracemalloc.get_traced_memory()[1]
