@@ -13,7 +13,7 @@ from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport uint64_t, uintptr_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 from nearest cimport (
     Candidate,
     Goal,
@@ -355,7 +355,7 @@ cdef class Lists:
     cdef double[::1] distances, magnitudes
 
     def __init__(self, Py_ssize_t n_queries, Py_ssize_t expected):
-        cdef Py_ssize_t usual = expected or USUAL_IN_RADIUS
+        cdef Py_ssize_t usual = expected or 3 * USUAL_IN_RADIUS  # growing needs the GIL
         cdef Py_ssize_t room = min(n_queries * (usual + usual // 2 + 1), MAX_FOUND)
         self.starts = np.zeros(n_queries + 1, np.intp)
         self.magnitudes = np.empty(n_queries)
@@ -367,10 +367,14 @@ cdef class Lists:
     cdef int make_room(self, Py_ssize_t needed) except -1 with gil:
         """Make room for the lists to come, if they are like those so far."""
         cdef Py_ssize_t likely = needed * self.starts.shape[0] // (self.count + 1)
-        cdef Py_ssize_t room = needed // 2 + max(min(likely, MAX_FOUND), needed)
-        points, distances = np.empty(room, np.intp), np.empty(room)
-        points[:self.size] = self.points.base[:self.size]
-        distances[:self.size] = self.distances.base[:self.size]
+        return self.resize(needed // 2 + max(min(likely, MAX_FOUND), needed))
+
+    cdef int resize(self, Py_ssize_t room) except -1:
+        cdef Py_ssize_t[::1] points = np.empty(room, np.intp)
+        cdef double[::1] distances = np.empty(room)
+        if self.size:  # NumPy's copy would give up the GIL, and wait to get it back
+            memcpy(&points[0], &self.points[0], self.size * sizeof(Py_ssize_t))
+            memcpy(&distances[0], &self.distances[0], self.size * sizeof(double))
         self.points, self.distances = points, distances
         return 0
 
@@ -389,9 +393,9 @@ cdef class Lists:
         return 0
 
     cdef tuple fields(self):
+        if 2 * self.size < self.points.shape[0]:  # a caller may keep many of them
+            self.resize(self.size)
         points = self.points.base[:self.size]
         distances = self.distances.base[:self.size]
-        if 2 * self.size < self.points.shape[0]:  # a caller may keep many of them
-            points, distances = points.copy(), distances.copy()
         starts = self.starts.base[:self.count + 1]
         return starts, points, distances, self.magnitudes.base[:self.count]
