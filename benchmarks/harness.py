@@ -88,7 +88,9 @@ def time_peer(peer: Peer, case: Case, patience: float) -> dict:
     return peer.outcome
 
 
-def measure(case: Case, quick: bool, earlier_peers: dict[str, dict]) -> dict:
+def measure(
+    case: Case, quick: bool, earlier_peers: dict[str, dict], rounds: int = 1
+) -> dict:
     """Run one row. Peers found in `earlier_peers` are not run again."""
     patience = case.patience / 4 if quick else case.patience
     peak, answer = traced(case.ours)
@@ -105,6 +107,17 @@ def measure(case: Case, quick: bool, earlier_peers: dict[str, dict]) -> dict:
         for name, peer in case.peers.items()
         if name not in reused and not (quick and peer.slow)
     }
+    # On a shared machine speed drifts, so each side needs chances at a quiet spell.
+    for _ in range(rounds - 1):
+        seconds = min(seconds, best_time(case.ours, patience)[0])
+        for name, outcome in peers.items():
+            peer = case.peers[name]
+            is_close = outcome["seconds"] < 3 * min(
+                p["seconds"] for p in peers.values()
+            )
+            if peer.call is not None and name not in reused and is_close:
+                again = best_time(peer.call, patience)[0] * peer.factor
+                outcome["seconds"] = min(outcome["seconds"], again)
 
     origin = peers[case.error_origin]["error"] if case.error_origin else 0.0
     right = bool(error - origin <= case.tolerance)

@@ -35,6 +35,7 @@ def parse_arguments():
         action="store_true",
         help="fewer repeats, no slow peers and, without names, only the main rows",
     )
+    add("--rounds", type=int, default=1, help="time us and the peers in so many turns")
     add("--json", type=Path, metavar="FILE", help="write the results, for report.py")
     add(
         "--reuse",
@@ -72,7 +73,7 @@ def main():
             case = rows[row]()
             before = earlier.get(row, {})
             known = before["peers"] if before.get("work") == case.work else {}
-            results[row] = measure(case, arguments.quick, known)
+            results[row] = measure(case, arguments.quick, known, arguments.rounds)
         except Exception:  # one broken row must not cost the whole run
             failed.append(row)
             print(f"{row} FAILED\n{traceback.format_exc(limit=-2)}", flush=True)
