@@ -4,6 +4,7 @@ import copy
 import gc
 import multiprocessing
 import signal
+import sys
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -210,16 +211,18 @@ def test_minus_one_thread_means_all_of_them():
 
 
 @each(DENSITIES)
-def test_memory_stays_flat_over_thousands_of_calls(model):
+def test_memory_stays_flat_over_a_thousand_calls(model):
     X = rows_for(model, 40)
     model.fit(X).score_samples(X)
     tracemalloc.start()
-    for _ in range(4000):
+    for _ in range(1000):
         model.score_samples(X[:1])
     gc.collect()
+    # Python remembers up to 4,096 names of attributes, and NumPy makes new ones.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     kept = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert kept < 50_000  # a leak of one object a call would be 64,000 or more
+    assert kept < 12_500  # a leak of one object a call would be 16,000 or more
 
 
 @each([ParzenKDE(), KNNDensity(), GradientGMM(2, random_state=0)])
