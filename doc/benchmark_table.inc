@@ -16,10 +16,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - Peak MB
    * - S1/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 4.79 ms
+     - 3.28 ms
      - blocked NumPy
-     - 1.17 s
-     - 244x
+     - 684 ms
+     - 208x
      - 10x
      - met
      - 1.9e-12
@@ -27,10 +27,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 151
    * - S1/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 16.4 ms
+     - 6.98 ms
      - mlpack
-     - 410 ms
-     - 24.9x
+     - 213 ms
+     - 30.5x
      - 10x
      - met
      - 3.3e-12
@@ -38,10 +38,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 152
    * - S1/d3
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 29.8 ms
+     - 13.5 ms
      - mlpack
-     - 534 ms
-     - 17.9x
+     - 227 ms
+     - 16.9x
      - 10x
      - met
      - 9.9e-13
@@ -49,10 +49,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 152
    * - S1/d8
      - KDE, gaussian kernel, fit and score; 20,000 x 8, 5,000 queries
-     - 40.1 ms
+     - 23.9 ms
      - blocked NumPy
-     - 1.22 s
-     - 30.4x
+     - 930 ms
+     - 38.8x
      - 10x
      - met
      - 1.9e-12
@@ -60,10 +60,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 156
    * - S1/d32
      - KDE, gaussian kernel, fit and score; 20,000 x 32, 5,000 queries
-     - 76 ms
+     - 35.8 ms
      - blocked NumPy
-     - 1.57 s
-     - 20.7x
+     - 1.09 s
+     - 30.6x
      - 10x
      - met
      - 1.8e-12
@@ -71,10 +71,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 11 of 176
    * - S2/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 1,000,000 queries
-     - 380 ms
+     - 318 ms
      - mlpack, 2,000 queries
-     - 4.9 s
-     - 12.9x
+     - 4.88 s
+     - 15.3x
      - 2x
      - met
      - 1.3e-12
@@ -82,10 +82,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 57 of 278
    * - S3/d1
      - KDE, gaussian kernel, fit and score; 1,000,000 x 1, 4,096 queries on a grid, rtol=1e-06
-     - 34.7 ms
+     - 18.8 ms
      - KDEpy FFT
-     - 22.1 ms
-     - 0.638x
+     - 12.8 ms
+     - 0.681x
      - 0.5x
      - met
      - 1.0e-07
@@ -93,10 +93,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 9 of 182
    * - S3/d2
      - KDE, gaussian kernel, fit and score; 1,000,000 x 2, 65,536 queries on a grid
-     - 297 ms
+     - 158 ms
      - KDEpy FFT
-     - 214 ms
-     - 0.72x
+     - 138 ms
+     - 0.874x
      - 1x
      - MISSED
      - 2.0e-12
@@ -104,10 +104,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 50 of 218
    * - S4/grid
      - GridSearchCV, 20 bandwidths, 5 folds; 4,000 x 2
-     - 962 ms
+     - 343 ms
      - KernelDensity search
-     - 9.81 s
-     - 10.2x
+     - 6.26 s
+     - 18.2x
      - 10x
      - met
      - 5.3e-15
@@ -115,10 +115,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S4/loo
      - KDE, fit with a leave-one-out search; 4,000 x 2
-     - 60.2 ms
+     - 43 ms
      - KernelDensity search
-     - 9.81 s
-     - 163x
+     - 6.26 s
+     - 145x
      - 100x
      - met
      - 3.4e-13
@@ -126,10 +126,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 150
    * - S5/d2
      - KDE, fit with a leave-one-out search; 1,000,000 x 2
-     - 833 ms
+     - 848 ms
      - 5 x scoring those rows
-     - 1.81 s
-     - 2.17x
+     - 1.67 s
+     - 1.97x
      - 1x
      - met
      - 7.1e-14
@@ -137,10 +137,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 96 of 214
    * - S6/d1
      - 10 nearest neighbours, build and query; 1,000,000 x 1, 200,000 queries
-     - 129 ms
+     - 137 ms
      - cKDTree
-     - 1.17 s
-     - 9.05x
+     - 940 ms
+     - 6.84x
      - 2x
      - met
      - 0.0e+00
@@ -148,10 +148,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 34 of 188
    * - S6/d2
      - 10 nearest neighbours, build and query; 1,000,000 x 2, 200,000 queries
-     - 238 ms
+     - 162 ms
      - pykdtree
-     - 1.93 s
-     - 8.13x
+     - 1.37 s
+     - 8.45x
      - 2x
      - met
      - 0.0e+00
@@ -159,10 +159,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 54 of 227
    * - S6/d3
      - 10 nearest neighbours, build and query; 1,000,000 x 3, 200,000 queries
-     - 415 ms
+     - 215 ms
      - cKDTree
-     - 3.12 s
-     - 7.51x
+     - 1.95 s
+     - 9.06x
      - 2x
      - met
      - 0.0e+00
@@ -170,43 +170,43 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 74 of 265
    * - S6/d8
      - 10 nearest neighbours, build and query; 100,000 x 8, 10,000 queries
-     - 109 ms
+     - 69.6 ms
      - sklearnex
-     - 1.53 s
-     - 14x
+     - 438 ms
+     - 6.29x
      - 2x
      - met
      - 4.4e-16
      - 4.4e-16
-     - 18 of 178
+     - 11 of 178
    * - S6/d32
      - 10 nearest neighbours, build and query; 100,000 x 32, 5,000 queries
-     - 282 ms
+     - 71.9 ms
      - faiss
-     - 1.5 s
-     - 5.32x
+     - 945 ms
+     - 13.1x
      - 2x
      - met
      - 1.8e-15
      - 2.2e-05
-     - 66 of 258
+     - 40 of 258
    * - S6/d128
      - 10 nearest neighbours, build and query; 100,000 x 128, 5,000 queries
-     - 966 ms
+     - 515 ms
      - faiss
-     - 3.69 s
-     - 3.82x
+     - 2.7 s
+     - 5.24x
      - 2x
      - met
      - 7.1e-15
      - 7.2e-05
-     - 258 of 580
+     - 156 of 580
    * - S7/fit/d32
      - Mixture of 8 Gaussians, 5 default fits; 50,000 x 32
-     - 4.33 s
+     - 2.86 s
      - GaussianMixture
-     - 16.4 s
-     - 3.79x
+     - 9.02 s
+     - 3.16x
      - 3x
      - met
      - -1.1e-06
@@ -216,19 +216,19 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      -
      -
      - GaussianMixture, tol=1e-6
-     - 47.7 s
-     - 11x
+     - 26.8 s
+     - 9.38x
      - 10x
-     - met
+     - MISSED
      -
      - 0.0e+00
      -
    * - S7/score_samples/d2
      - Mixture of 8 Gaussians, log densities; 100,000 x 2
-     - 4.2 ms
+     - 1.5 ms
      - GaussianMixture
-     - 155 ms
-     - 37x
+     - 66.3 ms
+     - 44.1x
      - 8x
      - met
      - 3.6e-15
@@ -236,10 +236,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 156
    * - S7/score_samples/d10
      - Mixture of 8 Gaussians, log densities; 100,000 x 10
-     - 8.83 ms
+     - 5.05 ms
      - GaussianMixture
-     - 292 ms
-     - 33.1x
+     - 111 ms
+     - 21.9x
      - 8x
      - met
      - 4.3e-14
@@ -247,10 +247,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S7/score_samples/d32
      - Mixture of 8 Gaussians, log densities; 50,000 x 32
-     - 19.6 ms
+     - 13.1 ms
      - GaussianMixture
-     - 314 ms
-     - 16.1x
+     - 166 ms
+     - 12.6x
      - 8x
      - met
      - 2.8e-13
@@ -258,10 +258,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 201
    * - S8/gaussian/fit
      - One Gaussian, fit; 1,000,000 x 10
-     - 21.8 ms
+     - 12.2 ms
      - np.cov
-     - 163 ms
-     - 7.48x
+     - 114 ms
+     - 9.37x
      - 2x
      - met
      - 2.4e-15
@@ -269,10 +269,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/gaussian/logpdf
      - One Gaussian, log densities; 1,000,000 x 10
-     - 28.8 ms
+     - 12.3 ms
      - SciPy
-     - 453 ms
-     - 15.7x
+     - 240 ms
+     - 19.5x
      - 4x
      - met
      - 1.7e-12
@@ -280,10 +280,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 470
    * - S8/von_mises/fit
      - One von Mises, fit; 1,000,000 x 1
-     - 8.15 ms
+     - 3.12 ms
      - SciPy
-     - 102 ms
-     - 12.5x
+     - 87.1 ms
+     - 27.9x
      - 2x
      - met
      - 3.4e-16
@@ -291,10 +291,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S8/von_mises/logpdf
      - One von Mises, log densities; 1,000,000 x 1
-     - 5.64 ms
+     - 5.18 ms
      - SciPy
-     - 165 ms
-     - 29.2x
+     - 123 ms
+     - 23.8x
      - 4x
      - met
      - 1.8e-15
@@ -302,10 +302,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 182
    * - S9/kde
      - KDE, score_samples of one row; fitted to 4,000 x 2
-     - 144 µs
+     - 124 µs
      - KernelDensity
-     - 643 µs
-     - 4.47x
+     - 535 µs
+     - 4.32x
      - 1.5x
      - met
      - 5.7e-14
@@ -313,10 +313,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/classifier
      - 5-neighbour classifier, predict of one row; fitted to 4,000 x 2
-     - 88.9 µs
+     - 55.6 µs
      - KNeighborsClassifier
-     - 5.47 ms
-     - 61.5x
+     - 2.11 ms
+     - 37.9x
      - 1.5x
      - met
      - 0.0e+00
@@ -324,10 +324,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - S9/mixture
      - Mixture of 8 Gaussians, log densities; 1 x 2
-     - 32.5 µs
+     - 24.4 µs
      - GaussianMixture
-     - 748 µs
-     - 23x
+     - 516 µs
+     - 21.1x
      - 1.5x
      - met
      - 0.0e+00
@@ -335,10 +335,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - limit/d2
      - Direct sum, n_threads=1; 20,000 x 2, 10,000 queries
-     - 456 ms
+     - 342 ms
      - 1.5 billion pairs/s
      - 133 ms
-     - 0.292x
+     - 0.39x
      - 0.7x
      - MISSED
      - 1.8e-15
@@ -346,10 +346,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 152
    * - limit/d8
      - Direct sum, n_threads=1; 20,000 x 8, 10,000 queries
-     - 588 ms
+     - 396 ms
      - 1.1 billion pairs/s
      - 182 ms
-     - 0.309x
+     - 0.459x
      - 0.7x
      - MISSED
      - 7.1e-15
@@ -357,10 +357,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 158
    * - limit/d32
      - Direct sum, n_threads=1; 20,000 x 32, 10,000 queries
-     - 1.56 s
+     - 891 ms
      - 0.6 billion pairs/s
      - 333 ms
-     - 0.214x
+     - 0.374x
      - 0.7x
      - MISSED
      - 2.8e-14
@@ -368,10 +368,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 11 of 181
    * - limit/threads
      - Direct sum, n_threads=2; 20,000 x 8, 10,000 queries
-     - 305 ms
+     - 216 ms
      - ours, one thread
-     - 537 ms
-     - 1.76x
+     - 333 ms
+     - 1.54x
      - 1.8x
      - MISSED
      - 7.1e-15
@@ -379,54 +379,54 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 158
    * - R1/diamonds
      - 10 nearest neighbours, build and query; 44,950 x 7, 8,990 queries
-     - 24.7 ms
+     - 21.5 ms
      - pykdtree
-     - 191 ms
-     - 7.74x
+     - 71.3 ms
+     - 3.32x
      - 4x
-     - met
+     - MISSED
      - 0.0e+00
      - 0.0e+00
      - 7 of 162
    * - R1/flights
      - 10 nearest neighbours, build and query; 50,000 x 4, 10,000 queries
-     - 22 ms
+     - 16.3 ms
      - pykdtree
-     - 268 ms
-     - 12.2x
+     - 57.1 ms
+     - 3.51x
      - 4x
-     - met
+     - MISSED
      - 0.0e+00
      - 0.0e+00
      - 5 of 158
    * - R1/pixels
      - 10 nearest neighbours, build and query; 50,000 x 3, 10,000 queries
-     - 23.6 ms
+     - 16.1 ms
      - pykdtree
-     - 167 ms
-     - 7.11x
+     - 34.8 ms
+     - 2.16x
      - 4x
-     - met
+     - MISSED
      - 0.0e+00
      - 0.0e+00
      - 5 of 156
    * - R1/patches
      - 10 nearest neighbours, build and query; 50,000 x 64, 10,000 queries
-     - 602 ms
+     - 328 ms
      - faiss
-     - 2.12 s
-     - 3.52x
+     - 2.39 s
+     - 7.28x
      - 4x
-     - MISSED
+     - met
      - 1.3e-15
      - 5.5e-03
-     - 65 of 273
+     - 40 of 273
    * - R1/penguins
      - 10 nearest neighbours, build and query; 285 x 4, 57 queries
-     - 247 µs
+     - 376 µs
      - pykdtree
-     - 56.8 µs
-     - 0.23x
+     - 97.9 µs
+     - 0.261x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -434,10 +434,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - R1/quakes
      - 10 nearest neighbours, build and query; 833 x 5, 167 queries
-     - 368 µs
+     - 526 µs
      - pykdtree
-     - 287 µs
-     - 0.782x
+     - 369 µs
+     - 0.701x
      - 1.2x
      - MISSED
      - 0.0e+00
@@ -445,21 +445,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 0 of 150
    * - R1/digits
      - 10 nearest neighbours, build and query; 1,497 x 64, 300 queries
-     - 4.38 ms
+     - 5.38 ms
      - faiss
-     - 4.18 ms
-     - 0.955x
+     - 4.49 ms
+     - 0.835x
      - 1.2x
      - MISSED
      - 7.1e-15
      - 1.4e-06
-     - 2 of 154
+     - 1 of 154
    * - R2/S1/diamonds
      - KDE, gaussian kernel, fit and score; 20,000 x 3, 5,000 queries
-     - 60.4 ms
+     - 74.2 ms
      - blocked NumPy
-     - 1.09 s
-     - 18.1x
+     - 1.19 s
+     - 16x
      - 15x
      - met
      - 9.1e-13
@@ -467,10 +467,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 152
    * - R2/S1/rounded/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 1.8 ms
+     - 2.64 ms
      - mlpack
-     - 4.53 ms
-     - 2.52x
+     - 3.92 ms
+     - 1.48x
      - 10x
      - MISSED
      - 8.1e-13
@@ -478,10 +478,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 151
    * - R2/S1/rounded/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 10.2 ms
+     - 8.71 ms
      - mlpack
-     - 82.8 ms
-     - 8.08x
+     - 81.1 ms
+     - 9.31x
      - 10x
      - MISSED
      - 1.0e-12
@@ -489,10 +489,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 152
    * - R2/S1/photograph/d1
      - KDE, gaussian kernel, fit and score; 20,000 x 1, 5,000 queries
-     - 2.29 ms
+     - 1.94 ms
      - mlpack
-     - 12.3 ms
-     - 5.37x
+     - 7.65 ms
+     - 3.95x
      - 10x
      - MISSED
      - 5.4e-13
@@ -500,10 +500,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 1 of 151
    * - R2/S1/photograph/d2
      - KDE, gaussian kernel, fit and score; 20,000 x 2, 5,000 queries
-     - 9.89 ms
+     - 7.96 ms
      - mlpack
-     - 277 ms
-     - 28x
+     - 294 ms
+     - 36.9x
      - 10x
      - met
      - 4.6e-12
@@ -511,10 +511,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 2 of 152
    * - R2/default/diamonds
      - ParzenKDE(), search, fit and score; 44,950 x 7, 8,990 queries
-     - 565 ms
+     - 776 ms
      - gaussian_kde, estimated
-     - 6.64 s
-     - 11.8x
+     - 10.2 s
+     - 13.1x
      - 20x
      - MISSED
      - -4.2e+00
@@ -522,21 +522,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 162
    * - R2/default/flights
      - ParzenKDE(), search, fit and score; 50,000 x 4, 10,000 queries
-     - 389 ms
+     - 578 ms
      - gaussian_kde, estimated
-     - 10.4 s
-     - 26.8x
+     - 10.6 s
+     - 18.3x
      - 20x
-     - met
+     - MISSED
      - -1.9e+00
      -
      - 13 of 158
    * - R3/diamonds
      - GradientGMM("auto"), fit; 44,950 x 7
-     - 3.72 s
+     - 4.55 s
      - one GaussianMixture(8)
-     - 4.25 s
-     - 1.14x
+     - 4.04 s
+     - 0.888x
      - 0.5x
      - met
      - -1.5e-01
@@ -544,10 +544,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 6 of 160
    * - R3/flights
      - GradientGMM("auto"), fit; 50,000 x 4
-     - 1.87 s
+     - 2.45 s
      - one GaussianMixture(8)
-     - 3.53 s
-     - 1.89x
+     - 3.27 s
+     - 1.33x
      - 0.5x
      - met
      - -1.1e+00
@@ -555,10 +555,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 156
    * - R4/diamonds
      - DensityOutlierDetector(), fit and predict; 44,950 x 7, 8,990 queries
-     - 1.17 s
+     - 1.21 s
      - LocalOutlierFactor
-     - 3.49 s
-     - 2.99x
+     - 3.67 s
+     - 3.03x
      - 1x
      - met
      - 9.5e-04
@@ -566,21 +566,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 24 of 162
    * - R4/flights
      - DensityOutlierDetector(), fit and predict; 50,000 x 4, 10,000 queries
-     - 782 ms
+     - 740 ms
      - LocalOutlierFactor
-     - 1.5 s
-     - 1.92x
+     - 2.5 s
+     - 3.38x
      - 1x
      - met
      - 7.0e-03
      -
-     - 19 of 158
+     - 20 of 158
    * - R5/complete/diamonds
      - TableDensity(), fit; 44,950 x 7
-     - 16.3 s
+     - 12.9 s
      - one GaussianMixture(8)
-     - 4.62 s
-     - 0.284x
+     - 4.08 s
+     - 0.316x
      - 0.2x
      - met
      - -7.1e+00
@@ -588,10 +588,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 84 of 160
    * - R5/gaps/diamonds
      - TableDensity(), fit; 44,950 x 7, a tenth missing
-     - 21.7 s
+     - 19.4 s
      - 3 x without gaps
-     - 41.4 s
-     - 1.91x
+     - 40.4 s
+     - 2.08x
      - 1x
      - met
      - -6.9e+00
@@ -599,10 +599,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 84 of 160
    * - R5/complete/flights
      - TableDensity(), fit; 50,000 x 4
-     - 11.9 s
+     - 11.6 s
      - one GaussianMixture(8)
-     - 3.88 s
-     - 0.325x
+     - 3.4 s
+     - 0.294x
      - 0.2x
      - met
      - -3.2e+00
@@ -610,10 +610,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 58 of 156
    * - R5/gaps/flights
      - TableDensity(), fit; 50,000 x 4, a tenth missing
-     - 13.2 s
+     - 11.7 s
      - 3 x without gaps
-     - 29.7 s
-     - 2.25x
+     - 35.6 s
+     - 3.03x
      - 1x
      - met
      - -3.2e+00
@@ -621,9 +621,9 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 57 of 156
    * - R6
      - ParzenKDE(bounds=(0, 1)), fit; 10,000 x 5, uniform
-     - 883 ms
+     - 710 ms
      - ours, without bounds
-     - 340 ms
+     - 274 ms
      - 0.385x
      - 0.33x
      - met
@@ -632,10 +632,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 152
    * - R7/cdf
      - KDE, fit and cdf; 100,000 x 1, 1,000 queries
-     - 19.1 ms
+     - 14.4 ms
      - integrate_box_1d, estimated
-     - 8.55 s
-     - 447x
+     - 7.8 s
+     - 542x
      - 100x
      - met
      - 2.6e-14
@@ -643,10 +643,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 10 of 153
    * - R7/ppf
      - KDE, fit and ppf; 100,000 x 1, 1,000 queries
-     - 49.3 ms
+     - 39.4 ms
      - brentq, estimated
-     - 99.5 s
-     - 2,020x
+     - 92.8 s
+     - 2,354x
      - 100x
      - met
      - 1.2e-12
@@ -654,10 +654,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 153
    * - R8/impute/diamonds
      - DensityImputer(), fit and transform; 3,000 x 7, 1,000 queries
-     - 1.48 s
+     - 1.1 s
      - IterativeImputer, forests
-     - 3.22 s
-     - 2.17x
+     - 2.76 s
+     - 2.51x
      - 2x
      - met
      - -6.4e-01
@@ -665,10 +665,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 13 of 151
    * - R8/quantiles/diamonds
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 7, 1,000 queries
-     - 1.56 s
+     - 1.3 s
      - 5 boosted models
-     - 7.09 s
-     - 4.53x
+     - 6.92 s
+     - 5.3x
      - 2x
      - met
      - -9.9e-01
@@ -676,10 +676,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 31 of 151
    * - R8/impute/flights
      - DensityImputer(), fit and transform; 3,000 x 4, 1,000 queries
-     - 1.35 s
+     - 812 ms
      - IterativeImputer, forests
-     - 1.2 s
-     - 0.889x
+     - 1.12 s
+     - 1.38x
      - 2x
      - MISSED
      - -6.2e-02
@@ -687,10 +687,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 22 of 151
    * - R8/quantiles/flights
      - DensityRegressor(), fit and 5 quantiles; 3,000 x 4, 1,000 queries
-     - 1.37 s
+     - 1.21 s
      - 5 boosted models
-     - 5.28 s
-     - 3.87x
+     - 5.95 s
+     - 4.91x
      - 2x
      - met
      - -1.2e-01
@@ -700,8 +700,8 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 10 neighbours, haversine, build and query; 45,000 x 2, 8,000 queries
      - 12.1 ms
      - cKDTree
-     - 42.3 ms
-     - 3.5x
+     - 36.4 ms
+     - 3.01x
      - 3x
      - met
      - 2.5e-16
@@ -709,10 +709,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 4 of 153
    * - R9/manhattan/d3
      - 10 neighbours, manhattan, build and query; 45,000 x 3, 8,000 queries
-     - 11.8 ms
+     - 5.53 ms
      - cKDTree
-     - 42.4 ms
-     - 3.58x
+     - 23.9 ms
+     - 4.32x
      - 3x
      - met
      - 0.0e+00
@@ -720,10 +720,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/chebyshev/d3
      - 10 neighbours, chebyshev, build and query; 45,000 x 3, 8,000 queries
-     - 8.76 ms
+     - 6.07 ms
      - cKDTree
-     - 38.7 ms
-     - 4.42x
+     - 24.1 ms
+     - 3.96x
      - 3x
      - met
      - 0.0e+00
@@ -731,10 +731,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/minkowski/d3
      - 10 neighbours, minkowski, build and query; 45,000 x 3, 8,000 queries
-     - 19.8 ms
+     - 13.4 ms
      - cKDTree
-     - 76.1 ms
-     - 3.84x
+     - 51 ms
+     - 3.8x
      - 3x
      - met
      - 2.8e-17
@@ -742,10 +742,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 3 of 155
    * - R9/seuclidean/d3
      - 10 neighbours, seuclidean, build and query; 45,000 x 3, 8,000 queries
-     - 12.9 ms
+     - 6.37 ms
      - cKDTree
-     - 43.3 ms
-     - 3.35x
+     - 30.2 ms
+     - 4.74x
      - 3x
      - met
      - 3.3e-15
@@ -753,10 +753,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/mahalanobis/d3
      - 10 neighbours, mahalanobis, build and query; 45,000 x 3, 8,000 queries
-     - 12.7 ms
+     - 7.94 ms
      - cKDTree
-     - 47.3 ms
-     - 3.73x
+     - 34.4 ms
+     - 4.33x
      - 3x
      - met
      - 9.4e-16
@@ -764,10 +764,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/cosine/d3
      - 10 neighbours, cosine, build and query; 45,000 x 3, 8,000 queries
-     - 13.5 ms
+     - 7.44 ms
      - cKDTree
-     - 40.9 ms
-     - 3.02x
+     - 24.4 ms
+     - 3.28x
      - 3x
      - met
      - 3.7e-16
@@ -775,43 +775,43 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 5 of 155
    * - R9/radius_neighbors/d3
      - radius_neighbors, build and query; 45,000 x 3, 8,000 queries
-     - 25 ms
+     - 7.93 ms
      - cKDTree
-     - 82 ms
-     - 3.28x
+     - 28.4 ms
+     - 3.58x
      - 3x
      - met
      - 0.0e+00
      -
-     - 3 of 155
+     - 5 of 155
    * - R9/radius_neighbors_graph/d3
      - radius_neighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 17.7 ms
+     - 8.09 ms
      - cKDTree
-     - 74.3 ms
-     - 4.19x
+     - 35.4 ms
+     - 4.38x
      - 3x
      - met
      - 0.0e+00
      -
-     - 9 of 155
+     - 8 of 155
    * - R9/kneighbors_graph/d3
      - kneighbors_graph, build and query; 45,000 x 3, 8,000 queries
-     - 13.5 ms
+     - 6.75 ms
      - cKDTree
-     - 38 ms
-     - 2.81x
+     - 23.3 ms
+     - 3.45x
      - 3x
-     - MISSED
+     - met
      - 0.0e+00
      -
      - 4 of 155
    * - R9/manhattan/d32
      - 10 neighbours, manhattan, build and query; 20,000 x 32, 2,000 queries
-     - 95.2 ms
+     - 38.3 ms
      - faiss
-     - 325 ms
-     - 3.42x
+     - 143 ms
+     - 3.74x
      - 3x
      - met
      - 0.0e+00
@@ -819,10 +819,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/chebyshev/d32
      - 10 neighbours, chebyshev, build and query; 20,000 x 32, 2,000 queries
-     - 56.2 ms
+     - 24.7 ms
      - cKDTree
-     - 543 ms
-     - 9.65x
+     - 129 ms
+     - 5.23x
      - 3x
      - met
      - 0.0e+00
@@ -830,10 +830,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/minkowski/d32
      - 10 neighbours, minkowski, build and query; 20,000 x 32, 2,000 queries
-     - 255 ms
+     - 98.7 ms
      - cKDTree
-     - 3.26 s
-     - 12.8x
+     - 1.04 s
+     - 10.6x
      - 3x
      - met
      - 1.1e-16
@@ -841,87 +841,87 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 173
    * - R9/seuclidean/d32
      - 10 neighbours, seuclidean, build and query; 20,000 x 32, 2,000 queries
-     - 46.1 ms
+     - 20 ms
      - faiss
-     - 142 ms
-     - 3.09x
+     - 107 ms
+     - 5.36x
      - 3x
      - met
      - 1.1e-14
      -
-     - 19 of 173
+     - 14 of 173
    * - R9/mahalanobis/d32
      - 10 neighbours, mahalanobis, build and query; 20,000 x 32, 2,000 queries
-     - 47.7 ms
+     - 25 ms
      - faiss
-     - 149 ms
-     - 3.13x
+     - 128 ms
+     - 5.11x
      - 3x
      - met
      - 9.0e-14
      -
-     - 19 of 173
+     - 14 of 173
    * - R9/cosine/d32
      - 10 neighbours, cosine, build and query; 20,000 x 32, 2,000 queries
-     - 42.7 ms
+     - 15.8 ms
      - faiss
-     - 138 ms
-     - 3.22x
+     - 81.2 ms
+     - 5.13x
      - 3x
      - met
      - 3.7e-16
      -
-     - 19 of 173
+     - 14 of 173
    * - R9/radius_neighbors/d32
      - radius_neighbors, build and query; 20,000 x 32, 2,000 queries
-     - 36.4 ms
+     - 16.9 ms
      - scikit-learn
-     - 179 ms
-     - 4.91x
+     - 138 ms
+     - 8.14x
      - 3x
      - met
      - 0.0e+00
      - 2.1e-07
-     - 12 of 173
+     - 8 of 173
    * - R9/radius_neighbors_graph/d32
      - radius_neighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 31.4 ms
+     - 8.09 ms
      - scikit-learn
-     - 187 ms
-     - 5.96x
+     - 73.8 ms
+     - 9.12x
      - 3x
      - met
      - 0.0e+00
      - 2.1e-07
-     - 12 of 173
+     - 10 of 173
    * - R9/kneighbors_graph/d32
      - kneighbors_graph, build and query; 20,000 x 32, 2,000 queries
-     - 43.4 ms
+     - 16.3 ms
      - faiss
-     - 127 ms
-     - 2.92x
+     - 58.8 ms
+     - 3.61x
      - 3x
-     - MISSED
+     - met
      - 0.0e+00
      -
-     - 13 of 173
+     - 8 of 173
    * - growth/kde
      - ParzenKDE(), fit; 100,000 x 4
-     - 618 ms
+     - 777 ms
      - 15 x a tenth of the rows
-     - 3.24 s
-     - 5.24x
+     - 4.2 s
+     - 5.41x
      - 1x
      - met
      - -1.7e+00
      -
-     - 12 of 163
+     - 15 of 163
    * - growth/mixture
      - GradientGMM("auto"), fit; 100,000 x 4
-     - 3.02 s
+     - 2.12 s
      - 15 x a tenth of the rows
-     - 28.4 s
-     - 9.39x
+     - 16.3 s
+     - 7.7x
      - 1x
      - met
      - -1.2e+00
@@ -929,10 +929,10 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 12 of 163
    * - growth/table
      - TableDensity(), fit; 100,000 x 4
-     - 14.1 s
+     - 12.6 s
      - 15 x a tenth of the rows
-     - 56.5 s
-     - 4x
+     - 57.5 s
+     - 4.56x
      - 1x
      - met
      - -3.1e+00
@@ -940,21 +940,21 @@ AMD EPYC, 2 threads, avx2 kernels, Linux. Python 3.11.7, faiss-cpu 1.16.1, KDEpy
      - 67 of 163
    * - growth/detector
      - DensityOutlierDetector(), fit and predict; 100,000 x 4, 500 queries
-     - 1.35 s
+     - 1.28 s
      - 15 x a tenth of the rows
-     - 5.21 s
-     - 3.85x
+     - 5.64 s
+     - 4.43x
      - 1x
      - met
      - 8.0e-03
      -
-     - 36 of 163
+     - 38 of 163
    * - growth/classifier
      - DensityClassifier(), fit and predict; 100,000 x 4, 500 queries
-     - 3.78 s
+     - 3.41 s
      - 15 x a tenth of the rows
-     - 31.2 s
-     - 8.25x
+     - 25.2 s
+     - 7.38x
      - 1x
      - met
      - 1.2e-02
