@@ -122,7 +122,8 @@ class Density(Persistent, ABC):
     def _lacks(self, what: str) -> str:
         return (
             f"A {type(self).__name__} has no {what} in closed form. Fit the columns "
-            "that you need on their own, or use GradientGMM or a default ParzenKDE."
+            "that you need on their own, or use ParzenKDE with its default metric, or "
+            "GradientGMM."
         )
 
     def _encode(self, X: Any, columns: IndexArray) -> Any:
