@@ -110,11 +110,9 @@ def measure(
     # On a shared machine speed drifts, so each side needs chances at a quiet spell.
     for _ in range(rounds - 1):
         seconds = min(seconds, best_time(case.ours, patience)[0])
+        fastest = min((outcome["seconds"] for outcome in peers.values()), default=0)
         for name, outcome in peers.items():
-            peer = case.peers[name]
-            is_close = outcome["seconds"] < 3 * min(
-                p["seconds"] for p in peers.values()
-            )
+            peer, is_close = case.peers[name], outcome["seconds"] < 3 * fastest
             if peer.call is not None and name not in reused and is_close:
                 again = best_time(peer.call, patience)[0] * peer.factor
                 outcome["seconds"] = min(outcome["seconds"], again)

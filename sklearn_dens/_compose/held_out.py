@@ -78,8 +78,8 @@ def held_out_scores(
         kept["fits"] = _by_row(few, order)
     # A row's near copies stay in the fit that it leaves, and vouch for it. But fits to
     # folds would each put a new label at a level of their own.
-    is_long = _holds_rows(chain) and n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
-    needs_folds = not (folds.leaders.all() and (is_long or _counts_labels(chain)))
+    is_fair = _holds_rows(chain) and _is_long(n_rows, n_features)
+    needs_folds = not (folds.leaders.all() and (is_fair or _counts_labels(chain)))
     found: list[tuple[FloatArray, IndexArray, FloatArray]] = []
     if needs_folds:
         fits = few if len(few) == n_folds else _fit_folds(density, data, folds, n_folds)
@@ -159,6 +159,10 @@ def _holds_rows(chain: Chain) -> bool:
     return hasattr(chain.model, "held_out_log_likelihood")
 
 
+def _is_long(n_rows: int, n_features: int) -> bool:
+    return n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
+
+
 def _keeps_fits(chain: Chain) -> bool:
     """Return whether fits to folds are stored, to explain the training rows by."""
     leaves_out = _holds_rows(chain) or _counts_labels(chain)
@@ -170,7 +174,7 @@ def _n_folds(chain: Chain, n_rows: int, n_features: int) -> int:
 
     Every row matters to a covariance when there are about as many as columns.
     """
-    is_long = n_rows >= _LEAVE_ONE_OUT_ROWS * n_features
+    is_long = _is_long(n_rows, n_features)
     if is_long and n_rows >= _MANY_ROWS:
         return _FEWEST_FOLDS
     if is_long and _keeps_fits(chain):

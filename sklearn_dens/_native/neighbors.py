@@ -112,7 +112,7 @@ class NeighborIndex:
     def __init__(
         self, points: FloatArray, workers: Workers, p: float = 2, magnitude: float = 0
     ) -> None:
-        self.points, self._p = points, p
+        self.points = points
         self._filtered = p == 2 and points.shape[1] >= FILTER_FROM
         arrange = _in_panels if self._filtered else _in_columns
         tree = arrange(points, workers)
